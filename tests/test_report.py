@@ -1,7 +1,10 @@
 import csv
 import io
+import json
 import random
 import re
+import shlex
+import sys
 from contextlib import suppress
 from html.parser import HTMLParser
 from pathlib import Path
@@ -249,3 +252,132 @@ def test_bad_input_is_refused_and_nothing_written(tmp_path, name, output, messag
     with pytest.raises(InputError, match=message):
         specdec.report(tmp_path / name, output=output and tmp_path / output)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["hello", "hello"]
+
+
+def log_of(tmp_path, *parts):
+    """The section of one log. A number stands for the users' DFlash log at that n-max, and None for no drafting."""
+
+    def text(part):
+        if isinstance(part, str):
+            return f"{part}\n"
+        lines = (LOGS / f"dflash-n{part or 8}.log").read_text().splitlines(keepends=True)
+        return "".join(line.partition("] ")[2] for line in (lines if part else lines[:-1]))
+
+    (tmp_path / "server.log").write_text("".join(map(text, parts)))
+    return specdec.report(tmp_path / "server.log").sections[0]
+
+
+START, LOAD = "srv  llama_server: initializing ...", "srv    load_model: loading model '/m/{}.gguf'"
+DFLASH = "adding speculative implementation 'draft-dflash'\nimpl: - n_max=4, n_min=0"
+
+
+@pytest.mark.parametrize("start", [START, ""])
+def test_a_start_that_served_nothing_lends_nothing_to_the_next(tmp_path, start):
+    section = log_of(tmp_path, start, LOAD.format("a"), DFLASH, start, LOAD.format("b"), None)
+    assert ([(row.method, row.n_max) for row in section.trials], section.setup) == ([("none", 0)], {"Model": "b.gguf"})
+
+
+def test_a_server_that_sleeps_and_wakes_is_one_row(tmp_path):
+    serving = (LOAD.format("a"), DFLASH, 4)
+    section = log_of(tmp_path, START, *serving, "srv: server is exiting sleeping state", *serving, START, *serving)
+    assert [row.requests for row in section.trials] == [2, 1]
+
+
+def test_a_start_whose_drafting_failed_is_not_a_drafting_run(tmp_path):
+    section = log_of(tmp_path, DFLASH, "srv load_model: failed to initialize speculative decoding context: x", None)
+    assert (section.trials[0].method, section.best_drafting) == ("none", None)
+    assert "Drafting failed to start in server" in section.warnings[0]
+
+
+@pytest.mark.parametrize("key", ["content", "reasoning_content", "input"])
+@pytest.mark.parametrize("wrap", [str, lambda line: json.dumps({"type": "log", "msg": line})])
+def test_a_log_pasted_into_a_chat_is_not_read_as_the_servers_own(tmp_path, key, wrap):
+    pasted = ("eval time = 1.00 ms / 900 tokens", "load_model: loading model 'a' is my secret, isn't it", "CUDA error")
+    chat = [wrap(f"Parsed message: {json.dumps({key: text})}") for text in pasted]
+    assert log_of(tmp_path, 4, *chat) == log_of(tmp_path, 4)
+
+
+def test_dockers_log_of_a_router_is_split_by_server(tmp_path):
+    lines = [line for n in (2, 4) for line in (LOGS / f"dflash-n{n}.log").read_text().splitlines(keepends=True)]
+    (tmp_path / "a-json.log").write_text("\n".join(json.dumps({"log": line}) for line in lines))
+    assert [row.accepted for row in specdec.report(tmp_path / "a-json.log").sections[0].trials] == [1928, 1501]
+
+
+def test_a_baseline_counts_though_the_fastest_run_had_other_prompts(tmp_path):
+    log_of(tmp_path, None)
+    (section,) = specdec.report([tmp_path, LOGS]).sections
+    assert (section.best_drafting, section.baseline) == ("mtp-n2-split-tensor", "server")
+    assert "dflash-n4 is 1.20× the baseline" in section.headline and section.row(section.best_drafting).speedup is None
+
+
+def test_builds_that_differ_only_in_their_folders_stay_apart(tmp_path):
+    result = make_result()
+    result.trials = result.trials[1:3]
+    for trial, folder in zip(result.trials, ("cuda", "vulkan"), strict=True):
+        trial.id = trial.command[0] = f"/home/ann/{folder}/llama-server"
+    first, second = result.trials
+    advice = {"trial": second.id, "best_drafting": second.id, "baseline": first.id, "ties": []}
+    result.recommendation = result.recommendation.model_copy(update=advice)
+    (section,) = specdec.report(saved(result, tmp_path / "r.json")).sections
+    assert section.row(section.best_drafting).tokens_per_second == second.tokens_per_second
+    assert section.headline.startswith("Against llama-server #1, the fastest is llama-server #2 at")
+    assert section.commands["llama-server #2"].startswith("llama-server -m")
+
+
+@pytest.mark.parametrize(
+    ("flags", "shown"),
+    [
+        ("--slot-save-path /home/ann/", "--slot-save-path ~"),
+        ("--chat-template-file ../../ann/t.jinja", "--chat-template-file t.jinja"),
+        ("--lora ann/a.gguf,ann/b.gguf", "--lora a.gguf,b.gguf"),
+        ("--lora-scaled /home/ann/a.gguf:0.5,/home/ann/b.gguf:1", "--lora-scaled a.gguf:0.5,b.gguf:1"),
+        ("--mmproj 'D:\\models of ann lee jr\\p.gguf'", "--mmproj p.gguf"),
+        ("--reasoning-budget-message '-Enough, ann'", "--reasoning-budget-message [hidden]"),
+        ("""--ui-config '{"systemMessage":"ann"}'""", "--ui-config [hidden]"),
+        (
+            """--chat-template-kwargs '{"who": "I am ann","effort":"high","think":false}'""",
+            """--chat-template-kwargs '{"who": [hidden],"effort":"high","think":false}'""",
+        ),
+        ("--override-kv 'general.name=str:by ann'", "--override-kv general.name=str:[hidden]"),
+        ("--rpc ann:50052 -ot exps=RPC0[ann:50052]", "--rpc [hidden] -ot exps=RPC0[server-1]"),
+        (r"-ot '\.ffn_.*_exps\.=CPU' -ts 3/1 --cache-prompt", r"-ot '\.ffn_.*_exps\.=CPU' -ts 3/1 --cache-prompt"),
+    ],
+)
+def test_flags_keep_their_settings_and_lose_what_is_private(tmp_path, flags, shown):
+    (section,) = specdec.report(saved(make_result(engine_flags=shlex.split(flags)), tmp_path / "r.json")).sections
+    assert shlex.split(section.setup["Engine flags"]) == shlex.split(shown)
+    assert not re.search(r"\bann\b", section.model_dump_json())
+
+
+def test_a_varied_setting_is_hidden_in_the_trials_ids_too(tmp_path):
+    result = make_result()
+    for text in ("my secret plan", "my other secret"):
+        changes = {"id": f"dflash-2,reasoning-budget-message={text}", "settings": {"reasoning-budget-message": text}}
+        result.trials.append(result.trial("dflash-2").model_copy(update=changes))
+    ids = [row.id for row in specdec.report(saved(result, tmp_path / "r.json")).sections[0].trials[-2:]]
+    assert ids == [f"dflash-2,reasoning-budget-message=[hidden] #{number}" for number in (1, 2)]
+
+
+def test_results_of_one_name_are_told_apart_without_the_users_name(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(home := tmp_path / "ann"))
+    files = [home / folder / "result.json" for folder in ("a/out", "b/out", ".")]
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        saved(make_result(), file)
+    sections = specdec.report([*files, home / "a" / ".." / "result.json"]).sections
+    assert [section.source for section in sections] == ["a/out/result.json", "b/out/result.json", "~/result.json"]
+
+
+def test_compared_results_name_another_drafter_as_a_difference(tmp_path):
+    other = make_result()
+    other.inputs["drafter"].identity = "another"
+    (warning,) = specdec.report([saved(make_result(), tmp_path / "a.json"), saved(other, tmp_path / "b.json")]).warnings
+    assert warning.endswith("They differ in: drafter.")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems keep names in Unicode")
+def test_a_files_name_need_not_be_utf_8(tmp_path):
+    (tmp_path / "caf\udce9.log").write_bytes((LOGS / "dflash-n4.log").read_bytes())
+    saved(make_result(), tmp_path / "caf\udce9.json")
+    made = specdec.report(tmp_path, output=tmp_path / "r.html")
+    assert [section.source for section in made.sections] == ["caf?.json", "caf?.log"]

@@ -12,6 +12,7 @@ from specdec.publish.from_sweep import differences, sweep_section
 from specdec.publish.logs import read_log
 from specdec.publish.markdown import render_markdown
 from specdec.publish.page import render_page
+from specdec.publish.privacy import last_part, printable
 from specdec.publish.results import read_result
 from specdec.publish.spreadsheet import render_csv
 from specdec.publish.summary import Report
@@ -31,7 +32,7 @@ def report(
 ) -> Report:
     """Summarise sweeps' results and servers' logs. `output` gets the form that `to`, or else its suffix, names."""
     names = [inputs] if isinstance(inputs, str | Path) else inputs
-    paths = list(dict.fromkeys(file for name in names for file in _files(storage.user_path(name))))
+    paths = list({file.resolve(): file for name in names for file in _files(storage.user_path(name))}.values())
     destination = storage.user_path(output) if output else None
     form = _form(to or (destination.suffix[1:] if destination else "md"))
     if destination:
@@ -77,6 +78,11 @@ def _is_result(path: Path) -> bool:
 
 
 def _label(path: Path, paths: Sequence[Path]) -> str:
-    """Recipes all call their result result.json, so it takes the folder to tell them apart."""
-    is_unique = sum(other.name == path.name for other in paths) == 1
-    return path.name if is_unique else f"{path.absolute().parent.name}/{path.name}"
+    """Recipes all call their result result.json, so it takes folders to tell them apart: as few as will do."""
+    own, others = _names_upward(path), [_names_upward(other) for other in paths if other != path]
+    depth = next((n for n in range(1, len(own)) if all(names[:n] != own[:n] for names in others)), len(own))
+    return printable("/".join(reversed(own[:depth])))
+
+
+def _names_upward(path: Path) -> list[str]:
+    return [path.name, *(last_part(str(folder)) for folder in path.parent.resolve().joinpath(path.name).parents[:-1])]

@@ -7,6 +7,13 @@ from dataclasses import dataclass
 # In each row the first is the usual name.
 _SPELLINGS = """
     --model -m
+    --alias -a
+    --mmproj -mm
+    --n-predict -n --predict
+    --checkpoint-min-step -cms
+    --cpu-mask-batch -Cb
+    --cpu-range-batch -Crb
+    --lazy-mode -lzm
     --hf-repo -hf -hfr
     --hf-file -hff
     --model-url -mu
@@ -76,7 +83,7 @@ _SPELLINGS = """
     --mtp-requantize-output-tensor -mtprot
 """
 _USUAL_NAMES = {name: row.split()[0] for row in _SPELLINGS.strip().splitlines() for name in row.split()}
-_FLAG = re.compile(r"--?[A-Za-z]")
+_FLAG = re.compile(r"--?[A-Za-z][^\s=]*(?:=|\Z)")
 
 # The ways to say which model to load.
 MODEL_FLAGS = ("--model", "--hf-repo", "--hf-file", "--model-url", "--docker-repo")
@@ -103,7 +110,7 @@ def usual_name(spelling: str) -> str:
 
 
 def is_flag(word: str) -> bool:
-    """A negative number is a value."""
+    """A negative number is a value, and so is a sentence that starts with a dash."""
     return _FLAG.match(word) is not None
 
 

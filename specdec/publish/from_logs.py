@@ -10,7 +10,7 @@ from specdec.engines.protocol import NO_DRAFTING, Measurement
 from specdec.errors import SpecdecError
 from specdec.publish.deployment import file_name
 from specdec.publish.logs import Run
-from specdec.publish.privacy import Redactor
+from specdec.publish.privacy import Redactor, printable
 from specdec.publish.summary import Row, Section
 
 _UNKNOWN = "unknown"
@@ -28,16 +28,17 @@ def logs_section(logs: Sequence[tuple[Path, list[Run]]], diagnose: Diagnose, *, 
     rows = [_row(name, run, diagnose, hide) for name, run in runs.items()]
     rows.sort(key=lambda row: -(row.tokens_per_second or 0))
     timed = [row for row in rows if row.tokens_per_second]
-    best = next((row for row in timed if row.method != NO_DRAFTING), None)
+    drafting = [row for row in timed if row.method != NO_DRAFTING]
     plain = [row for row in timed if row.method == NO_DRAFTING]
-    baseline = next((row for row in plain if best and _is_same_work(runs[row.id], runs[best.id])), None)
+    best = next(iter(drafting), None)
+    baseline = next((base for row in drafting for base in plain if _is_same_work(runs[base.id], runs[row.id])), None)
     for row in timed:
         if baseline and _is_same_work(runs[row.id], runs[baseline.id]):
             row.speedup = (row.tokens_per_second or 0) / (baseline.tokens_per_second or 1)
     models = sorted({file_name(run.model) for run in runs.values() if run.model})
     return Section(
         kind="logs",
-        source=logs[0][0].name if len(logs) == 1 else f"{len(logs)} logs",
+        source=printable(logs[0][0].name) if len(logs) == 1 else f"{len(logs)} logs",
         title="Server logs",
         synthetic=any(run.synthetic for run in runs.values()),
         verdict="inconclusive",
@@ -79,7 +80,7 @@ def log_figures(name: str, method: str, n_max: int | None, requests: Sequence[Me
 
 def _named(logs: Sequence[tuple[Path, list[Run]]]) -> Iterator[tuple[str, Run]]:
     """By their file, and by number where that is not enough."""
-    runs = [(path.stem, run) for path, found in logs for run in found]
+    runs = [(printable(path.stem), run) for path, found in logs for run in found]
     total, seen = Counter(stem for stem, _ in runs), Counter[str]()
     for stem, run in runs:
         seen[stem] += 1
@@ -138,7 +139,9 @@ def _headline(timed: Sequence[Row], best: Row | None, baseline: Row | None) -> s
         f"; the fastest with {method} is {row.id} at {row.tokens_per_second:.2f}" for method, row in leaders.items()
     )
     if baseline:
-        return f"{text}. That is {best.speedup:.2f}× the baseline, {baseline.id}, but single starts give no interval."
+        compared = next(row for row in timed if row.speedup and row.method != NO_DRAFTING)
+        gain = f"{compared.id} is {compared.speedup:.2f}× the baseline, {baseline.id}"
+        return f"{text}. On the same prompts, {gain}, but single starts give no interval."
     return f"{text}. There is no baseline (the same prompts without drafting), so no speed-up can be stated."
 
 
@@ -147,6 +150,8 @@ def _doubts(timed: Sequence[Row], runs: dict[str, Run], best: Row | None) -> Ite
         others := [row.id for row in timed if not _is_same_work(runs[row.id], runs[best.id]) and row is not best]
     ):
         yield f"Other prompts or another model than in {best.id}, so not a fair comparison: {', '.join(others)}."
+    if failed := [row.id for row in timed if runs[row.id].drafting_failed]:
+        yield f"Drafting failed to start in {', '.join(failed)}, so it ran without. Run specdec verify on the pair."
     if timed and all(row.requests == 1 for row in timed):
         yield "Each row is a single request."
     if any(row.method != NO_DRAFTING and (not runs[row.id].methods or runs[row.id].n_max is None) for row in timed):

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from specdec.engines.hardware import Gpu
 from specdec.engines.protocol import NO_DRAFTING
 from specdec.progress import format_size
+from specdec.publish.flags import parse_flags
 from specdec.publish.privacy import Redactor
 from specdec.publish.shell import shell_line
 from specdec.publish.summary import Row, Section
@@ -18,7 +19,13 @@ def sweep_section(result: SweepResult, source: str, *, redact: bool) -> Section:
     places = [place for model in result.inputs.values() for place in (model.reference, model.file) if place]
     places += [trial.command[0] for trial in result.trials if trial.command]
     urls = [str(trial.settings["url"]) for trial in result.trials if "url" in trial.settings]
+    flags = parse_flags(result.engine.flags)
+    urls += [host for flag in flags if flag.name == "--rpc" for host in ",".join(flag.values).split(",")]
     hide = Redactor(places, urls, active=redact)
+    hide.learn_trials(
+        [row.id for rows in (result.trials, result.estimates) for row in rows],
+        (setting for trial in result.trials for setting in trial.settings.items()),
+    )
     advice, target = result.recommendation, result.inputs.get("target")
     plain = next((trial.id for trial in result.trials if trial.method == NO_DRAFTING and not trial.error), None)
     baseline = advice.baseline or plain
@@ -55,6 +62,7 @@ def differences(results: Sequence[SweepResult]) -> list[str]:
     """What keeps the speeds of several results from being compared with each other."""
     aspects: dict[str, list[object]] = {
         "target": [model.identity if (model := result.inputs.get("target")) else None for result in results],
+        "drafter": [found for result in results if (found := _drafters(result))],
         "prompts or sampling": [result.workload for result in results],
         "engine": [(result.engine.name, result.engine.version) for result in results],
         "engine flags": [result.engine.flags for result in results],
@@ -63,6 +71,10 @@ def differences(results: Sequence[SweepResult]) -> list[str]:
     differing = [name for name, values in aspects.items() if any(value != values[0] for value in values)]
     apart = "The results were measured apart, so no interval covers a difference between them."
     return [apart + (f" They differ in: {', '.join(differing)}." if differing else "")] if len(results) > 1 else []
+
+
+def _drafters(result: SweepResult) -> set[str]:
+    return {model.identity for role, model in result.inputs.items() if role != "target"}
 
 
 def _row(trial: Trial, hide: Redactor) -> Row:

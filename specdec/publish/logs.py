@@ -14,7 +14,7 @@ _NUMBER = r"\d{1,12}(?:[.,]\d{1,9})?"  # old builds print in the user's locale
 _COUNT = r"\d{1,12}"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # A router marks each line with the port of the server that wrote it.
-_PORT = re.compile(r"(?:^|\s)\[\s*(\d{4,5})\] ")
+_PORT = re.compile(r'(?:^|[\s"])\[\s*(\d{4,5})\] ')
 _TIMING = re.compile(
     rf"(?P<prompt>prompt )?eval time\s*=\s*(?P<ms>{_NUMBER}) ms /\s*(?P<count>{_COUNT}) (?:tokens|runs)"
     rf"(?:\s*\(\s*(?P<each>{_NUMBER}) ms per token,\s*(?P<speed>{_NUMBER}) tokens per second)?"
@@ -35,8 +35,8 @@ _FATAL = re.compile(
     r"|exiting due to|error: invalid argument"
     r"|error while handling argument|error loading model|failed to load (draft )?model|unable to load model"
 )
-# People ask their models about crashes, and a verbose log repeats what they ask.
-_QUOTES_REQUEST = re.compile(r'"(content|prompt|text)"\s*:')
+# People paste logs into their chats, and a verbose log repeats what they ask and what is answered.
+_QUOTED_CHAT = re.compile(r'(?:"(?:\w*content|prompt|text|input|arguments)\\*"\s*:|unparsed .{1,40} output: ).*')
 _LINES_BEFORE_FAILURE = 20
 
 
@@ -50,6 +50,7 @@ class Run:
     n_max: int | None = None
     mean_draft: float = 0.0  # tokens a draft, before any was cut to fit an answer's end
     synthetic: bool = False
+    drafting_failed: bool = False  # the server went on without it
     failure: str | None = None  # the fatal line, after those that led to it
     sign: str = ""  # the words in that line which are surely the engine's own
 
@@ -62,31 +63,47 @@ class _Reader:
         self._prompt = (0, 0.0)
         self._drafts_so_far: dict[str, int] = {}
         self._counts_rounds = False
+        self._has_slept = False
         self._recent: deque[str] = deque(maxlen=_LINES_BEFORE_FAILURE)
 
     def read(self, line: str) -> None:
-        self._recent.append(line[-500:])
-        run = self.runs[-1]
         model = _MODEL.search(line)
-        if (model or _START.search(line)) and (run.requests or run.failure):
-            self.runs.append(run := Run())
+        if self._starts_again(line, model):
+            self.runs.append(Run())
             self._drafts_so_far.clear()
             self._recent.clear()
+            self._has_slept = False
+        self._recent.append(line[-500:])
+        run = self.runs[-1]
         if model:
             run.model = run.model or model[1] or model[2]
+        elif "server is exiting sleeping state" in line:
+            self._has_slept = True
+            self._drafts_so_far.clear()
+        elif "failed to initialize speculative decoding" in line:
+            run.methods, run.n_max, run.drafting_failed = [], None, True
         elif found := _TIMING.search(line):
             self._read_timing(found, run)
         elif found := _IMPLEMENTATION.search(line):
             run.methods.append(found[1])
         elif found := _N_MAX.search(line):
             run.n_max = int(found[1])
-        elif (found := _FATAL.search(line)) and not _QUOTES_REQUEST.search(line, 0, found.start()):
+        elif found := _FATAL.search(line):
             if not run.failure:
                 run.failure, run.sign = "\n".join(self._recent), found[0]
         elif re.search(r"synthetic (speculative )?accept", line):
             run.synthetic = True
         elif run.requests:
             self._read_drafting(line, run, run.requests[-1])
+
+    def _starts_again(self, line: str, model: re.Match[str] | None) -> bool:
+        """A server that wakes loads its model again, and the loader names the drafter too. Neither is a start."""
+        run = self.runs[-1]
+        if _START.search(line):
+            return bool(run.requests or run.failure or run.model)
+        if not model or (self._has_slept and not run.failure):
+            return False
+        return bool(run.requests or run.failure or (run.model and model[1]))
 
     def _read_timing(self, found: re.Match[str], run: Run) -> None:
         count, seconds = int(found["count"]), _number(found["ms"]) / 1000
@@ -137,7 +154,7 @@ def read_log(path: Path) -> list[Run]:
 def parse_log(lines: Iterable[str]) -> list[Run]:
     readers: dict[str, _Reader] = {}
     for raw in lines:
-        line = _COLOUR.sub("", raw).replace("\xa0", " ").rstrip()
+        line = _QUOTED_CHAT.sub("", _COLOUR.sub("", raw)).replace("\xa0", " ").rstrip()
         port = _PORT.search(line, 0, 120)
         if (key := port[1] if port else "") not in readers:
             readers[key] = _Reader()
