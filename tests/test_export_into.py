@@ -1,10 +1,13 @@
+import re
 import shlex
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
 import specdec
 from specdec.errors import InputError, RefusedError
+from specdec.publish import shell
 from tests.support.results import COMMIT, make_result
 
 INI = """\
@@ -177,3 +180,75 @@ def test_a_link_stays_a_link_and_a_private_file_private(tmp_path):
     link.symlink_to(real)
     specdec.export(make_result(), "router-ini", into=link)
     assert link.is_symlink() and "draft-dflash" in real.read_text() and real.stat().st_mode & 0o777 == 0o600
+
+
+def warnings_of(tmp_path, text, server, **options):
+    events = []
+    with specdec.listening(events.append):
+        updated(tmp_path, text, server, **options)
+    return "\n".join(event.message for event in events)
+
+
+@pytest.mark.parametrize(("text", "server"), [(INI, "router-ini"), (SWAP, "llama-swap")])
+def test_a_context_that_is_replaced_is_named(tmp_path, text, server):
+    assert warnings_of(tmp_path, text, server).count("--ctx-size goes from 2048 to the measured 4096") == 1
+
+
+@pytest.mark.parametrize(
+    ("text", "server"),
+    [("[m]\nmodel = {}\n", "router-ini"), ("models:\n  m:\n    cmd: llama-server -m {}\n", "llama-swap")],
+)
+def test_another_model_is_not_replaced_for_having_the_targets_name(tmp_path, text, server):
+    result = make_result("/models/m.gguf")
+    with pytest.raises(InputError, match=r"loads /old/big\.gguf"):
+        updated(tmp_path, text.format("/old/big.gguf"), server, result)
+    assert (tmp_path / "config").read_text() == text.format("/old/big.gguf")
+    assert b"/old/" not in updated(tmp_path, text.format("/old/big.gguf"), server, result, name="m")
+    assert b"/old/" not in updated(tmp_path, text.format("/old/m.gguf"), server, result)
+
+
+def test_an_entry_is_found_through_the_environment_and_its_own_id(tmp_path, monkeypatch):
+    monkeypatch.setenv("MODELS", "/models")
+    line = "      llama-server -m ${dir}/${MODEL_ID}/x.gguf -c 4096 -np 1\n"
+    text = f'macros:\n  dir: "${{env.MODELS}}"\nmodels:\n  daily:\n    cmd: |\n{line}'
+    assert updated(tmp_path, text, "llama-swap", make_result("/models/daily/x.gguf"), trial="none").decode() == text
+
+
+def test_a_macro_after_a_changed_value_is_never_lost(tmp_path, monkeypatch):
+    monkeypatch.delenv("MORE", raising=False)
+    text = 'macros:\n  more: ""\nmodels:\n  a:\n    cmd: llama-server -c 1 ${more}\n'
+    assert re.search(r"-c 4096 \$\{more\}", updated(tmp_path, text, "llama-swap", name="a").decode())
+    with pytest.raises(RefusedError):
+        updated(tmp_path, text.replace("{more}", "{env.MORE}"), "llama-swap", name="a")
+
+
+def test_a_command_that_has_the_settings_keeps_its_layout(tmp_path):
+    text = "models:\n  a:\n    cmd: llama-server -m /m.gguf\n      -c 4096 -np 1\n"
+    assert updated(tmp_path, text, "llama-swap", make_result("/m.gguf"), trial="none").decode() == text
+
+
+def test_on_windows_a_command_is_quoted_as_llama_swap_splits_it_there(tmp_path, monkeypatch):
+    monkeypatch.setattr(shell, "os", SimpleNamespace(name="nt"))
+    result = make_result(r"C:\models\m.gguf", r"C:\my models\d.gguf", program=r"C:\llama-server.exe")
+    start = r"C:\llama-server.exe --port ${PORT}"
+    text = updated(tmp_path, f"models:\n  a:\n    cmd: {start} -m C:\\models\\m.gguf\n", "llama-swap", result)
+    for written in (text, specdec.export(result, "llama-swap", name="a").text):
+        line = " ".join(yaml.safe_load(written)["models"]["a"]["cmd"].split())
+        assert line.startswith(rf'{start} -m C:\models\m.gguf -md "C:\my models\d.gguf" ')
+
+
+@pytest.mark.parametrize("hub_name", ["lab/Y-GGUF:Q4_K_M", "lab/Y-GGUF"])
+def test_a_hub_name_is_the_file_that_it_left_in_the_cache(tmp_path, hub_name):
+    result = make_result(f"/hub/models--lab--Y-GGUF/snapshots/{COMMIT}/Y-Q4_K_M.gguf")
+    text = f"[y]\nhf-repo = {hub_name}\n"
+    assert updated(tmp_path, text, "router-ini", result).decode().startswith(f"{text}spec-draft-model = ")
+
+
+def test_a_section_answers_to_the_name_that_the_router_lists(tmp_path):
+    text = updated(tmp_path, "[lab/Y:UD-Q4_K_XL]\nm = /y.gguf\n", "router-ini", name="lab/Y:Q4_K_XL").decode()
+    assert re.findall(r"\[.*\]", text) == ["[lab/Y:UD-Q4_K_XL]"] and "spec-draft-n-max = 4" in text
+
+
+def test_a_key_may_be_the_flags_variable(tmp_path):
+    text = updated(tmp_path, "[a]\nLLAMA_ARG_N_PARALLEL = 4\n", "router-ini", name="a").decode()
+    assert "LLAMA_ARG_N_PARALLEL = 1\n" in text and "parallel" not in text

@@ -1,7 +1,7 @@
 """A model's entry in llama-swap's configuration."""
 
 import json
-import shlex
+import os
 import textwrap
 from contextlib import suppress
 from typing import Any
@@ -12,9 +12,10 @@ from specdec.errors import RefusedError
 from specdec.publish.deployment import IK, Deployment, cannot_express
 from specdec.publish.flags import parse_flags
 from specdec.publish.servers import swap_command
-from specdec.publish.servers.entries import appended, loads_same_file, newline_of
+from specdec.publish.servers.entries import appended, loads_same_file, newline_of, require_same_model
 from specdec.publish.servers.llamacpp import ik_server, llama_server
 from specdec.publish.servers.settings import Settings
+from specdec.publish.shell import shell_line
 
 _NEW_ENTRY = "Choose a new entry with --name, or leave out --into and paste the settings."
 
@@ -37,12 +38,14 @@ def fault_in(text: str) -> str | None:
 def entries_of(text: str, deployment: Deployment) -> list[str]:
     """The entries that load the measured target."""
     config = yaml.safe_load(text) or {}
-    found = []
+    values = {}
     for name, model in _models(config).items():
         with suppress(ValueError, TypeError, KeyError):  # another entry's odd command is not ours to judge
-            words = swap_command.expanded_words(model["cmd"], _macros(config, model))
-            if loads_same_file({flag.name: " ".join(flag.values) for flag in parse_flags(words)}, deployment):
-                found.append(name)
+            words = swap_command.expanded_words(model["cmd"], _macros(config, name))
+            values[name] = swap_command.values_of(parse_flags(words))
+    found = [name for name in values if loads_same_file(values[name], deployment)]
+    if not found:
+        require_same_model(values.get(deployment.name, {}), deployment)
     return found
 
 
@@ -52,7 +55,7 @@ def merge(text: str, deployment: Deployment) -> str:
     config = yaml.safe_load(text) or {}
     models = _models(config)
     if name in models:
-        merged = _with_updated_entry(text, deployment, command, _macros(config, models[name]))
+        merged = _with_updated_entry(text, deployment, command, _macros(config, name))
     else:
         merged = _with_new_entry(text, name, command)
     with suppress(yaml.YAMLError, KeyError, TypeError):
@@ -72,7 +75,7 @@ def _command(deployment: Deployment) -> Settings:
 
 
 def _entry_text(name: str, command: list[str], indent: str) -> str:
-    lines = [f"{shlex.quote(command[0])} --port ${{PORT}}", *(shlex.join(f.words) for f in parse_flags(command[1:]))]
+    lines = [f"{shell_line(command[:1])} --port ${{PORT}}", *(shell_line(f.words) for f in parse_flags(command[1:]))]
     body = textwrap.indent("\n".join(lines), "    ")
     return textwrap.indent(f"{_quoted(name)}:\n  cmd: |\n{body}\n", indent)
 
@@ -99,7 +102,8 @@ def _with_updated_entry(text: str, deployment: Deployment, command: list[str], m
             start = text.index("\n", start) + 1
             edited = swap_command.updated(text[start:end], command, deployment, macros, newline_of(text))
         else:
-            edited = _quoted(swap_command.updated(cmd.value, command, deployment, macros, None))
+            value = swap_command.updated(cmd.value, command, deployment, macros, None)
+            edited = text[start:end] if value == cmd.value else _quoted(value)
     except ValueError as error:
         message = f"the command of {deployment.name} can't be updated"
         raise RefusedError(message, detail=f"{error}.", fix=_NEW_ENTRY) from error
@@ -115,9 +119,11 @@ def _models(config: dict[str, Any]) -> dict[str, Any]:
     return {str(name): model for name, model in (config.get("models") or {}).items()}
 
 
-def _macros(*holders: object) -> dict[str, str]:
-    tables = (holder.get("macros") for holder in holders if isinstance(holder, dict))
-    return {str(name): str(value) for table in tables if isinstance(table, dict) for name, value in table.items()}
+def _macros(config: dict[str, Any], model: str) -> dict[str, str]:
+    """All that a model's command can use. This environment stands in for llama-swap's."""
+    tables = (holder.get("macros") for holder in (config, _models(config)[model]) if isinstance(holder, dict))
+    written = {str(name): str(value) for table in tables if isinstance(table, dict) for name, value in table.items()}
+    return written | {f"env.{name}": value for name, value in os.environ.items()} | {"MODEL_ID": model}
 
 
 def _quoted(text: str) -> str:

@@ -6,7 +6,14 @@ from dataclasses import dataclass, replace
 
 from specdec.publish.deployment import Deployment, cannot_express
 from specdec.publish.flags import MODEL_FLAGS, Flag, is_about_drafting, parse_flags, usual_name
-from specdec.publish.servers.entries import appended, loads_same_file, newline_of, report_kept
+from specdec.publish.servers.entries import (
+    appended,
+    loads_same_file,
+    newline_of,
+    report_context,
+    report_kept,
+    require_same_model,
+)
 from specdec.publish.servers.llamacpp import llama_server
 from specdec.publish.servers.settings import Settings
 
@@ -16,6 +23,8 @@ _PAIR = re.compile(r"\ufeff?([A-Za-z_][\w.-]*)[ \t]*=[ \t]*([^#;\r\n]*?)[ \t]*(?
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 # The engine joins their repeats with commas.
 _LISTS = ("--override-tensor", "--spec-draft-override-tensor", "--override-kv", "--lora")
+# The variables that are not named after their flag.
+_VARIABLES = {"n_parallel": "parallel", "batch": "batch-size", "ubatch": "ubatch-size"}
 
 
 @dataclass(frozen=True)
@@ -50,7 +59,10 @@ def fault_in(text: str) -> str | None:
 def entries_of(text: str, deployment: Deployment) -> list[str]:
     """The sections that load the measured target."""
     sections = _sections(_LINE.findall(text))
-    return [name for name, found in sections.items() if name != "*" and _loads_target(name, found, deployment)]
+    names = [name for name, found in sections.items() if name != "*" and _loads_target(name, found, deployment)]
+    if not names and deployment.name in sections:
+        require_same_model(sections[deployment.name].values, deployment)
+    return names
 
 
 def merge(text: str, deployment: Deployment) -> str:
@@ -61,9 +73,11 @@ def merge(text: str, deployment: Deployment) -> str:
     shared = sections["*"].values if "*" in sections else {}
     if "--spec-type" in shared:
         values.setdefault("--spec-type", "none")
-    entry = sections.get(deployment.name)
+    same = (name for name in (deployment.name, *sections) if _as_listed(name) == _as_listed(deployment.name))
+    entry = next((sections[name] for name in same if name in sections), None)
     if entry is None:
         report_kept(name for name in shared if name not in values)
+        report_context(shared, values)
         return appended(text, _section_text(deployment.name, values))
 
     if _loads_target(deployment.name, entry, deployment):
@@ -80,6 +94,7 @@ def merge(text: str, deployment: Deployment) -> str:
         else:
             kept.append(pair.name)
     report_kept(kept)
+    report_context(shared | entry.values, values)
     last = entry.pairs[-1].line if entry.pairs else entry.line
     if missing:
         lines[last] += "" if lines[last].endswith(("\n", "\r")) else newline
@@ -96,7 +111,13 @@ def _is_superseded(name: str, values: Mapping[str, str]) -> bool:
 def _loads_target(name: str, entry: _Section, deployment: Deployment) -> bool:
     """A section without a model of its own is named after a downloaded one."""
     names_model = any(flag in entry.values for flag in MODEL_FLAGS)
-    return loads_same_file(entry.values if names_model else {"--hf-repo": name}, deployment)
+    return loads_same_file(entry.values if names_model or ":" not in name else {"--hf-repo": name}, deployment)
+
+
+def _as_listed(name: str) -> str:
+    """To the router, repo:UD-Q4_K_XL and repo:q4_k_xl are both repo:Q4_K_XL."""
+    repo, colon, tag = name.rpartition(":")
+    return repo + colon + re.split(r"[-.](?=\w+$)", tag)[-1].upper() if colon else name
 
 
 def _sections(lines: list[str]) -> dict[str, _Section]:
@@ -113,7 +134,9 @@ def _sections(lines: list[str]) -> dict[str, _Section]:
 
 def _flag_of_key(key: str) -> str:
     """A key is a long flag, a short one or an environment variable."""
-    key = key.removeprefix("LLAMA_ARG_").lower() if key.startswith("LLAMA_ARG_") else key
+    if key.startswith("LLAMA_ARG_"):
+        key = key.removeprefix("LLAMA_ARG_").lower()
+        key = _VARIABLES.get(key, key)
     short = usual_name(f"-{key}")
     return short if short.startswith("--") else usual_name(f"--{key}")
 

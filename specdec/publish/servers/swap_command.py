@@ -1,21 +1,21 @@
 """Edit the flags in a llama-swap command, keeping its macros, comments and layout."""
 
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from specdec import progress
 from specdec.publish.deployment import Deployment, file_name
 from specdec.publish.flags import MODEL_FLAGS, Flag, is_about_drafting, is_flag, parse_flags, usual_name
-from specdec.publish.servers.entries import loads_same_file, report_kept
+from specdec.publish.servers.entries import loads_same_file, report_context, report_kept
+from specdec.publish.shell import shell_line, shell_words
 
 # A comment line, a continuation mark, or a word.
 _PIECE = re.compile(
     r"""^[ \t]*#.*|\\(?=\s*$)|(?P<word>(?:"(?:\\.|[^"\\])*"|'[^']*'|\\\S|\\ |[^\s\\])+)""", re.MULTILINE
 )
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
-_MACRO = re.compile(r"\$\{([\w-]+)\}")
+_MACRO = re.compile(r"\$\{([\w.-]+)\}")
 _DEEPEST_MACRO = 8
 
 
@@ -33,7 +33,11 @@ class _Written:
 def expanded_words(text: str, macros: Mapping[str, str]) -> list[str]:
     for _ in range(_DEEPEST_MACRO):
         text = _MACRO.sub(lambda found: macros.get(found[1], found[0]), _COMMENT.sub("", text))
-    return [word for piece in _PIECE.finditer(text) for word in shlex.split(piece["word"] or "")]
+    return [word for piece in _PIECE.finditer(text) for word in shell_words(piece["word"] or "")]
+
+
+def values_of(flags: Sequence[Flag]) -> dict[str, str]:
+    return {flag.name: " ".join(flag.values) for flag in flags}
 
 
 def updated(
@@ -48,7 +52,7 @@ def updated(
     if program != command[0]:
         progress.note(f"The entry keeps its program, {program}. The sweep measured {command[0]}.")
     present, wanted = parse_flags(words), parse_flags(command[1:])
-    if loads_same_file({flag.name: " ".join(flag.values) for flag in present}, deployment):
+    if loads_same_file(values_of(present), deployment):
         wanted = [flag for flag in wanted if flag.name != "--model"]
     names = {flag.name for flag in wanted}
 
@@ -58,6 +62,7 @@ def updated(
     edited = _rewritten(text, wanted, [flag for flag in _written_flags(text, macros) if is_ours(flag.name)], newline)
     _require_in_effect(wanted, [f for f in parse_flags(expanded_words(edited, macros)[1:]) if is_ours(f.name)])
     report_kept(flag.name for flag in present if not is_ours(flag.name))
+    report_context(values_of(present), values_of(wanted))
     return edited
 
 
@@ -69,8 +74,8 @@ def _written_flags(text: str, macros: Mapping[str, str]) -> list[_Written]:
         meaning = expanded_words(word, macros)
         if is_flag(word):
             flags.append(current := _Written(usual_name(word), piece.start(), piece.end(), piece.end()))
-        elif any(map(is_flag, meaning)):  # a macro that brings flags of its own
-            current = None
+        elif any(map(is_flag, meaning)) or (current and current.values and _MACRO.fullmatch(word)):
+            current = None  # a macro that brings flags of its own, or at least not this flag's value
         elif current and word:
             current.end, current.values = piece.end(), (*current.values, *meaning)
     return flags
@@ -88,11 +93,11 @@ def _rewritten(text: str, wanted: Sequence[Flag], written: Sequence[_Written], n
         if new is None:
             text = _without(text, old.start, old.end)
         elif new.values != old.values:
-            text = text[: old.name_end] + "".join(f" {shlex.quote(value)}" for value in new.values) + text[old.end :]
+            text = text[: old.name_end] + "".join(f" {shell_line([value])}" for value in new.values) + text[old.end :]
     last = [piece for piece in _PIECE.finditer(text) if piece["word"]][-1]
     line = text[text.rfind("\n", 0, last.start()) + 1 :]
     gap = " " if newline is None else newline + line[: len(line) - len(line.lstrip(" "))]
-    return text[: last.end()] + "".join(gap + shlex.join(flag.words) for flag in missing) + text[last.end() :]
+    return text[: last.end()] + "".join(gap + shell_line(flag.words) for flag in missing) + text[last.end() :]
 
 
 def _without(text: str, start: int, end: int) -> str:
