@@ -79,6 +79,7 @@ def test_a_recipe_can_say_all_that_the_commands_can():
         ('[sweep]\ntarget = "t"', "line 2: sweep.target: no such key. Did you mean target, at the top?"),
         ('drafter = "d"\n[sweep]\nmax_tokens = "9"', "line 3: sweep.max_tokens: It should be a valid integer"),
         ('drafter = "d"\n[sweep]\npasses = 1', "line 3: sweep.passes: It should be greater than or equal to 2"),
+        ('drafter = "d"\n[sweep]\nn_max = "auto"\npasses = 2', 'line 4: sweep.passes: n_max = "auto" chooses'),
         ('drafter = "d"\n[sweep]\nn_max = [0]', "line 3: sweep.n_max: "),
         ('drafter = "d"\n[convert]\nquant = "q9"', "line 3: convert.quant: 'q9' is not a GGUF type"),
         ('drafter = "d"\n[sweep]\n[require]\nacceptance = 60', "line 4: require.acceptance: It should be less"),
@@ -148,6 +149,10 @@ def test_an_output_folder_that_is_a_link_is_refused(recipe, tmp_path, link):
     assert "through the link" in cli.specdec_json("run", path, status=2)["error"]["detail"]
 
 
+def test_a_recipes_name_cannot_widen_its_output_folder(tmp_path):
+    assert trust.default_folder(tmp_path / "...toml") == tmp_path / "out" / "...toml"
+
+
 def test_a_windows_share_is_not_even_looked_at(recipe):
     path = recipe("drafter = '\\\\host\\share\\d.gguf'")
     assert [step.permission for step in trust.oversteps(read_recipe(path), path)] == ["paths"]
@@ -175,7 +180,7 @@ def test_a_saved_recipe_gives_back_the_sweeps_options(smol_folder, tmp_path):
         temperature=0.7,
         thinking=False,
         budget="5m",
-        engine_flags=["-t", "1"],
+        engine_flags=["-t", "1", "--reasoning-budget-message", ""],
     )
     save_sweep_recipe(options, path := tmp_path / "r.toml")
     recipe = read_recipe(path)
@@ -193,3 +198,9 @@ def test_saving_keeps_passwords_out_and_other_files_as_they_are(tmp_path):
     (tmp_path / "mine.toml").write_text("# mine")
     with pytest.raises(InputError, match="did not write it"):
         save_sweep_recipe(options, tmp_path / "mine.toml")
+
+
+def test_saving_what_toml_cannot_hold_is_refused(tmp_path):
+    with pytest.raises(InputError, match="not UTF-8"):
+        save_sweep_recipe(SweepOptions(urls=["http://127.0.0.1:9"], system="caf\udce9"), tmp_path / "r.toml")
+    assert not (tmp_path / "r.toml").exists()

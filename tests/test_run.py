@@ -1,5 +1,7 @@
 """Lock files, and running recipes."""
 
+import json
+import os
 import shutil
 import tomllib
 
@@ -8,11 +10,20 @@ import yaml
 
 import specdec
 from specdec import storage
+from specdec.engines.llamacpp import binary
 from specdec.errors import InputError, RefusedError
+from specdec.recipe import outputs
+from specdec.recipe.inputs import open_inputs
+from specdec.recipe.job import Job
+from specdec.recipe.reading import read_recipe
 from specdec.sources.intended_target import find_intended_targets
 from specdec.sources.source import LocalSource
 from tests.support import cli
-from tests.support.models import DEMO, SMOL, edit_json, make_drafter, write_json
+from tests.support.exllama import StandIn, wide_drafter, wide_target
+from tests.support.fake_builds import CURRENT, fake_build
+from tests.support.models import DEMO, DEMO_EXL3, SMOL, edit_json, header_of, make_drafter, write_json
+from tests.support.openai_server import stand_in, vllm_metrics
+from tests.support.results import make_result
 from tests.support.servers import ONE_THREAD
 
 
@@ -151,6 +162,188 @@ def test_a_lock_cannot_redirect_a_download_or_be_another_programs_file(local):
     local.with_suffix(".lock").write_text("version = 1\n")
     with pytest.raises(InputError, match="not specdec's lock file"):
         specdec.run(local, update=True)
+
+
+def test_a_damaged_cache_is_not_taken_for_a_change(local, home):
+    specdec.run(local)
+    good = gguf_hash(local)
+    for mode in ("locked", "update"):
+        flip_last_byte(next(home.rglob("*.gguf")))
+        assert specdec.run(local, **{mode: True}).changes == []
+        assert gguf_hash(local) == good
+
+
+def test_pins_outlast_a_moved_target_and_a_new_place_in_the_recipe(hub, published, tiny_target):
+    recipe, publish_again = published
+    cli.specdec_json("run", recipe, env=hub.env)
+    pinned = lock_of(recipe)["inputs"]["drafter"]["commit"]
+    hub.publish("lab/Tiny", **{"README.md": b"It has moved."})
+    assert cli.specdec_json("run", recipe, "--locked", env=hub.env)["changes"] == []
+
+    publish_again()
+    make_drafter(recipe.parent / "mine")
+    recipe.write_text('drafter = ["./mine", "lab/Tiny-DFlash"]\ntarget = "lab/Tiny"\n')
+    cli.specdec_json("run", recipe, env=hub.env)
+    assert lock_of(recipe)["inputs"]["drafter-2"]["commit"] == pinned
+
+
+@pytest.mark.parametrize(
+    ("name", "problem"),
+    [("mine.gguf", "not a drafter that specdec wrote"), ("r.toml", "inputs"), ("r.lock", "two of this run's outputs")],
+)
+def test_the_drafter_replaces_no_file_of_the_users(local, name, problem):
+    (local.parent / "mine.gguf").write_text("mine")
+    (local.parent / "out").mkdir()
+    (local.parent / "out" / "r").symlink_to(local.parent)
+    local.write_text(text := local.read_text() + f'output = "{name}"\n')
+    with pytest.raises(InputError, match=problem):
+        specdec.run(local, folder=local.parent)
+    assert (local.read_text(), (local.parent / "mine.gguf").read_text()) == (text, "mine")
+    assert not local.with_suffix(".lock").exists()
+
+
+def test_an_allowed_output_in_the_home_folder_is_written_and_kept_current(local, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    local.write_text(local.read_text() + 'output = "~/d.gguf"\n')
+    specdec.run(local, allow="paths")
+    replace_in(local, "f16", "f32")
+    assert specdec.run(local, allow="paths").outputs == {
+        str(tmp_path / "d.gguf"): storage.file_sha256(tmp_path / "d.gguf")
+    }
+    assert {tensor.dtype for tensor in header_of(tmp_path / "d.gguf").tensors.values()} == {"F32"}
+
+
+def test_a_dry_run_counts_the_build_that_the_quantiser_needs(local, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    for quant, builds in (("f16", False), ("q4_k_m", True)):
+        replace_in(local, "f16", quant)
+        assert ("build llama-server" in [step.name for step in specdec.run(local, dry_run=True).steps]) == builds
+
+
+def test_a_sweep_on_the_fork_converts_what_only_the_fork_runs(local, tmp_path):
+    sizes = {"q": 64, "k": 32, "v": 32, "o": 64}
+    biases = {f"layers.{i}.self_attn.{name}_proj.bias": (size,) for i in (0, 1) for name, size in sizes.items()}
+    make_drafter(local.parent / "drafter", tensors=biases, attention_bias=True)
+    local.write_text(local.read_text() + "[sweep]\n")
+    fork = fake_build(tmp_path / "ik", "--port N\n--run-time-repack")
+
+    def job():
+        recipe = read_recipe(local)
+        return Job(recipe, local.parent, open_inputs(recipe, local.parent, {}), [fork], [], [])
+
+    (output,) = outputs.make_outputs(job(), False)
+    assert "blk.0.attn_q.bias" in header_of(output.made).tensors
+    replace_in(local, "f16", "q4_k_m")
+    assert job().conversions()[0].arguments == {"quant": "q4_k_m"}  # not the fork's quantiser
+
+
+@pytest.fixture
+def swept(local, tmp_path, monkeypatch):
+    """A recipe whose sweep gives a stored result, on a build that only describes itself."""
+    gguf = specdec.convert(local.parent / "drafter", local.parent / "target").output
+    monkeypatch.setattr("specdec.pipeline.run.sweep_with", lambda *_: make_result(drafter=gguf))
+    monkeypatch.setattr("specdec.pipeline.run._engine_for", lambda *_: make_result().engine)
+    monkeypatch.setenv(binary.SERVER_VARIABLE, str(fake_build(tmp_path / "one", CURRENT)))
+    local.write_text(local.read_text() + "[sweep]\n")
+    return local
+
+
+@pytest.mark.parametrize("changed", ["build", "library", "template", "weights"])
+def test_a_finished_sweep_is_measured_again_after_a_change(swept, tmp_path, monkeypatch, changed):
+    other = fake_build(tmp_path / "other", CURRENT)
+    files = {
+        "library": tmp_path / "one" / "libggml-cpu.so.0",
+        "template": tmp_path / "chat.jinja",
+        "weights": swept.parent / "drafter" / "model.safetensors",
+    }
+    files["library"].write_text("code")
+    files["template"].write_text("text")
+
+    def is_skipped():
+        return (
+            specdec.run(swept, update=True, engine_flags=["--chat-template-file", str(files["template"])])
+            .steps[-1]
+            .done
+        )
+
+    assert [is_skipped(), is_skipped()] == [False, True]
+    if changed == "build":
+        monkeypatch.setenv(binary.SERVER_VARIABLE, str(other))
+    else:
+        status = files[changed].stat()
+        flip_last_byte(files[changed])
+        os.utime(files[changed], ns=(status.st_atime_ns, status.st_mtime_ns))  # as cp -p or an archive leaves it
+    assert [is_skipped(), is_skipped()] == [False, True]
+
+
+@pytest.mark.parametrize("name", ["report.html", "router.ini", "drafter-F16.gguf", "report.html/r.json"])
+def test_one_output_does_not_replace_another(swept, name):
+    swept.write_text(swept.read_text() + f'output = "{name}"\n[publish]\nexport = ["router-ini"]\n')
+    with pytest.raises(InputError, match="two of this run's outputs"):
+        specdec.run(swept)
+    assert not (swept.parent / "out").exists()
+
+
+def test_a_servers_own_settings_in_the_chosen_folder_are_kept(swept, tmp_path):
+    swept.write_text(swept.read_text() + '[publish]\nexport = ["router-ini"]\n')
+    (settings := tmp_path / "router.ini").write_text("[mine]\n")
+    with pytest.raises(InputError, match="export --into"):
+        specdec.run(swept, folder=tmp_path)
+    assert settings.read_text() == "[mine]\n"
+    settings.unlink()
+    for _ in range(2):
+        assert str(settings) in specdec.run(swept, folder=tmp_path, output=tmp_path / "result.json").files
+
+
+@pytest.mark.parametrize(("to", "engine"), [("gguf", "exllamav3"), ("exl3", "llama-server")])
+def test_a_sweep_measures_the_format_that_is_converted(local, to, engine):
+    replace_in(local, 'quant = "f16"', f'to = "{to}"\n[sweep]\nengine = "{engine}"')
+    with pytest.raises(InputError, match=f"converts to {to}, but its sweep runs"):
+        specdec.run(local, dry_run=True)
+
+
+@pytest.fixture
+def exl3(smol_folder, tmp_path, monkeypatch):
+    StandIn(tmp_path / "site", monkeypatch)
+    wide_target(smol_folder, tmp_path / "target")
+    return tmp_path / "r.toml"
+
+
+def test_a_tap_shift_applies_to_a_drafter_that_is_quantised_already(exl3):
+    exl3.write_text(
+        f'drafter = "{DEMO_EXL3}"\ntarget = "target"\n[convert]\ntap_shift = 1\n[sweep]\nn_max = [2]\npasses = 2'
+    )
+    assert [trial.settings for trial in specdec.run(exl3).result.trials if trial.n_max] == [{"tap-shift": 1}]
+
+
+def test_an_exl3_folder_keeps_no_earlier_shards_and_replaces_no_other_model(exl3, tmp_path):
+    exl3.write_text('drafter = "sharded"\ntarget = "target"\n[convert]\nbits = 16\noutput = "d"\n')
+    wide_drafter(tmp_path / "sharded", shards=2)
+    specdec.run(exl3, folder=tmp_path / "models")
+    replace_in(exl3, "sharded", wide_drafter(tmp_path / "whole").name)
+    specdec.run(exl3, folder=tmp_path / "models")
+    assert [file.name for file in (tmp_path / "models" / "d").glob("*.safetensors*")] == ["model.safetensors"]
+
+    replace_in(exl3, '"d"', '"sharded"')
+    with pytest.raises(InputError, match="not a drafter that specdec wrote"):
+        specdec.run(exl3, folder=tmp_path)
+    assert len(list((tmp_path / "sharded").glob("*.safetensors"))) == 2
+
+
+def test_a_running_server_is_pinned_and_is_no_faster_than_itself(tmp_path):
+    write_json(tmp_path / "p.json", ["Count."])
+    with stand_in("vllm", {"/metrics": vllm_metrics()}) as server:
+        url = server.url.replace("//", "//ann:word@")
+        (recipe := tmp_path / "r.toml").write_text(
+            f'[sweep]\nurls = ["{url}"]\nprompts = "p.json"\npasses = 2\n[require]\nspeedup = 1\nacceptance = 0.4\n'
+        )
+        assert specdec.run(recipe, allow="urls").failures == ["speedup must be at least 1, but it was not measured"]
+        assert json.loads(lock_of(recipe)["settings"]["sweep.urls"]) == [server.url]
+        replace_in(recipe, url, f"{url}#acme/model")
+        with pytest.raises(RefusedError, match=r"settings sweep\.urls"):
+            specdec.run(recipe, allow="urls", locked=True)
+        replace_in(recipe.with_suffix(".lock"), '"sweep.urls"', "# an older lock has none")
+        specdec.run(recipe, allow="urls", locked=True)
 
 
 @pytest.mark.engine

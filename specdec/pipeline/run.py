@@ -1,14 +1,12 @@
 """run: do all the steps from a recipe, as its lock file pins them."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
 
 from specdec import progress, storage
-from specdec.engines.hardware import describe_hardware
 from specdec.engines.protocol import EngineInfo, close_engine
 from specdec.errors import InputError, RefusedError
 from specdec.pipeline.export import SERVERS, export
@@ -22,15 +20,16 @@ from specdec.recipe.job import Job
 from specdec.recipe.lock import lock_path
 from specdec.recipe.pinning import Pinning
 from specdec.recipe.reading import read_recipe
+from specdec.recipe.record import read_record, record_path
 from specdec.recipe.schema import PublishTable, Recipe, RequireTable
 from specdec.recipe.steps import Step, list_steps
 from specdec.tuning.prompts import load_prompts
 from specdec.tuning.result import SweepResult
-from specdec.version import __version__
 
 Programs = str | Path | Sequence[str | Path] | None
 
 _ANY_CONTEXT = 4096
+_SETTINGS_HEADER = "# Written by `specdec run`. While this line is here, a run may replace the file.\n"
 
 
 class Ran(BaseModel):
@@ -75,6 +74,8 @@ def run(
     trust.require_allowed(_without_replaced(plan, servers=servers, pythons=pythons), file, chosen, allowed)
     out = chosen or trust.default_folder(file)
     result_files = _result_files(plan, out, output)
+    is_shared = out != trust.default_folder(file)
+    written = [lock_path(file), *result_files, *_published_files(plan, out, is_shared=is_shared)]
 
     pinning = Pinning(plan, lock_path(file), "locked" if locked else "update" if update else "keep")
     job = Job(plan, file.parent, open_inputs(plan, file.parent, pinning.pins), servers, pythons, engine_flags)
@@ -82,8 +83,10 @@ def run(
     if job.prompts:
         load_prompts(job.prompts[1])
     pinning.see_inputs(job.inputs, job.prompts)
-    record = options and _record_path(job, options, pinning)
-    earlier = _finished_sweep(record) if record and not fresh else None
+    read = [file, *job.local_files]
+    named = [trust.located(plan.convert.output, out)] if plan.convert.output else []
+    outputs.require_apart([*written, *named], read)
+    earlier = read_record(record_path(job, options, pinning.now.inputs)) if options and not fresh else None
     is_converted = not pinning.changes and outputs.are_in_place(pinning.now.outputs, out)
     steps = list(list_steps(job, is_converted=is_converted, is_swept=earlier is not None))
     ran = Ran(steps=steps, lock=str(pinning.path), changes=list(map(str, pinning.changes)))
@@ -93,18 +96,25 @@ def run(
     if not locked:
         storage.require_writable(pinning.path)
     made = outputs.make_outputs(job, yes)
-    options = options and job.with_converted(options, [converted.made for converted in made])
-    if engine := options and _engine_for(options, yes):
+    outputs.require_apart([*written, *(trust.located(converted.name, out) for converted in made)], read)
+    if pinning.has_other_bytes(outputs.hashes_of(made)):
+        progress.note(f"The drafter is not as in {pinning.path.name}. The cache may be at fault, so it is made anew.")
+        made = outputs.make_outputs(job, yes, force=True)
+    prepared = options and job.with_converted(options, [converted.made for converted in made])
+    if engine := prepared and _engine_for(prepared, yes):
         pinning.see_engine(f"{engine.name} {engine.version}")
     pinning.see_inputs(job.inputs, job.prompts)  # now with the files that were downloaded
     pinning.see_outputs(hashes := outputs.hashes_of(made))
-    outputs.place_outputs(job, made, hashes, out)
+    own_folder = trust.default_folder(file.parent.resolve() / file.name)  # not where a link named out leads
+    outputs.place_outputs(job, made, hashes, out, own_folder)
     pinning.save()
     ran.changes = list(map(str, pinning.changes))
-    ran.outputs = {str(out / name): digest for name, digest in pinning.now.outputs.items()}
-    if options and record and engine:
+    ran.outputs = {str(trust.located(name, out)): digest for name, digest in pinning.now.outputs.items()}
+    if options and prepared and engine:
+        record = record_path(job, options, pinning.now.inputs)  # anew, since the engine may just have been built
+        earlier = None if fresh else read_record(record)
         steps[-1].done = earlier is not None and _is_same_engine(earlier.engine, engine)
-        ran.result = earlier if earlier and steps[-1].done else _sweep(options, record, yes)
+        ran.result = earlier if earlier and steps[-1].done else _sweep(prepared, record, yes)
         for path in result_files:
             storage.write_text(path, ran.result.model_dump_json(indent=1) + "\n")
         ran.files = [str(path) for path in (*result_files, *_publish(plan.publish, result_files[0], out))]
@@ -128,38 +138,36 @@ def _sweep(options: SweepOptions, record: Path, consent: progress.Consent) -> Sw
     return result
 
 
-def _record_path(job: Job, options: SweepOptions, pinning: Pinning) -> Path:
-    """In the cache: a result that came with the recipe proves nothing about this machine."""
-    stamps = [model.model.source.stamp(model.files) for model in job.inputs.values()]
-    hardware = describe_hardware()
-    machine = (hardware.cpu, hardware.cpu_threads, [(gpu.name, gpu.driver) for gpu in hardware.gpus])
-    asked = options.model_copy(update={"fresh": False})
-    key = storage.short_digest(__version__, repr(asked), stamps, pinning.now.inputs.get("prompts"), machine)
-    return storage.cache_path("runs", f"{key}.json")
-
-
-def _finished_sweep(record: Path) -> SweepResult | None:
-    """Not one whose program was rebuilt since: a version string need not change with it."""
-    with suppress(OSError, ValueError):
-        result = SweepResult.model_validate_json(record.read_bytes())
-        programs = {Path(trial.command[0]) for trial in result.trials if trial.command}
-        if all(program.stat().st_mtime <= record.stat().st_mtime for program in programs):
-            return result
-    return None
-
-
 def _is_same_engine(one: EngineInfo, other: EngineInfo) -> bool:
     return (one.name, one.version, one.devices) == (other.name, other.version, other.devices)
 
 
+def _published_files(plan: Recipe, out: Path, *, is_shared: bool) -> list[Path]:
+    """A folder that the user chose may hold their server's own settings, under the same names."""
+    if plan.sweep is None:
+        return []
+    settings = [out / SERVERS[server][1] for server in dict.fromkeys(plan.publish.export)]
+    files = [*(out / f"report.{form}" for form in dict.fromkeys(plan.publish.report)), *settings]
+    for path in files:
+        storage.require_writable(path)
+    for path in settings if is_shared else ():
+        if not trust.is_free_or_marked(path, _SETTINGS_HEADER):
+            raise InputError(
+                f"{path} exists, and is not marked as written by specdec run",
+                fix="Remove it, or choose another --folder. To update a server's own file, use specdec export --into.",
+            )
+    return files
+
+
 def _publish(wanted: PublishTable, result_file: Path, out: Path) -> Iterator[Path]:
-    for form in wanted.report:
+    for form in dict.fromkeys(wanted.report):
         report(result_file, output=(path := out / f"report.{form}"))
         yield path
-    for server in wanted.export:
+    for server in dict.fromkeys(wanted.export):
         path = out / SERVERS[server][1]
         try:
-            storage.write_text(path, export(result_file, server, trial=wanted.trial, name=wanted.name).text)
+            settings = export(result_file, server, trial=wanted.trial, name=wanted.name)
+            storage.write_text(path, _SETTINGS_HEADER + settings.text)
             yield path
         except RefusedError as refusal:  # which trial wins is not known beforehand
             progress.warn(f"No settings for {server}: {refusal.message}.")
@@ -170,7 +178,8 @@ def _missed_floors(floors: RequireTable, result: SweepResult) -> Iterator[str]:
     name = result.recommendation.best_drafting
     for key, floor in floors.model_dump(exclude_none=True).items():
         value = name and getattr(result.trial(name), "acceptance_rate" if key == "acceptance" else key)
-        if result.synthetic or not isinstance(value, float):
+        is_against_itself = key == "speedup" and name == result.recommendation.baseline
+        if result.synthetic or is_against_itself or not isinstance(value, float):
             yield f"{key} must be at least {floor:g}, but it was not measured"
         elif value < floor:
             yield f"{key} must be at least {floor:g}, but {name} has {value:.3f}"
@@ -184,7 +193,7 @@ def _result_files(plan: Recipe, out: Path, output: str | Path | None) -> list[Pa
     files = [trust.located(plan.sweep.output, out), *([storage.user_path(output)] if output else [])]
     for path in files:
         require_result_file(path)
-    return files
+    return files[:1] if files[0].resolve() == files[-1].resolve() else files
 
 
 def _listed(programs: Programs) -> Sequence[str | Path]:

@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from specdec import progress, storage
-from specdec.formats.description import Model, Target
+from specdec.errors import SpecdecError
+from specdec.formats.description import Drafter, Model, Target
 from specdec.formats.reader import read_drafter, read_target
-from specdec.pipeline.pairing import open_models
+from specdec.pipeline.pairing import pair_up
 from specdec.pipeline.rigs.rig import numbered
 from specdec.recipe.lock import Pin
 from specdec.recipe.schema import Recipe
+from specdec.sources.intended_target import is_repo_name
 from specdec.sources.reference import HubReference, parse_reference
 from specdec.sources.resolve import open_source
 
@@ -54,8 +57,10 @@ def open_inputs(recipe: Recipe, base: Path, pins: Mapping[str, Pin]) -> dict[str
     inputs: dict[str, Input] = {}
 
     def add(key: str, index: int, name: str, place: Path | HubReference) -> None:
-        role, pin = numbered(key, index), pins.get(numbered(key, index))
-        if isinstance(place, HubReference) and pin and pin.name == name and not _is_commit(place.revision):
+        role = numbered(key, index)
+        # A model keeps its pin when an edit gives it another place in the recipe.
+        pin = next((pin for pin in (pins.get(role), *pins.values()) if pin and pin.name == name), None)
+        if isinstance(place, HubReference) and pin and not _is_commit(place.revision):
             place = replace(place, revision=pin.commit or place.revision)
         source = open_source(place)
         place = replace(place, revision=source.commit) if isinstance(place, HubReference) else place
@@ -68,9 +73,20 @@ def open_inputs(recipe: Recipe, base: Path, pins: Mapping[str, Pin]) -> dict[str
         for index, name in enumerate(names):
             add(key, index, name, parse_reference(name, base))
     if "drafter" in inputs and "target" not in inputs:
-        repo = open_models(inputs["drafter"].place, None).trained_for or ""
+        repo = _trained_for(inputs["drafter"].model, pins.get("target"))
         add("target", 0, repo, HubReference(repo))
     return inputs
+
+
+def _trained_for(drafter: Model, pin: Pin | None) -> str:
+    """Without a target, pairing opens its newest commit, which a pinned run must not depend on."""
+    assert isinstance(drafter, Drafter)
+    if pin and pin.commit and is_repo_name(pin.name):
+        with suppress(SpecdecError):
+            pinned = read_target(open_source(HubReference(pin.name, pin.commit)))
+            if pair_up(drafter, pinned).trained_for == pin.name:
+                return pin.name
+    return pair_up(drafter, None).trained_for or ""
 
 
 def sha256_of(path: Path) -> str:

@@ -13,6 +13,7 @@ from specdec import storage
 from specdec.errors import InputError
 from specdec.recipe.reading import read_toml
 from specdec.recipe.schema import Recipe
+from specdec.recipe.trust import without_credentials
 
 _HEADER = "# Written by `specdec run`. Commit it with the recipe; `specdec run --update` moves the pins.\n"
 _SHOWN_DIGITS = 12
@@ -73,6 +74,8 @@ def settings_of(recipe: Recipe) -> dict[str, str]:
         exclude={"sweep": {"urls", "draft_models", "eagle3", "prompts"}},
         exclude_defaults=True,
     )
+    if recipe.sweep and recipe.sweep.urls:
+        tables["sweep"]["urls"] = list(map(without_credentials, recipe.sweep.urls))
     return {"steps": "convert, sweep" if recipe.sweep else "convert"} | {
         f"{table}.{key}": value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         for table, keys in tables.items()

@@ -1,18 +1,29 @@
 """A recipe's converted drafters: made in the cache, and put in the output folder once the lock agrees."""
 
+import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from specdec import storage
-from specdec.errors import InputError
+from specdec.checks.findings import IncompatibleError
+from specdec.conversion.quants import DEFAULT_QUANT, parse_quant
+from specdec.errors import InputError, SpecdecError
+from specdec.formats.gguf_drafter import read_gguf_drafter
+from specdec.formats.hf_config import CONFIG
 from specdec.pipeline.convert import convert
+from specdec.pipeline.exl3_config import RECORD
+from specdec.pipeline.gguf_drafter import GgufOptions, write_gguf_drafter
 from specdec.pipeline.model_card import write_model_card
-from specdec.pipeline.pairing import open_models, require_not_input
+from specdec.pipeline.pairing import open_models, require_compatible, require_not_input
 from specdec.progress import Consent
 from specdec.recipe.inputs import sha256_of
-from specdec.recipe.job import Job
+from specdec.recipe.job import Conversion, Job
+from specdec.recipe.trust import located
+from specdec.sources.source import LocalSource
+from specdec.textfiles import read_json_object
 
 
 @dataclass(frozen=True)
@@ -29,16 +40,30 @@ class Output:
         return {f"{self.name}/{file.name}": file for file in sorted(self.made.iterdir()) if file.is_file()}
 
 
-def make_outputs(job: Job, consent: Consent) -> list[Output]:
+def make_outputs(job: Job, consent: Consent, *, force: bool = False) -> list[Output]:
     outputs: list[Output] = []
     for conversion in job.conversions():
         role = conversion.role
-        converted = convert(job.inputs[role].place, job.inputs["target"].place, yes=consent, **conversion.arguments)
-        made = Path(converted.output)
+        made, quant = _make(job, conversion, consent, force)
         name = job.recipe.convert.output or made.name
         is_taken = any(output.name == name for output in outputs)
-        outputs.append(Output(role, f"{role}-{name}" if is_taken else name, made, converted.quant))
+        outputs.append(Output(role, f"{role}-{name}" if is_taken else name, made, quant))
     return outputs
+
+
+def _make(job: Job, conversion: Conversion, consent: Consent, force: bool) -> tuple[Path, str]:
+    pair, given = (job.inputs[conversion.role].place, job.inputs["target"].place), conversion.arguments
+    try:
+        converted = convert(*pair, yes=consent, force=force, **given)
+    except IncompatibleError:
+        if not job.is_for_ik:
+            raise
+        # The fork runs drafters that llama.cpp has no place for.
+        require_compatible(models := open_models(*pair), "ik_llama.cpp")
+        quant, self_contained = parse_quant(given.get("quant", DEFAULT_QUANT)), given.get("self_contained", False)
+        options = GgufOptions(quant, consent=consent, self_contained=self_contained, engine="ik_llama.cpp")
+        return write_gguf_drafter(models, options, force=force), quant
+    return Path(converted.output), converted.quant
 
 
 def hashes_of(outputs: list[Output]) -> dict[str, str]:
@@ -54,19 +79,50 @@ def are_in_place(hashes: Mapping[str, str], folder: Path) -> bool:
     )
 
 
-def place_outputs(job: Job, outputs: list[Output], hashes: Mapping[str, str], folder: Path) -> None:
-    """Copies, not links: they must outlive the cache."""
+def require_apart(written: Sequence[Path], read: Sequence[Path]) -> None:
+    fix = "Change `output` in the recipe, -o or --folder."
+    places = [Path(os.path.realpath(path)) for path in written]
+    inputs = [Path(os.path.realpath(path)) for path in read]
+    for path, place in zip(written, places, strict=True):
+        if any(file.is_relative_to(place) for file in inputs):
+            raise InputError(f"{path} is one of this command's inputs", fix=fix)
+        if sum(other.is_relative_to(place) for other in places) > 1:
+            raise InputError(f"two of this run's outputs would be written to {path}", fix=fix)
+
+
+def place_outputs(job: Job, outputs: list[Output], hashes: Mapping[str, str], folder: Path, own_folder: Path) -> None:
+    """Copies, not links: they must outlive the cache. Outside `own_folder`, only specdec's drafters are replaced."""
     for output in outputs:
         models = open_models(job.inputs[output.role].place, job.inputs["target"].place)
-        destination = folder / output.name
+        destination = located(output.name, folder)
         if destination.is_symlink() and output.made.is_dir():
             raise InputError(f"{destination} is a link", fix="Remove it, or choose another --folder.")
-        for name, file in output.files.items():
-            if (path := folder / name).is_file() and sha256_of(path) == hashes[name]:
-                continue
+        files = {located(name, folder): (file, hashes[name]) for name, file in output.files.items()}
+        due = [path for path, (_, digest) in files.items() if not (path.is_file() and sha256_of(path) == digest)]
+        # An engine would load an earlier drafter's shards together with this one's.
+        stale = [path for path in destination.glob("*.safetensors*") if path not in files]
+        is_replaceable = destination.parent.resolve().is_relative_to(own_folder) or _is_converted(destination)
+        for path in (*due, *stale):
             require_not_input(path, models)
             storage.require_writable(path)
-            storage.require_space(path, file.stat().st_size)
+            if path.exists() and not is_replaceable:
+                raise InputError(
+                    f"{destination} exists and is not a drafter that specdec wrote",
+                    fix="Remove it, or choose another --folder or `output`.",
+                )
+        for path in due:
+            storage.require_space(path, files[path][0].stat().st_size)
             with storage.replacing(path) as partial:
-                shutil.copyfile(file, partial)
+                shutil.copyfile(files[path][0], partial)
+        for path in stale:
+            path.unlink()
         write_model_card(models, destination, output.quant)
+
+
+def _is_converted(place: Path) -> bool:
+    with suppress(SpecdecError, OSError):
+        if place.is_dir():
+            return RECORD in read_json_object(place / CONFIG)
+        source = LocalSource(place)
+        return bool(place.is_file() and source.gguf and read_gguf_drafter(source).provenance)
+    return False

@@ -53,19 +53,37 @@ class Pinning:
         self.now.engine = engine
         self._check()
 
+    def has_other_bytes(self, hashes: Mapping[str, str]) -> bool:
+        """Whether an output differs from its pin though no model or conversion setting does."""
+        if any(change.key[0] == "inputs" or change.key[-1].startswith("convert.") for change in self._differences):
+            return False
+        return any(self.now.outputs.get(name, digest) != digest for name, digest in hashes.items())
+
     def see_outputs(self, hashes: dict[str, str]) -> None:
         self.now.outputs = hashes
         self._check()
 
     def save(self) -> None:
         if self._mode == "locked":
-            for change in self.changes:
+            for change in self._differences:
                 progress.warn(f"Not as locked, though the outputs are: {change}")
         elif self.now != self._old:
             lock.write_lock(self.path, self.now)
 
+    @property
+    def _differences(self) -> list[Change]:
+        return [change for change in self.changes if not self._only_fills_in(change)]
+
+    def _only_fills_in(self, change: Change) -> bool:
+        """A lock lacks the files that had not been downloaded, and an older one lacks the addresses."""
+        if change.old is not None:
+            return False
+        if change.key[0] == "inputs":
+            return change.key[2] == "files" and self._is_same_commit(change.key[1])
+        return change.key == ("settings", "sweep.urls")
+
     def _check(self) -> None:
-        found = self.changes
+        found = self._differences
         if self._mode != "update" and any(self._is_forbidden(change, found) for change in found):
             error = RefusedError(
                 f"this run differs from {self.path.name}",
@@ -77,8 +95,6 @@ class Pinning:
 
     def _is_forbidden(self, change: Change, found: list[Change]) -> bool:
         kind = change.key[0]
-        if kind == "inputs" and change.old is None and change.key[2] == "files" and self._is_same_commit(change.key[1]):
-            return False  # a file that had not been downloaded when the lock was written
         if self._mode == "locked":
             return kind != "tools"  # another version may well write the same bytes
         if kind == "inputs":

@@ -84,7 +84,7 @@ def _text_problems(value: object, key: Key = ()) -> Iterator[tuple[Key, str]]:
     elif isinstance(value, list):
         for item in value:
             yield from _text_problems(item, key)
-    elif isinstance(value, str) and ("\0" in value or not (value.strip() or key[-1] == "system")):
+    elif isinstance(value, str) and ("\0" in value or not (value.strip() or key[-1] in ("system", "engine_flags"))):
         yield key, "It is empty, or holds a NUL character."
 
 
@@ -101,6 +101,8 @@ def _value_problems(recipe: schema.Recipe) -> Iterator[tuple[Key, str]]:
             check()
         except InputError as error:
             yield key, f"{error.message}. {error.fix}"
+    if sweep.passes and str(sweep.n_max).strip().lower() == plan.AUTO:
+        yield ("sweep", "passes"), 'n_max = "auto" chooses its own passes. Leave it out; budget limits the time.'
     try:
         SweepOptions(**sweep.model_dump(exclude_none=True, exclude={"output"}))
     except ValidationError as error:

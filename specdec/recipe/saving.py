@@ -56,11 +56,14 @@ def _save(file: Path, tables: dict[str, Any], flags: Sequence[str]) -> None:
     content = {"format": 1, **tables}
     recipe = Recipe.model_validate(content)
     storage.require_writable(file)
-    if file.exists() and file.stat().st_size:
-        with file.open("rb") as existing:
-            if not existing.read(len(_HEADER)).startswith(_HEADER.strip().encode()):
-                raise InputError(f"{file} exists, and --save-recipe did not write it", fix="Choose another name.")
-    storage.write_text(file, _HEADER + tomlkit.dumps(content))
+    if not trust.is_free_or_marked(file, _HEADER):
+        raise InputError(f"{file} exists, and --save-recipe did not write it", fix="Choose another name.")
+    try:
+        storage.write_text(file, _HEADER + tomlkit.dumps(content))
+    except UnicodeEncodeError as error:
+        raise InputError(
+            f"{file} can't hold a path or option that is not UTF-8", fix="Rename or retype it, or omit --save-recipe."
+        ) from error
     needed = trust.permissions_for(trust.oversteps(recipe, file.absolute()))
     command = ["specdec", "run", str(file), *flags, *(["--allow", needed] if needed else [])]
     progress.note(f"The recipe is saved. To repeat this: {shell_line(command)}")

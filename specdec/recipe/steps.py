@@ -31,6 +31,9 @@ def list_steps(job: Job, *, is_converted: bool, is_swept: bool) -> Iterator[Step
     for model in job.inputs.values():
         size = model.download_bytes
         yield Step(name=f"fetch {model.model.label}", done=not size, download_bytes=size, disk_bytes=size)
+    quantises = job.needs_quantiser and not (is_converted or job.is_for_exllama)
+    if (quantises or job.sweeps_with_server) and not _has_server(job):
+        yield Step(name="build llama-server", download_bytes=_ENGINE_DOWNLOAD_BYTES, disk_bytes=_ENGINE_DISK_BYTES)
     for conversion in job.conversions():
         kind = "exl3" if job.is_for_exllama else conversion.arguments.get("quant", DEFAULT_QUANT)
         name = f"convert {job.inputs[conversion.role].model.label} to {kind}"
@@ -46,8 +49,6 @@ def list_steps(job: Job, *, is_converted: bool, is_swept: bool) -> Iterator[Step
         return
     if not (job.is_for_exllama or sweep.urls):
         yield from _target_conversions(job)
-        if sweep.engine != "llama-cpp-python" and not _has_server(job):
-            yield Step(name="build llama-server", download_bytes=_ENGINE_DOWNLOAD_BYTES, disk_bytes=_ENGINE_DISK_BYTES)
     yield Step(name="sweep", done=is_swept)
 
 

@@ -43,7 +43,10 @@ class Overstep:
 
 
 def default_folder(recipe_file: Path) -> Path:
-    return recipe_file.parent / "out" / recipe_file.stem
+    stem = recipe_file.stem
+    return (
+        recipe_file.parent / "out" / (stem if stem.strip(".") else recipe_file.name)
+    )  # out/.. is no folder of its own
 
 
 def require_allowed(recipe: Recipe, recipe_file: Path, folder: Path | None, allowed: Iterable[str]) -> None:
@@ -82,6 +85,13 @@ def without_credentials(url: str) -> str:
 
 def located(name: str, base: Path) -> Path:
     return base / storage.user_path(name)
+
+
+def is_free_or_marked(path: Path, first_line: str) -> bool:
+    if not (path.exists() and path.stat().st_size):
+        return True
+    with path.open("rb") as file:
+        return file.read(len(first_line)).startswith(first_line.strip().encode())
 
 
 def _other_flags(sweep: SweepTable) -> list[str]:
