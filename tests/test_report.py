@@ -17,6 +17,7 @@ from specdec.errors import InputError
 from specdec.pipeline.report import render
 from specdec.publish import charts
 from specdec.publish.logs import parse_log
+from specdec.publish.markdown import escaped
 from specdec.tuning.result import CategoryFigures, Estimate
 from tests.support import cli
 from tests.support.models import DATA
@@ -381,3 +382,7 @@ def test_a_files_name_need_not_be_utf_8(tmp_path):
     saved(make_result(), tmp_path / "caf\udce9.json")
     made = specdec.report(tmp_path, output=tmp_path / "r.html")
     assert [section.source for section in made.sections] == ["caf?.json", "caf?.log"]
+
+
+def test_a_full_stop_is_escaped_only_where_it_would_start_a_list():
+    assert escaped("1. It ran at 101.71. So (at 4) it pays") == r"1\. It ran at 101.71. So (at 4) it pays"

@@ -7,7 +7,8 @@ from specdec.publish import tables
 from specdec.publish.summary import Report, Section
 
 # Markup, mathematics, mentions, and what would become a link. An underscore inside a word is none of them.
-_SPECIAL = re.compile(r"[\\`*\[\]|~$^#@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]|(?<=\d)[.)](?=\s)")
+_SPECIAL = re.compile(r"[\\`*\[\]|~$^#@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]")
+_LIST_NUMBER = re.compile(r"^(\d+)(?=[.)](\s|$))")
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
@@ -23,7 +24,7 @@ def render_markdown(report: Report) -> str:
 def escaped(text: str) -> str:
     """`text` as one line that every Markdown reader shows as it is."""
     line = "".join(character if character.isprintable() else " " for character in text).strip()
-    return _SPECIAL.sub(r"\\\g<0>", line).translate(_ENTITIES)
+    return _LIST_NUMBER.sub(r"\1\\", _SPECIAL.sub(r"\\\g<0>", line)).translate(_ENTITIES)
 
 
 def code_block(text: str) -> str:
