@@ -386,3 +386,8 @@ def test_a_files_name_need_not_be_utf_8(tmp_path):
 
 def test_a_full_stop_is_escaped_only_where_it_would_start_a_list():
     assert escaped("1. It ran at 101.71. So (at 4) it pays") == r"1\. It ran at 101.71. So (at 4) it pays"
+
+
+def test_a_failure_without_a_known_cause_is_quoted_in_full(tmp_path):
+    (row,) = log_of(tmp_path, "E srv  server_run_i: exiting due to model loading error").trials
+    assert row.error.endswith("The log says: exiting due to model loading error")

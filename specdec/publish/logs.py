@@ -32,7 +32,7 @@ _MODEL = re.compile(r"load_model: loading model '(.+)'|llama_model_loader: loade
 _START = re.compile(r"llama_server: initializing|\] build info \||\bbuild: \d+ \(|\bbuild = \d+")
 _FATAL = re.compile(
     r"GGML_ASSERT(\(.{0,120}\) failed)?|GGML_ABORT|CUDA error|Segmentation fault|terminate called"
-    r"|exiting due to|error: invalid argument"
+    r"|exiting due to( [\w -]{1,20} error)?|error: invalid argument"
     r"|error while handling argument|error loading model|failed to load (draft )?model|unable to load model"
 )
 # People paste logs into their chats, and a verbose log repeats what they ask and what is answered.
