@@ -105,6 +105,14 @@ def test_local_models_give_the_same_bytes_from_another_folder(local, tmp_path, m
     assert str(tmp_path) not in local.with_suffix(".lock").read_text()
 
 
+def test_a_recipe_inside_its_drafters_folder_holds_in_a_clone_of_another_name(local):
+    (recipe := local.parent / "drafter" / "r.toml").write_text('drafter = "."\ntarget = "../target"\n')
+    specdec.run(recipe)
+    copy = shutil.copytree(recipe.parent, local.parent / "clone", ignore=shutil.ignore_patterns("out")) / "r.toml"
+    specdec.run(copy, locked=True)
+    assert gguf_hash(copy) == gguf_hash(recipe)
+
+
 def flip_last_byte(path):
     data = path.read_bytes()
     path.write_bytes(data[:-1] + bytes([data[-1] ^ 1]))

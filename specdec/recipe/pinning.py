@@ -72,7 +72,10 @@ class Pinning:
 
     @property
     def _differences(self) -> list[Change]:
-        return [change for change in self.changes if not self._only_fills_in(change)]
+        found = [change for change in self.changes if not self._only_fills_in(change)]
+        # An output is named after its drafter's folder, which a clone may call otherwise.
+        has_same_bytes = self._old and list(self._old.outputs.values()) == list(self.now.outputs.values())
+        return [change for change in found if not (has_same_bytes and change.key[0] == "outputs")]
 
     def _only_fills_in(self, change: Change) -> bool:
         """A lock lacks the files that had not been downloaded, and an older one lacks the addresses."""
