@@ -1,6 +1,6 @@
 import json
 import shlex
-import subprocess
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -12,16 +12,9 @@ from specdec.pipeline.export import SERVERS
 from specdec.tuning.result import Estimate
 from tests.support import cli
 from tests.support.models import DEMO, header_of
-from tests.support.results import COMMIT, HOSTILE, make_result, saved
+from tests.support.results import COMMIT, HOSTILE, drafting_by, make_result, saved, words_seen_by_sh
 
 TARGET = "/models/My Model-Q4_K_M.gguf"
-
-
-def words_seen_by_sh(text):
-    """The arguments that a real shell passes on."""
-    *marks, line = text.splitlines()
-    script = "\n".join([*marks, f"printf '%s\\0' {line}"])
-    return subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=True).stdout.split("\0")[:-1]
 
 
 def on_exllama(result):
@@ -106,6 +99,35 @@ def test_vllm_and_sglang_get_the_original_drafter_and_their_own_count():
         *("--speculative-algorithm", "DFLASH", "--speculative-draft-model-path", "lab/X-DFlash"),
         *("--speculative-draft-model-revision", COMMIT, "--speculative-num-draft-tokens", "5"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("method", "vllm_method", "sglang_flags"),
+    [
+        ("dflash2", "dflash", {"algorithm": "DFLASH"}),
+        ("dspark", "dspark", {"algorithm": "DSPARK", "dspark-block-size": "4"}),
+        ("draft", "draft_model", {"algorithm": "STANDALONE", "num-steps": "4", "eagle-topk": "1"}),
+        ("mtp", "mtp", {"algorithm": "NEXTN", "num-steps": "4", "eagle-topk": "1"}),
+    ],
+)
+def test_vllm_and_sglang_draft_by_each_method_from_the_measured_commit(method, vllm_method, sglang_flags):
+    drafter = {} if method == "mtp" else {"model": "lab/D"}
+    result = drafting_by(make_result(), method, drafter and f"lab/D@{COMMIT}")
+    result.inputs["target"].reference = f"lab/X@{COMMIT}"
+    vllm, sglang = (specdec.export(result, server).command for server in ("vllm", "sglang"))
+    assert json.loads(vllm[-1]) == {"method": vllm_method, "revision": COMMIT, "num_speculative_tokens": 4} | drafter
+    given = {flag.removeprefix("--speculative-"): value for flag, value in pairwise(sglang) if "--spec" in flag}
+    assert given.pop("draft-model-path", None) == drafter.get("model")
+    assert given == sglang_flags | {"draft-model-revision": COMMIT, "num-draft-tokens": "5"}
+
+
+@pytest.mark.parametrize("server", ["vllm", "sglang"])
+def test_a_repositorys_subfolder_is_not_passed_off_as_a_repository(server):
+    result = make_result()
+    result.inputs["target"].reference = f"lab/X/bf16@{COMMIT}"
+    assert "TARGET" in specdec.export(result, server).command
+    with pytest.raises(RefusedError, match="original safetensors"):
+        specdec.export(drafting_by(result, "dflash", f"lab/X/dflash@{COMMIT}"), server)
 
 
 def test_ollama_gets_the_context_of_one_request():

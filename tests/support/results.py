@@ -1,6 +1,7 @@
 """Results to publish, varied from one that a real sweep wrote (with its paths shortened)."""
 
 import json
+import subprocess
 
 from specdec.engines.llamacpp import flags
 from specdec.engines.protocol import Setting
@@ -39,3 +40,20 @@ def make_result(
 def saved(result, path):
     path.write_text(result.model_dump_json())
     return path
+
+
+def words_seen_by_sh(text):
+    """The arguments that a real shell passes on."""
+    *marks, line = text.splitlines()
+    script = "\n".join([*marks, f"printf '%s\\0' {line}"])
+    return subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=True).stdout.split("\0")[:-1]
+
+
+def drafting_by(result, method, drafter=None):
+    """The same trials, under the same ids, with another method and the drafter that `drafter` names."""
+    for trial in result.trials:
+        if trial.n_max:
+            trial.method, trial.drafter = method, trial.drafter if drafter else None
+    if drafter:
+        result.inputs["drafter"].reference = drafter
+    return result

@@ -23,7 +23,7 @@ def wait_for(condition, seconds=120):
 
 
 @contextmanager
-def serving(command):
+def serving(command, seconds=120):
     """Start a command that specdec printed, on a free port, and give a client for it."""
     port = free_port()
     client = httpx2.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=300)
@@ -34,7 +34,7 @@ def serving(command):
             return client.get("/health").is_success
 
     with client, processes.spawned([*command, "--port", str(port)], stdout=subprocess.DEVNULL) as process:
-        wait_for(is_ready)
+        wait_for(is_ready, seconds)
         yield client
 
 

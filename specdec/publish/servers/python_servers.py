@@ -10,8 +10,9 @@ from specdec.publish.servers.settings import Settings, unmeasured
 from specdec.publish.shell import shell_line
 from specdec.tuning.result import PinnedModel
 
-_VLLM_METHODS = {"dflash": "dflash", "mtp": "mtp", "eagle3": "eagle3", "draft": "draft_model"}
-_SGLANG_METHODS = {"dflash": "DFLASH", "mtp": "NEXTN", "eagle3": "EAGLE3", "draft": "STANDALONE"}
+# Both tell DFlash2 from DFlash by the drafter's config.
+_VLLM_METHODS = {"dflash": "dflash", "dflash2": "dflash", "dspark": "dspark", "mtp": "mtp", "draft": "draft_model"}
+_SGLANG_METHODS = {"dflash": "DFLASH", "dflash2": "DFLASH", "dspark": "DSPARK", "mtp": "NEXTN", "draft": "STANDALONE"}
 
 
 def vllm(deployment: Deployment) -> Settings:
@@ -39,39 +40,43 @@ def sglang(deployment: Deployment) -> Settings:
     if deployment.drafts:
         trial = deployment.trial
         model, revision = _drafter(deployment, "SGLang")
+        algorithm = _SGLANG_METHODS[trial.method]
         chain = {"--speculative-num-steps": trial.n_max, "--speculative-eagle-topk": 1}
+        shape = {"DFLASH": {}, "DSPARK": {"--speculative-dspark-block-size": trial.n_max}}.get(algorithm, chain)
         flags += _words(
             {
-                "--speculative-algorithm": _SGLANG_METHODS[trial.method],
+                "--speculative-algorithm": algorithm,
                 "--speculative-draft-model-path": model,
                 "--speculative-draft-model-revision": revision,
-                **({} if trial.method == "dflash" else chain),
+                **shape,
                 "--speculative-num-draft-tokens": trial.n_max + 1,  # SGLang counts the anchor token
             }
         )
     return _settings(deployment, "SGLang", ["python", "-m", "sglang.launch_server", "--model-path"], flags, measured)
 
 
-def published_form(model: PinnedModel | None) -> tuple[str, str | None] | None:
-    """The folder, or the repository and commit. None if only a GGUF or an EXL3 is known."""
+def _published_form(model: PinnedModel | None) -> tuple[str, str | None] | None:
+    """The folder, or the repository and commit. None for a GGUF, an EXL3 or a repository's subfolder."""
     if model is None or "://" in model.reference:
         return None
     pinned = re.fullmatch(r"([\w.-]+/[^@]+)@([0-9a-f]{40})", model.reference)
     place = pinned[1] if pinned else model.reference
     is_exl3 = "exl3" in model.name.lower() or Path(place, "quantization_config.json").is_file()
-    if place.lower().endswith(".gguf") or is_exl3:
+    if place.lower().endswith(".gguf") or is_exl3 or (pinned and place.count("/") > 1):
         return None
     return place, pinned[2] if pinned else None
 
 
 def _drafter(deployment: Deployment, server: str) -> tuple[str | None, str | None]:
-    if deployment.trial.method == "mtp":
-        return None, None
-    if found := published_form(deployment.drafter):
+    if deployment.trial.method == "mtp":  # without a commit of its own, the head would come from the main branch
+        target = _published_form(deployment.target)
+        return None, target[1] if target else None
+    if found := _published_form(deployment.drafter):
         return found
     raise RefusedError(
         f"{server} loads the drafter's original safetensors, and this result does not name them",
-        fix="Sweep with the original drafter: specdec converts it and keeps its name.",
+        detail="They must be a local folder or a whole repository.",
+        fix="Sweep with the drafter in that form: specdec converts it and keeps its name.",
     )
 
 
@@ -81,7 +86,7 @@ def _settings(
     marks = [unmeasured(deployment, server)]
     if measured.peek("--tap-shift") == "0":  # as the authors' code, and these servers, count layers
         measured.take("--tap-shift")
-    target, revision = published_form(deployment.target) or ("TARGET", None)
+    target, revision = _published_form(deployment.target) or ("TARGET", None)
     if target == "TARGET":
         marks.append(f"Replace TARGET with the model in a form that {server} loads.")
     command = [*start, target, *_words({"--revision": revision}), *flags]
