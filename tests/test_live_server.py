@@ -42,6 +42,7 @@ def test_acceptance_equals_a_managed_sweeps(llama_server, smol_gguf, workload, m
     assert (live.method, live.n_max) == ("dflash", 4)
     assert live.acceptance_rate == managed.acceptance_rate > 0
     assert (live.mean_accepted_length, live.accepted_at) == (managed.mean_accepted_length, managed.accepted_at)
+    assert live.peak_ram_bytes is None  # the server is a child of this process, but specdec did not start it
     assert "f5e6915c2" in result.engine.version
     assert KEY not in result.model_dump_json()
 

@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -22,14 +23,20 @@ class Usage:
     throttled: bool = False
 
 
+def running_children() -> set[psutil.Process]:
+    return set(psutil.Process().children(recursive=True))
+
+
 class Monitor:
-    def __init__(self) -> None:
+    def __init__(self, bystanders: Collection[psutil.Process]) -> None:
+        """`bystanders` are children that are not the engine: a program that calls specdec may have its own."""
+        self._bystanders = bystanders
         self._usage = Usage()
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
 
     def __enter__(self) -> "Monitor":
-        self._began = time.monotonic(), _busy_seconds(), _own_seconds()
+        self._began = time.monotonic(), _busy_seconds(), _own_seconds(self._children())
         self._vram_before = sum(_device_memory(gpu) for gpu in _gpus())
         self._thread.start()
         return self
@@ -41,7 +48,7 @@ class Monitor:
         """Ask while the engine still runs."""
         self._sample()
         began, busy, own = self._began
-        others = (_busy_seconds() - busy) - (_own_seconds() - own)
+        others = (_busy_seconds() - busy) - (_own_seconds(self._children()) - own)
         # With no child, the engine is someone else's process, and its work can't be told from other programs'.
         if self._usage.peak_ram_bytes:
             self._usage.others_cpu_share = max(0, others / (time.monotonic() - began) / (psutil.cpu_count() or 1))
@@ -51,8 +58,11 @@ class Monitor:
         while not self._stop.wait(_INTERVAL_SECONDS):
             self._sample()
 
+    def _children(self) -> list[psutil.Process]:
+        return [child for child in running_children() if child not in self._bystanders]
+
     def _sample(self) -> None:
-        usage, children = self._usage, psutil.Process().children(recursive=True)
+        usage, children = self._usage, self._children()
         if not children:
             return
         for child in children:
@@ -74,9 +84,9 @@ def _busy_seconds() -> float:
     return times.user + times.system + getattr(times, "nice", 0.0)
 
 
-def _own_seconds() -> float:
-    this, total = psutil.Process(), 0.0
-    for process in (this, *this.children(recursive=True)):
+def _own_seconds(children: Collection[psutil.Process]) -> float:
+    total = 0.0
+    for process in (psutil.Process(), *children):
         with suppress(psutil.Error):
             total += sum(process.cpu_times()[:4])  # its own and its finished children's
     return total

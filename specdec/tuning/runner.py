@@ -16,7 +16,7 @@ from specdec.engines.protocol import (
     Session,
     in_parallel,
 )
-from specdec.engines.telemetry import Monitor
+from specdec.engines.telemetry import Monitor, running_children
 from specdec.errors import ExternalError
 from specdec.tuning.doubts import is_looping
 from specdec.tuning.evidence import Visit
@@ -31,6 +31,7 @@ _LEAST_TIMEOUT = 120
 class Runner:
     def __init__(self, engine: Engine, requests: Sequence[Request], concurrency: int = 1) -> None:
         self._engine, self._requests, self._concurrency = engine, requests, concurrency
+        self._bystanders = running_children()
         self._slowest: float | None = None
         self.first_failure: ExternalError | None = None
 
@@ -47,7 +48,7 @@ class Runner:
         began = time.monotonic()
         title = f"Measuring {order.setting.id}, pass {order.pass_number + 1}"
         try:
-            with progress.Task(title, len(order.prompts)) as task, Monitor() as monitor:
+            with progress.Task(title, len(order.prompts)) as task, Monitor(self._bystanders) as monitor:
                 with self._engine.start(order.setting) as session:
                     samples = self._sample(session, order, task)
                     usage = monitor.usage()
