@@ -1,3 +1,4 @@
+import os
 import re
 import shlex
 from types import SimpleNamespace
@@ -180,6 +181,22 @@ def test_a_link_stays_a_link_and_a_private_file_private(tmp_path):
     link.symlink_to(real)
     specdec.export(make_result(), "router-ini", into=link)
     assert link.is_symlink() and "draft-dflash" in real.read_text() and real.stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.skipif(os.name != "posix" or os.geteuid() != 0, reason="only root can give a file to another user")
+def test_another_users_file_stays_theirs(tmp_path):
+    (path := tmp_path / "models.ini").write_text(INI)
+    os.chown(path, 1234, 5678)
+    specdec.export(make_result(), "router-ini", into=path)
+    assert "draft-dflash" in path.read_text() and (path.stat().st_uid, path.stat().st_gid) == (1234, 5678)
+
+
+def test_a_key_from_the_environment_is_not_written(tmp_path, monkeypatch):
+    monkeypatch.setenv("KEY", "correct-horse")
+    entry = "models:\n  a:\n    cmd: llama-server --port ${PORT} -m /x.gguf --api-key ${env.KEY}\n"
+    (path := tmp_path / "config.yaml").write_text(entry)
+    specdec.export(make_result(), "llama-swap", name="a", into=path)
+    assert "--api-key ${env.KEY}" in path.read_text() and "correct-horse" not in path.read_text()
 
 
 def warnings_of(tmp_path, text, server, **options):

@@ -1,7 +1,10 @@
 """export: write a measured trial as a server's settings."""
 
+import os
 import shutil
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -142,6 +145,16 @@ def _update(path: Path, editor: _Editor, deployment: Deployment, *, is_named: bo
         with storage.replacing(path) as partial:
             partial.touch()
             if path.exists():
-                shutil.copymode(path, partial)  # before the content, which may hold keys
+                _copy_access(path, partial)  # before the content, which may hold keys
             partial.write_bytes(merged.encode(errors="surrogateescape"))
     return deployment
+
+
+def _copy_access(original: Path, copy: Path) -> None:
+    """After an export under sudo, the server's own user must still be able to read its file."""
+    if sys.platform != "win32":
+        status = original.stat()
+        for owner in ((-1, status.st_gid), (status.st_uid, -1)):
+            with suppress(OSError):  # only root may give a file away
+                os.chown(copy, *owner)
+    shutil.copymode(original, copy)
