@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import subprocess
 
 import pytest
 
@@ -97,3 +98,10 @@ def test_a_real_logs_report_names_the_setting_and_no_path_or_prompt(swept):
     text = json.dumps(report.model_dump())
     assert "my model.gguf" in text
     assert not any(private in text for private in ("Ann", "a cache", "lighthouse", "Count from"))
+
+
+def test_a_missing_model_is_not_blamed_on_the_pair(llama_server, tmp_path):
+    with (log := tmp_path / "server.log").open("w") as output:
+        subprocess.run([llama_server, "-m", tmp_path / "gone.gguf"], stdout=output, stderr=output, timeout=60)
+    (row,) = specdec.report(log).sections[0].trials
+    assert "could not open a model's file" in row.error

@@ -20,6 +20,7 @@ _CAUSES = (
         _LESS_MEMORY,
     ),
     (r"exceeds the available context", "a prompt is longer than its context", "Pass a larger -c after `--`."),
+    (r"failed to open GGUF file", "it could not open a model's file", "Check the path, and that you may read it."),
     (
         r"unknown model architecture",
         "it does not know a model's architecture",
