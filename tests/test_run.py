@@ -378,3 +378,13 @@ def test_a_sweep_is_published_kept_and_held_to_its_floors(llama_server, smol_ggu
     write_json(tmp_path / "prompts.json", ["Another prompt."])
     with pytest.raises(RefusedError, match=r"inputs prompts prompts\.json"):
         specdec.run(recipe, server=llama_server)
+
+
+def test_flags_that_a_recipe_has_no_use_for_are_named(local):
+    assert "engine flags have no effect" in cli.specdec("run", local, "--dry-run", "--", "-t", "1").stderr
+
+
+def test_the_command_that_repeats_a_conversion_names_its_server(local, llama_server):
+    saving = ["--server", llama_server, "--save-recipe", local.parent / "saved.toml"]
+    done = cli.specdec("convert", local.parent / "drafter", "--target", local.parent / "target", *saving)
+    assert f"--server{llama_server}" in "".join(done.stderr.split())

@@ -69,7 +69,10 @@ def convert(
         from specdec.recipe.saving import save_convert_recipe
 
         chosen = {"quant": quant, "causal": causal, "self_contained": self_contained or None}
-        save_convert_recipe(save_recipe, drafter, target, to=converted.format, bits=bits, tap_shift=tap_shift, **chosen)
+        programs = ["--server", str(server)] if server else ["--python", str(python)] if python else []
+        save_convert_recipe(
+            save_recipe, drafter, target, programs, to=converted.format, bits=bits, tap_shift=tap_shift, **chosen
+        )
     return converted
 
 

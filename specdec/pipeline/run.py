@@ -68,6 +68,8 @@ def run(
         raise InputError("--locked keeps the pins and --update moves them", fix="Choose one.")
     file = storage.user_path(recipe).absolute()
     plan = read_recipe(file)
+    if engine_flags and plan.sweep is None:
+        progress.warn(f"The engine flags have no effect: {file.name} has no [sweep] table.")
     servers, pythons = _listed(server), _listed(python)
     chosen = storage.user_path(folder).absolute() if folder else None
     allowed = [allow] if isinstance(allow, str) else allow

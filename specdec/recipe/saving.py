@@ -20,12 +20,14 @@ from specdec.sources.reference import HubReference, parse_reference
 _HEADER = "# Saved by specdec. While this line is here, --save-recipe may replace the file.\n"
 
 
-def save_convert_recipe(path: str | Path, drafter: ModelName, target: ModelName | None, **options: Any) -> None:
-    """`options` are the keys of [convert]."""
+def save_convert_recipe(
+    path: str | Path, drafter: ModelName, target: ModelName | None, programs: Sequence[str], **options: Any
+) -> None:
+    """`options` are the keys of [convert]. The flags in `programs` stay on the command line."""
     file = storage.user_path(path)
     convert = {key: value.lower() if isinstance(value, str) else value for key, value in options.items()}
     models = {"drafter": _name(drafter, file), "target": target and _name(target, file)}
-    _save(file, _given(models) | {"convert": _given(convert)}, [])
+    _save(file, _given(models) | {"convert": _given(convert)}, programs)
 
 
 def save_sweep_recipe(options: SweepOptions, path: str | Path) -> None:

@@ -43,10 +43,8 @@ class Overstep:
 
 
 def default_folder(recipe_file: Path) -> Path:
-    stem = recipe_file.stem
-    return (
-        recipe_file.parent / "out" / (stem if stem.strip(".") else recipe_file.name)
-    )  # out/.. is no folder of its own
+    name = recipe_file.stem if recipe_file.stem.strip(".") else recipe_file.name  # out/.. is no folder of its own
+    return recipe_file.parent / "out" / name
 
 
 def require_allowed(recipe: Recipe, recipe_file: Path, folder: Path | None, allowed: Iterable[str]) -> None:
