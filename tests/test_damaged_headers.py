@@ -33,6 +33,8 @@ ODD_JSON = [None, 0, -1, 1, 3, 2**40, 0.5, 1e300, float("nan"), True, "", "x", [
 OPTIONAL_KEYS = (
     *("rope.scaling.type", "rope.scaling.factor", "rope.scaling.yarn_attn_factor", "rope.dimension_sections"),
     *("rope.dimension_count", "attention.sliding_window", "attention.sliding_window_pattern", "embedding_scale"),
+    *("rope.scale_linear", "rope.scaling.attn_factor", "attention.scale", "attention.rope_pattern"),
+    *("nextn_predict_layers", "attention.kv_lora_rank"),
 )
 
 
@@ -43,6 +45,7 @@ def small(tmp_path):
         "general.architecture": scalar("llama"),
         "llama.embedding_length": scalar(64),
         "llama.block_count": scalar(12),
+        "tokenizer.ggml.model": scalar("llama"),
         "tokenizer.ggml.tokens": array(STRING, list(map(str, range(32)))),
     }
     write_gguf(tmp_path / "target.gguf", values, [])
@@ -130,6 +133,13 @@ def test_changed_settings(small, make):
 def test_huge_claims_are_refused(tmp_path, claim):
     (tmp_path / "x.gguf").write_bytes(b"GGUF\3\0\0\0" + claim + bytes(64))
     with pytest.raises(InputError, match="damaged"):
+        inspect(tmp_path / "x.gguf")
+
+
+def test_a_key_given_twice_is_refused(tmp_path):
+    write_gguf(tmp_path / "x.gguf", {"key.a": scalar(1), "key.b": scalar(2)}, [])
+    (tmp_path / "x.gguf").write_bytes((tmp_path / "x.gguf").read_bytes().replace(b"key.b", b"key.a"))
+    with pytest.raises(InputError, match="two keys"):
         inspect(tmp_path / "x.gguf")
 
 

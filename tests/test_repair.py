@@ -1,11 +1,15 @@
 import shlex
+import struct
 
 import numpy as np
 import pytest
+from gguf import GGMLQuantizationType
 
 import specdec
+from specdec.conversion.gguf_writer import write_gguf
+from specdec.conversion.tensors import OutputTensor
 from specdec.errors import InputError, RefusedError
-from specdec.formats.gguf_values import scalar
+from specdec.formats.gguf_values import INT32, Value, array, scalar
 from specdec.pipeline.gguf_drafter import GgufOptions, require_splittable, write_gguf_drafter
 from specdec.pipeline.pairing import open_models
 from specdec.pipeline.repair import repair
@@ -15,6 +19,7 @@ from tests.support.cli import specdec_json
 from tests.support.models import (
     DEMO,
     SWA,
+    edit_json,
     header_of,
     make_drafter,
     rewrite_gguf,
@@ -23,7 +28,22 @@ from tests.support.models import (
     write_json,
 )
 from tests.support.peer import differences
+from tests.support.servers import ONE_THREAD, chat, serving
+from tests.support.variants import as_dflash2, copy_of
 from tests.test_verify import checks
+
+UNLOADABLE = {
+    "no value length": {"dflash.attention.value_length": None},
+    "a signed mask token": {"tokenizer.ggml.mask_token_id": Value(INT32, struct.pack("<i", 16))},
+    "a signed last token": {"tokenizer.ggml.eos_token_id": Value(INT32, struct.pack("<i", 2))},
+    "a 64-bit rope base": {"dflash.rope.freq_base": Value(12, struct.pack("<d", 1e5))},
+    "64-bit layer ids": {"dflash.target_layers": array(11, [3, 16, 27])},
+    "a pattern of bytes": {"dflash.attention.sliding_window_pattern": array(0, [1, 0])},
+    "three rope sections": {"dflash.rope.dimension_sections": array(INT32, [32, 0, 0])},
+    "no kind of tokenizer": {"tokenizer.ggml.model": None},
+    "no merges": {"tokenizer.ggml.merges": None},
+    "the target's MTP key": {"dflash.nextn_predict_layers": scalar(1)},
+}
 
 
 @pytest.fixture
@@ -45,6 +65,94 @@ def test_each_dialect_is_named_and_repaired_to_a_direct_conversion(direct, smol_
     assert f"dialect: {dialect} → llama.cpp" in repaired.changes
     assert checks(specdec.verify(repaired.output, smol_gguf), "unchecked") == set()
     assert broken.read_bytes() == before
+
+
+def drafting(server, drafter, target):
+    flags = ["--spec-type", "draft-dflash", "-c", "256", "-np", "1", "--fit", "off", *ONE_THREAD]
+    with serving([server, "-m", target, "-md", drafter, *flags]) as client:
+        timings = chat(client)["timings"]
+    return timings["draft_n"], timings["draft_n_accepted"]
+
+
+@pytest.mark.parametrize("fault", UNLOADABLE)
+def test_a_header_that_llama_server_rejects_is_refused_and_repaired(direct, smol_gguf, llama_server, tmp_path, fault):
+    broken = dialects.as_strangers(direct, tmp_path / "x.gguf", UNLOADABLE[fault])
+    with pytest.raises(AssertionError, match="the server exited"):
+        drafting(llama_server, broken, smol_gguf)
+    assert checks(specdec.verify(broken, smol_gguf)) == {"header"}
+    repaired = repair(broken, smol_gguf)
+    assert repaired.changes
+    assert differences(repaired.output, direct) == []
+
+
+def test_norms_in_16_bits_are_widened(direct, smol_gguf, tmp_path):
+    header, tensors = header_of(direct), []
+    for name, tensor in header.tensors.items():
+        data, kind = tensor_bytes(direct, tensor), GGMLQuantizationType[tensor.dtype]
+        if "norm" in name:  # exact, since the checkpoint is in bf16
+            data, kind = np.frombuffer(data, "<u2")[1::2].tobytes(), GGMLQuantizationType.BF16
+        tensors.append(OutputTensor(name, tensor.shape, kind, len(data), [data]))
+    write_gguf(tmp_path / "x.gguf", header.values, tensors)
+    assert differences(repair(tmp_path / "x.gguf", smol_gguf).output, direct) == []
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "check"),
+    [
+        ("block_size", None, "header"),
+        ("rope.dimension_count", scalar(32), "rope"),
+        ("selector_top_k", scalar(8), "unsupported"),
+    ],
+)
+def test_a_size_that_stops_llama_cpp_needs_the_source(tiny_target, tmp_path, key, value, check):
+    original = as_dflash2(make_drafter(tmp_path / "original"))
+    sound = specdec.convert(original, tiny_target).output
+    broken = dialects.as_strangers(sound, tmp_path / "x.gguf", {f"dflash.{key}": value})
+    assert checks(specdec.verify(broken, tiny_target)) == {check}
+    with pytest.raises((InputError, RefusedError)):
+        repair(broken, tiny_target)
+    assert differences(repair(broken, tiny_target, source=original).output, sound) == []
+
+
+def test_sizes_may_be_listed_for_each_layer(direct, smol_gguf, tmp_path):
+    listed = dialects.as_strangers(
+        direct, tmp_path / "x.gguf", {"dflash.attention.head_count_kv": array(INT32, [2, 2])}
+    )
+    assert specdec.verify(listed, smol_gguf, source=SWA).compatible
+
+
+def test_a_rope_factor_without_a_kind_stays_in_force(direct, smol_gguf, llama_server, tmp_path):
+    scaled = dialects.as_strangers(direct, tmp_path / "x.gguf", {"dflash.rope.scaling.factor": scalar(8.0)})
+    before, after, plain = (
+        drafting(llama_server, file, smol_gguf) for file in (scaled, repair(scaled, smol_gguf).output, direct)
+    )
+    assert before == after != plain
+
+
+@pytest.mark.parametrize("mark", ["hyper_connection.count", "attention.kv_lora_rank"])
+def test_other_attention_needs_no_pattern_and_keeps_its_keys(direct, smol_gguf, tmp_path, mark):
+    own = {mark: scalar(4), "attention.value_length": scalar(48), "nextn_predict_layers": scalar(1)}
+    own |= dict.fromkeys(("attention.sliding_window_pattern", "attention.causal", "feed_forward_length"))
+    file = dialects.as_strangers(direct, tmp_path / "x.gguf", {f"dflash.{key}": value for key, value in own.items()})
+    verification = specdec.verify(file, smol_gguf)
+    assert checks(verification) == checks(verification, "warning") == set()
+    assert differences(repair(file, smol_gguf).output, file) == []
+
+
+def test_causality_survives_the_forks_dialect(tiny_target, tmp_path):
+    sound = specdec.convert(make_drafter(tmp_path / "original", is_causal=True), tiny_target).output
+    for_ik = repair(sound, tiny_target, engine="ik")
+    assert checks(for_ik.verification, "warning") == {"causality"}
+    assert differences(repair(for_ik.output, tiny_target).output, sound) == []
+
+
+@pytest.mark.parametrize("kind", ["llama3", "dynamic"])
+def test_a_source_whose_rope_cannot_be_written_is_refused(direct, smol_gguf, tmp_path, kind):
+    source = copy_of(SWA, tmp_path / "source")
+    edit_json(source / "config.json", rope_scaling={"rope_type": kind, "factor": 2})
+    with pytest.raises(RefusedError, match="rope scaling") as refusal:
+        repair(direct, smol_gguf, source=source)
+    assert "specdec repair" not in refusal.value.fix
 
 
 def test_the_offered_command_mends_the_file(direct, smol_gguf, tmp_path):

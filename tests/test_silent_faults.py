@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import specdec
+from specdec.engines.llamacpp.source_tree import COMMIT
 from specdec.formats.gguf_values import BOOL, INT32, array, scalar
 from specdec.pipeline.pairing import open_models
 from specdec.pipeline.repair import repair
@@ -15,6 +16,7 @@ from tests.support.dialects import as_strangers, in_dialect
 from tests.support.fake_builds import CURRENT, OLD, OLD_IK, fake_build
 from tests.support.models import DEMO, DEMO_EXL3, copy_metadata, edit_json, header_of, make_drafter, rewrite_gguf
 from tests.support.peer import differences
+from tests.support.variants import as_dflash2
 from tests.test_verify import checks
 
 SLIDING = {"use_sliding_window": True, "sliding_window": 64, "layer_types": ["sliding_attention", "full_attention"]}
@@ -34,6 +36,11 @@ FAULTS = {
     "no mask": ({MASK: None}, "mask-token", "error"),
     "a needless scale": ({"dflash.embedding_scale": scalar(8.0)}, "embedding-scale", "error"),
     "block size": ({"dflash.block_size": scalar(16)}, "block-size", "warning"),
+    "a rope factor without a kind": ({"dflash.rope.scaling.factor": scalar(8.0)}, "rope", "error"),
+    "the old key for it": ({"dflash.rope.scale_linear": scalar(8.0)}, "rope", "error"),
+    "a rope attention factor": ({"dflash.rope.scaling.attn_factor": scalar(3.0)}, "rope", "error"),
+    "a layer without rope": ({"dflash.attention.rope_pattern": array(BOOL, [True, False])}, "rope", "error"),
+    "an attention scale": ({"dflash.attention.scale": scalar(1.0)}, "attention-scale", "error"),
 }
 
 
@@ -123,7 +130,7 @@ def test_each_quant_is_judged_against_the_source_that_the_card_names(hub, origin
 def test_a_target_of_the_same_shape_is_told_by_its_name(smol_gguf, tmp_path, name, expected):
     sizes = {"llama.embedding_length": scalar(576), "llama.block_count": scalar(30), "general.name": scalar(name)}
     values = header_of(smol_gguf).values | sizes
-    target = rewrite_gguf(smol_gguf, tmp_path / "target.gguf", values, lambda name: None)
+    target = rewrite_gguf(smol_gguf, tmp_path / "target.gguf", values, {"output_norm.weight": "x"}.get)
     record = {"specdec.trained_for": scalar("Qwen/Qwen3.6-27B")}
     drafter = rewrite_gguf(specdec.convert(DEMO, smol_gguf).output, tmp_path / "drafter.gguf", record)
     (finding,) = specdec.verify(drafter, target).findings
@@ -169,6 +176,50 @@ def test_yarn_keeps_the_scale_that_transformers_gives_it(tiny_target, tmp_path):
     expected = ROPE_INIT_FUNCTIONS["yarn"](Qwen3Config.from_pretrained(drafter))[1]
     assert written * (1 + 0.1 * np.log(64)) == pytest.approx(expected)  # llama.cpp's own factor
     assert checks(converted.verification, "warning") == {"rope"}
+
+
+@pytest.mark.parametrize(("key", "value"), [("attn_factor", None), ("original_context_length", scalar(16))])
+def test_yarn_is_compared_as_llama_cpp_reads_it(tiny_target, tmp_path, key, value):
+    yarn = {"rope_type": "yarn", "factor": 8.0, "original_max_position_embeddings": 512, "attention_factor": 1.0}
+    original = make_drafter(tmp_path / "drafter", rope_scaling=yarn)
+    sound = specdec.convert(original, tiny_target).output
+    assert checks(specdec.verify(sound, tiny_target, source=original)) == set()
+    faulty = as_strangers(sound, tmp_path / "x.gguf", {f"dflash.rope.scaling.{key}": value})
+    assert checks(specdec.verify(faulty, tiny_target, source=original)) == {"rope"}
+    assert differences(repair(faulty, tiny_target, source=original).output, sound) == []
+
+
+@pytest.mark.parametrize(
+    ("name", "shape", "severity"),
+    [
+        ("layers.1.self_attn.sinks", (4,), "error"),
+        ("layers.0.self_attn.q_proj.bias", (64,), "error"),
+        ("lm_head.weight", (49152, 64), "warning"),
+    ],
+)
+def test_a_tensor_that_a_converter_left_out(original, sound, tiny_target, name, shape, severity):
+    make_drafter(original, tensors={name: shape}, **SLIDING)
+    found = specdec.verify(sound, tiny_target, source=original).findings
+    assert {(f.check, f.severity) for f in found if f.severity != "note"} == {("tensors", severity)}
+
+
+def test_a_head_that_a_converter_left_out(original, sound, tiny_target):
+    assert checks(specdec.verify(sound, tiny_target, source=as_dflash2(original))) == {"tensors"}
+
+
+def test_an_original_with_unknown_settings_confirms_nothing(original, sound, tiny_target, tmp_path):
+    theirs = as_strangers(sound, tmp_path / "x.gguf", FAULTS["an attention scale"][0])
+    edit_json(original / "config.json", attn_logit_softcapping=5)
+    verification = specdec.verify(theirs, tiny_target, source=original)
+    assert (verification.compatible, checks(verification, "unchecked")) == (True, {"source"})
+    repaired = repair(theirs, tiny_target, source=original)
+    assert (repaired.changes, specdec.verify(repaired.output, tiny_target).complete) == ([], False)
+
+
+def test_the_server_that_specdec_built_is_known_when_named(original, tiny_target, tmp_path):
+    edit_json(tiny_target / "config.json", architectures=["Qwen2ForCausalLM"])
+    own = fake_build(tmp_path / "own", CURRENT.replace("(def)", f"(build 0, commit {COMMIT})"))
+    assert checks(specdec.verify(original, tiny_target, server=own)) == {"hidden-states"}
 
 
 def test_the_users_server_decides(sound, tiny_target, tmp_path):

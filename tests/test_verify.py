@@ -5,7 +5,7 @@ import pytest
 
 import specdec
 from specdec.errors import InputError
-from specdec.formats.gguf_values import INT32, STRING, array
+from specdec.formats.gguf_values import INT32, STRING, array, scalar
 from tests.support.cli import specdec as run
 from tests.support.cli import specdec_json
 from tests.support.models import DEMO, SMOL, SWA, edit_json, header_of, make_drafter, rewrite_gguf, write_json
@@ -70,6 +70,14 @@ def test_cut_off_and_missing_files(tiny_target, tmp_path):
     assert checks(specdec.verify(as_gguf, tiny_target)) == checks(specdec.verify(drafter, tiny_target)) == {"cut-off"}
     shard.unlink()
     assert checks(specdec.verify(drafter, tiny_target)) == {"cut-off", "tensors"}
+
+
+def test_a_target_that_is_a_renamed_part_or_has_no_tensors(smol_gguf, tmp_path):
+    drafter = specdec.convert(DEMO, smol_gguf).output
+    part = rewrite_gguf(smol_gguf, tmp_path / "a.gguf", {"split.count": scalar(2)}, {"output_norm.weight": "x"}.get)
+    assert checks(specdec.verify(drafter, part)) == {"cut-off"}
+    empty = rewrite_gguf(smol_gguf, tmp_path / "b.gguf", rename=lambda name: None)
+    assert "tensors" in checks(specdec.verify(drafter, empty), "warning")
 
 
 def test_an_index_cannot_reach_outside_its_folder(tiny_target, tmp_path):

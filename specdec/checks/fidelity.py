@@ -6,10 +6,11 @@ from dataclasses import astuple, dataclass
 from typing import Any
 
 from specdec.checks.findings import Finding, Pair, Severity
-from specdec.checks.fixes import MEASURE, NAME_SOURCE, has_doubtful_rope_base, repair_fix
+from specdec.checks.fixes import CONVERT_ANEW, MEASURE, NAME_SOURCE, has_doubtful_rope_base, repair_fix
 from specdec.formats import dialects
-from specdec.formats.description import Drafter, evenly_spaced_ids
-from specdec.formats.tensor_layout import EMBEDDINGS
+from specdec.formats import gguf_keys as keys
+from specdec.formats.description import Drafter, evenly_spaced_ids, yarn_scale
+from specdec.formats.tensor_layout import EMBEDDINGS, HEAD, optional_shapes, required_shapes
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,33 @@ def _rope_scaling(drafter: Drafter) -> str:
     rope = drafter.rope
     if rope.scaling == "llama3" or "rope_freqs.weight" in drafter.tensors:
         return "llama3"
-    return "none" if rope.scaling == "default" else f"{rope.scaling} × {rope.parameters.get('factor', 1):g}"
+    factor = rope.parameters.get("factor") or 1
+    if rope.scaling == "default" or (rope.scaling == "linear" and factor == 1):
+        return "none"
+    start = rope.parameters.get("original_max_position_embeddings") or drafter.context_length
+    return f"{rope.scaling} × {factor:g}" + (f" from {start:.0f} tokens" if rope.scaling == "yarn" else "")
+
+
+def _stated(drafter: Drafter, key: str) -> Any:
+    return drafter.gguf_values[key].decode() if key in drafter.gguf_values else None
+
+
+def _rope_scale(drafter: Drafter) -> Any:
+    """On top of YaRN's usual scale. llama.cpp reads no other key for it."""
+    if drafter.format == "gguf":
+        return 1.0 if (stated := _stated(drafter, keys.ROPE_SCALE)) is None else stated
+    given = drafter.rope.parameters
+    usual = yarn_scale(given.get("factor", 1))
+    return (given.get("attention_factor") or usual) / usual
+
+
+def _attention_scale(drafter: Drafter) -> Any:
+    return _stated(drafter, keys.ATTENTION_SCALE) or max(drafter.head_size, 1) ** -0.5
+
+
+def _rope_layers(drafter: Drafter) -> str:
+    pattern = _stated(drafter, keys.ROPE_PATTERN)
+    return "all" if pattern is None or all(pattern if isinstance(pattern, list) else [pattern]) else str(pattern)
 
 
 _WORSE = "it loads, but fewer drafted tokens are accepted"
@@ -48,6 +75,19 @@ _SETTINGS = (
     _Setting("norm-epsilon", "norm epsilon", lambda d: d.norm_epsilon, "it may accept less", "warning"),
     _Setting("block-size", "block size", lambda d: d.block_size, "n-max has the wrong limit", "warning"),
 )
+# Only DFlash2's selector sees the size of the logits.
+_SELECTOR_SETTINGS = (
+    _Setting("selector", "logit scale", lambda d: d.logit_scale or 1.0, _WORSE),
+    _Setting("selector", "logit softcap", lambda d: d.logit_softcap or 0.0, _WORSE),
+)
+# An original with settings that specdec does not know may have other values for these.
+_USUAL_SETTINGS = (
+    _Setting("rope", "rope attention factor", _rope_scale, _WORSE),
+    _Setting("rope", "choice of layers with rope", _rope_layers, _WORSE),
+    _Setting("attention-scale", "attention scale", _attention_scale, _WORSE),
+)
+# The first two may be copies of the target's, and the last serves only p-min.
+_DISPENSABLE = (EMBEDDINGS, HEAD, "conf_proj.weight", "conf_proj.bias")
 
 
 def settings(pair: Pair) -> Iterator[Finding]:
@@ -59,6 +99,26 @@ def settings(pair: Pair) -> Iterator[Finding]:
         yield from _suspicions(pair)
         message = "Without the original drafter, its layer ids, mask token, rope and sliding window can't be confirmed."
         yield Finding("source", "unchecked", message, NAME_SOURCE)
+
+
+def lost_parts(pair: Pair) -> Iterator[Finding]:
+    """A converter that does not know a tensor leaves it out, and the rest loads."""
+    drafter, original = pair.drafter, pair.original
+    if not original or not drafter.tensors:
+        return
+    if drafter.method != original.method:
+        message = f"The file drafts by {drafter.method}, but {original.label} by {original.method}: {_WORSE}."
+        yield Finding("tensors", "error", message, CONVERT_ANEW)
+        return
+    # What the file can't do without has a check of its own.
+    known = (required_shapes(original) | optional_shapes(original)).keys() - required_shapes(drafter).keys()
+    lost = sorted(original.tensors.keys() & known - drafter.tensors.keys())
+    if needed := [name for name in lost if name not in _DISPENSABLE]:
+        message = f"The file lacks {len(needed)} of the tensors of {original.label}, such as {needed[0]}: {_WORSE}."
+        yield Finding("tensors", "error", message, CONVERT_ANEW)
+    elif lost:
+        message = f"The file lacks {', '.join(lost)}, which {original.label} has: it may accept less."
+        yield Finding("tensors", "warning", message, CONVERT_ANEW)
 
 
 def origin(pair: Pair) -> Iterator[Finding]:
@@ -86,11 +146,14 @@ def causality(pair: Pair) -> Iterator[Finding]:
     if pair.engine == "ik_llama.cpp":
         trained = original or drafter
         sliding = trained.sliding_layers or (False,) * trained.depth
-        if trained.causality_stated and trained.causal_layers != sliding:
+        was_causal = not original and drafter.recorded_causality and not any(sliding)
+        if was_causal or (trained.causality_stated and trained.causal_layers != sliding):
             message = "ik_llama.cpp makes exactly the sliding layers causal, unlike this drafter's training."
             yield Finding("causality", "warning", message, MEASURE)
     elif drafter.dialect == dialects.CURRENT.name:
         guess = any(drafter.causal_layers if drafter.causality_stated else drafter.sliding_layers)
+        if not drafter.causality_stated and drafter.recorded_causality:
+            guess = True
         wanted = any(original.causal_layers) if original else guess
         if wanted != any(drafter.causal_layers):
             message = (
@@ -102,7 +165,13 @@ def causality(pair: Pair) -> Iterator[Finding]:
 
 def _compare(pair: Pair, original: Drafter) -> Iterator[Finding]:
     drafter = pair.drafter
-    compared = [(setting, setting.read(drafter), setting.read(original)) for setting in _SETTINGS]
+    chosen = (*_SETTINGS, *(_SELECTOR_SETTINGS if drafter.selector else ()))
+    if original.unsupported:
+        message = f"{original.label} has what specdec can't look for in the file: {'; '.join(original.unsupported)}."
+        yield Finding("source", "unchecked", message, MEASURE)
+    else:
+        chosen += _USUAL_SETTINGS
+    compared = [(setting, setting.read(drafter), setting.read(original)) for setting in chosen]
     if drafter.embedding_scale or original.embedding_scale:
         wanted = original.embedding_scale or pair.target.embedding_scale or 1.0
         # A scale that is missing although the target needs it has a check of its own.
@@ -110,14 +179,19 @@ def _compare(pair: Pair, original: Drafter) -> Iterator[Finding]:
         compared.append((_Setting("embedding-scale", "embedding scale", str, _WORSE), found, wanted))
     if original.mask_embedding and EMBEDDINGS not in drafter.tensors:
         message = f"{original.label} has a mask embedding of its own, which the file lacks: {_WORSE}."
-        yield Finding("mask-token", "error", message, "Make the file anew from it, with specdec convert.")
+        yield Finding("mask-token", "error", message, CONVERT_ANEW)
     for setting, found, wanted in compared:
         if None not in (found, wanted) and not _is_equal(found, wanted):
             message = (
                 f"The file's {setting.label} is {_shown(found)}, but {original.label} has {_shown(wanted)}: "
                 f"{setting.effect}."
             )
-            yield Finding(setting.check, setting.severity, message, repair_fix(pair))
+            # Repair neither invents a scaling nor removes a tensor.
+            is_beyond_repair = (setting.check == "rope" and not original.rope.is_known) or (
+                setting.read is _rope_scaling and "rope_freqs.weight" in drafter.tensors
+            )
+            fix = CONVERT_ANEW if is_beyond_repair else repair_fix(pair)
+            yield Finding(setting.check, setting.severity, message, fix)
 
 
 def _suspicions(pair: Pair) -> Iterator[Finding]:

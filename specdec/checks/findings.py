@@ -54,6 +54,7 @@ class Server:
     methods: frozenset[str] = frozenset()
     is_chosen: bool = False  # not merely found on PATH
     is_other_fork: bool = False
+    is_pinned: bool = False  # of the commit that specdec builds
 
 
 @dataclass(frozen=True)

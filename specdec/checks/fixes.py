@@ -9,6 +9,7 @@ from specdec.formats.description import Drafter
 
 MEASURE = "Measure the pair with specdec sweep."
 GET_AGAIN = "Download or convert the drafter again."
+CONVERT_ANEW = "Make the file anew from the original drafter, with specdec convert."
 OTHER_ENGINE = "Run this drafter in the engine that its model card names."
 NAME_SOURCE = "Add --source with the safetensors drafter that the file was made from."
 _REPAIR = "Run: specdec repair"
@@ -35,12 +36,19 @@ def only_in_original(drafter: Drafter) -> list[str]:
         "its mask token": drafter.mask_token_id is None,
         "which of its layers slide": not drafter.has_window_pattern,
         "a rope base that can be trusted": has_doubtful_rope_base(drafter),
+        "a number of rotated dimensions that fits its heads": not drafter.rope_fits_heads,
+        "its block size": lacks_block_size(drafter),
     }
     return [need for need, is_missing in needs.items() if is_missing]
 
 
 def has_doubtful_rope_base(drafter: Drafter) -> bool:
     return drafter.dialect == dialects.LUCEBOX_QWEN.name and drafter.rope.base == _LUCEBOX_ROPE_BASE
+
+
+def lacks_block_size(drafter: Drafter) -> bool:
+    """Other drafters get llama.cpp's default."""
+    return drafter.format == "gguf" and bool(drafter.selector) and "dflash.block_size" not in drafter.gguf_values
 
 
 def is_repairable(finding: Finding) -> bool:

@@ -57,7 +57,7 @@ def target_states(pair: Pair) -> Iterator[Finding]:
     target = pair.target
     architecture = hidden_states.gguf_architecture(target)
     # Only of the llama.cpp that specdec builds is it certain.
-    severity: Severity = "error" if pair.server and not pair.server.name else "warning"
+    severity: Severity = "error" if pair.server and (pair.server.is_pinned or not pair.server.name) else "warning"
     fix = "A newer llama.cpp may have it: name one with --server. Or use ik_llama.cpp or ExLlamaV3."
     if architecture is None:
         message = f"specdec can't tell whether llama.cpp hands out the hidden states of a {target.architecture}."

@@ -14,6 +14,12 @@ def whole_files(pair: Pair) -> Iterator[Finding]:
         yield Finding("cut-off", "error", message, "Download the file again.")
 
 
+def target_weights(pair: Pair) -> Iterator[Finding]:
+    if pair.target.format == "gguf" and not pair.target.weight_files:
+        message = f"{pair.target.label} holds no tensors: it describes a model, but no engine can run it."
+        yield Finding("tensors", "warning", message, "Serve a GGUF that has the model's weights.")
+
+
 def formats(pair: Pair) -> Iterator[Finding]:
     foreign = "gguf" if pair.engine == "exllamav3" else "exl3"
     for role, model in (("drafter", pair.drafter), ("target", pair.target)):
@@ -60,6 +66,8 @@ def tensors(pair: Pair) -> Iterator[Finding]:
     ]
     if misshapen:
         yield Finding("tensors", "error", f"Tensors have the wrong shape: {_some(misshapen)}.", GET_AGAIN)
+    if (mapping := drafter.tensors.get("d2t")) and mapping.dtype != "I64":
+        yield Finding("tensors", "error", f"The token map d2t is stored as {mapping.dtype}, not I64.", GET_AGAIN)
     if pair.engine != "exllamav3" and (extra := [name for name in drafter.tensors if name not in known]):
         message = f"The drafter has tensors that specdec has no place for: {_some(extra)}."
         yield Finding("unsupported", "error", message, OTHER_ENGINE)
@@ -68,8 +76,18 @@ def tensors(pair: Pair) -> Iterator[Finding]:
 def window_pattern(pair: Pair) -> Iterator[Finding]:
     drafter = pair.drafter
     if drafter.format == "gguf" and not drafter.has_window_pattern:
-        message = "The drafter has a sliding window but does not say which layers slide, so the engine won't load it."
+        message = "The drafter has a sliding window, but does not say for each of its layers whether it slides."
         yield Finding("sliding-window", "error", message, repair_fix(pair))
+
+
+def rotated_size(pair: Pair) -> Iterator[Finding]:
+    drafter = pair.drafter
+    if not drafter.rope_fits_heads:
+        message = (
+            f"Rope can't turn {drafter.rope.rotated_size} of a head's {drafter.head_size} dimensions: "
+            "the engine would abort."
+        )
+        yield Finding("rope", "error", message, repair_fix(pair) if drafter.format == "gguf" else GET_AGAIN)
 
 
 def weights(pair: Pair) -> Iterator[Finding]:

@@ -87,6 +87,11 @@ def _gguf_engine(drafter: Drafter, engine: Engine) -> Iterator[str]:
     if engine == "llama.cpp":
         numbers = (int(dtype.removeprefix("TYPE_")) for dtype in stored if re.fullmatch(r"TYPE_\d+", dtype))
         yield from (f"a fork's tensor type {number}" for number in numbers if number >= _FIRST_FORK_TYPE)
+        if (head := drafter.selector) and (
+            drafter.hidden_size < head.selector_top_k * (head.selector_top_k + 1)
+            or drafter.hidden_size % head.conv_group_size
+        ):
+            yield f"a DFlash2 head whose selector_top_k or conv_group_size does not fit a size of {drafter.hidden_size}"
         return
     ids = drafter.target_layer_ids
     if len(ids) > _IK_MOST_LAYERS or len(set(ids)) < len(ids) or min(ids, default=0) < 0:

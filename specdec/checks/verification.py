@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from specdec.checks import exllama, fidelity, fit, gguf_engines, identity, soundness, support
+from specdec.checks import exllama, fidelity, fit, gguf_engines, identity, loading, soundness, support
 from specdec.checks.findings import Engine, Finding, Pair, Verification
 
 Check = Callable[[Pair], Iterator[Finding]]
@@ -11,6 +11,7 @@ Check = Callable[[Pair], Iterator[Finding]]
 CHECKS: tuple[Check, ...] = (
     soundness.formats,
     soundness.whole_files,
+    soundness.target_weights,
     fit.hidden_size,
     fit.depth,
     fit.layer_ids,
@@ -27,12 +28,20 @@ _GGUF_CHECKS: tuple[Check, ...] = (
     gguf_engines.dialect,
     gguf_engines.features,
     soundness.window_pattern,
+    soundness.rotated_size,
     fidelity.origin,
     fidelity.settings,
+    fidelity.lost_parts,
     fidelity.causality,
 )
 ENGINE_CHECKS: dict[Engine, tuple[Check, ...]] = {
-    "llama.cpp": (*_GGUF_CHECKS, gguf_engines.target_states, gguf_engines.mrope_sections, gguf_engines.embedding_scale),
+    "llama.cpp": (
+        *_GGUF_CHECKS,
+        loading.header,
+        gguf_engines.target_states,
+        gguf_engines.mrope_sections,
+        gguf_engines.embedding_scale,
+    ),
     "ik_llama.cpp": _GGUF_CHECKS,
     "exllamav3": (exllama.features, exllama.sizes, exllama.tap_shift),
 }

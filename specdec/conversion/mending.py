@@ -6,37 +6,59 @@ from dataclasses import replace
 from specdec.formats import dialects
 from specdec.formats import gguf_keys as keys
 from specdec.formats.description import Drafter
-from specdec.formats.gguf_values import Value
+from specdec.formats.gguf_values import Value, scalar
 
 _TRAINED_WITH = (
-    *("rope", "sliding_window", "sliding_layers", "causal_layers", "causality_stated", "block_size", "norm_epsilon"),
+    *("sliding_window", "sliding_layers", "causal_layers", "causality_stated", "block_size", "norm_epsilon"),
     *("activation", "samples_from_anchor", "selector", "target_depth", *keys.SCALE_KEYS),
 )
 # Keys that are written anew or not at all. Every other key of the input is kept.
+_OF_THE_FILE: tuple[str, ...] = ("split.", "general.alignment", keys.PROVENANCE_PREFIX)
 _REPLACED = (
-    *("split.", "general.alignment", keys.PROVENANCE_PREFIX, "dflash.vocab_size", "dflash.hidden_activation"),
+    *(*_OF_THE_FILE, "dflash.vocab_size", "dflash.hidden_activation", keys.MTP_LAYERS),
     *("dflash.attention.causal", "dflash.attention.sliding_window", "dflash.rope.dimension_"),
+    keys.OLD_ROPE_FACTOR,
     *(f"dflash.{key}" for key in ("rope.scaling.type", *keys.SCALE_KEYS.values())),
     *(f"dflash.{key}" for key, _ in keys.ROPE_KEYS.values()),
 )
+_OF_ANY_NETWORK = (keys.TARGET_LAYERS, "dflash.block_size", "dflash.embedding_scale", "dflash.rope.dimension_sections")
+# Keys that change what the network computes, and that an original rules out unless it has unknown settings.
+_UNUSUAL = (keys.ROPE_SCALE, keys.ROPE_PATTERN, keys.ATTENTION_SCALE)
 
 
 def mended(drafter: Drafter, original: Drafter | None) -> Drafter:
     if original:
+        ruled_out = () if original.unsupported else _UNUSUAL
+        values = {key: value for key, value in drafter.gguf_values.items() if key not in ruled_out}
         return replace(
             drafter,
+            gguf_values=values | {"dflash.block_size": scalar(original.block_size)},
+            rope=original.rope if original.rope.is_known else drafter.rope,
             target_layer_ids=original.target_layer_ids or drafter.target_layer_ids,
             mask_token_id=drafter.mask_token_id if original.mask_token_id is None else original.mask_token_id,
             **{name: getattr(original, name) for name in _TRAINED_WITH},
         )
+    if not drafter.causality_stated and (causal := drafter.recorded_causality) is not None:
+        return replace(drafter, causal_layers=(causal,) * drafter.depth, causality_stated=True)
     if any(drafter.sliding_layers) and not drafter.causality_stated:  # the authors' default
         return replace(drafter, causal_layers=drafter.sliding_layers)
     return drafter
 
 
 def kept_values(drafter: Drafter, *, keeps_tokenizer: bool) -> dict[str, Value]:
-    replaced = _REPLACED if keeps_tokenizer else (*_REPLACED, "tokenizer.")
-    return {key: value for key, value in drafter.gguf_values.items() if not key.startswith(replaced)}
+    replaced = _OF_THE_FILE if drafter.has_other_attention else _REPLACED
+    replaced += () if keeps_tokenizer else ("tokenizer.",)
+    values = drafter.gguf_values
+    return {key: keys.retyped(key, value) for key, value in values.items() if not key.startswith(replaced)}
+
+
+def written_values(drafter: Drafter, fresh: Mapping[str, Value]) -> dict[str, Value]:
+    """Of a conversion's keys, those that hold for this drafter: one with other attention keeps its own."""
+    return {
+        key: value
+        for key, value in fresh.items()
+        if not drafter.has_other_attention or not key.startswith("dflash.") or key in _OF_ANY_NETWORK
+    }
 
 
 def describe_changes(drafter: Drafter, values: Mapping[str, Value], dialect: dialects.Dialect) -> Iterator[str]:
@@ -50,7 +72,7 @@ def describe_changes(drafter: Drafter, values: Mapping[str, Value], dialect: dia
         for stem in sorted(old.tensors.keys() | dialect.tensors.keys()):
             if (was := old.tensors.get(stem, stem)) != (now := dialect.tensors.get(stem, stem)):
                 yield f"tensor {was} → {now}"
-    if before.get("tokenizer.ggml.tokens") != values["tokenizer.ggml.tokens"]:
+    if not (drafter.vocabulary and keys.has_whole_tokenizer(before)):
         yield "tokenizer: copied from the target"
     skipped = () if dialect is dialects.CURRENT else keys.NOT_IN_FORKS
     for key in sorted(before.keys() | values.keys()):
@@ -58,6 +80,9 @@ def describe_changes(drafter: Drafter, values: Mapping[str, Value], dialect: dia
             was, now = (_shown(side.get(key)) for side in (before, values))
             if was != now:
                 yield f"{key}: {was} → {now}"
+    for key, value in sorted(before.items()):
+        if key in values and keys.retyped(key, value) != value:
+            yield f"{key}: stored in the type that the engine reads"
 
 
 def _shown(value: Value | None) -> str:

@@ -13,6 +13,8 @@ Format = Literal["safetensors", "gguf", "exl3"]
 # GGUF's token types.
 NORMAL, CONTROL, USER_DEFINED, UNUSED, BYTE = 1, 3, 4, 5, 6
 
+DEEPSEEK_V4, LATENT_ATTENTION = "DeepSeek-V4", "latent-attention"
+
 
 @dataclass(frozen=True)
 class Tensor:
@@ -37,6 +39,7 @@ class Rope:
     rotated_size: int | None = None  # None: the whole head
     sections: tuple[int, ...] | None = None
     interleaved: bool = False  # it turns neighbouring dimensions together, where llama.cpp pairs a head's halves
+    is_known: bool = True  # False: a kind of scaling that specdec can't write, or one without its parameters
 
 
 @dataclass(frozen=True)
@@ -118,9 +121,26 @@ class Drafter(Model):
     is_sealed: bool = False  # specdec wrote its settings from the original's, and nothing has changed them
 
     @property
+    def has_other_attention(self) -> bool:
+        """Such layers all slide, and their keys for heads and rope don't mean what Qwen3's do."""
+        return self.other_network in (DEEPSEEK_V4, LATENT_ATTENTION)
+
+    @property
     def has_window_pattern(self) -> bool:
         """False if it has a sliding window but does not say for each layer whether it slides."""
-        return not self.sliding_window or len(self.sliding_layers) == self.depth
+        return not self.sliding_window or self.has_other_attention or len(self.sliding_layers) == self.depth
+
+    @property
+    def rope_fits_heads(self) -> bool:
+        """Rope turns pairs of a head's dimensions."""
+        size = self.rope.rotated_size
+        return size is None or self.has_other_attention or (size % 2 == 0 and size <= self.head_size)
+
+    @property
+    def recorded_causality(self) -> bool | None:
+        """What specdec's converter wrote, which the forks' dialect has no place for."""
+        options = self.provenance.get("options", "").split()
+        return True if "causal=true" in options else False if "causal=false" in options else None
 
     @property
     def longest_draft(self) -> int:

@@ -6,19 +6,22 @@ from typing import Any
 from specdec.errors import InputError
 from specdec.formats import dialects
 from specdec.formats import gguf_keys as keys
-from specdec.formats.description import Drafter, Rope, Selector
+from specdec.formats.description import DEEPSEEK_V4, LATENT_ATTENTION, Drafter, Rope, Selector
 from specdec.formats.gguf_header import GgufHeader, read_gguf
+from specdec.formats.gguf_values import ARRAY
 from specdec.formats.integrity import MAX_DRAFTER_LAYERS, MAX_VOCABULARY, damaged
 from specdec.formats.tensor_layout import method_of
 from specdec.sources.source import Source
 
 # Keys that mark a network whose layers are not Qwen3's, so that its tensors are others.
 _OTHER_NETWORKS = {
-    "dflash.hyper_connection.count": "DeepSeek-V4",
-    "dflash.attention.kv_lora_rank": "latent-attention",
+    "dflash.hyper_connection.count": DEEPSEEK_V4,
+    "dflash.attention.kv_lora_rank": LATENT_ATTENTION,
     "dflash.dflash.laguna": "Laguna",
 }
 _FORK_KEYS = "dflash.dflash."
+# Sizes that llama.cpp also takes as a list, one for each layer.
+_PER_LAYER = ("feed_forward_length", "attention.head_count", "attention.head_count_kv")
 
 
 def read_gguf_drafter(source: Source) -> Drafter:
@@ -90,7 +93,7 @@ def read_gguf_drafter(source: Source) -> Drafter:
 
 
 def _sizes(header: GgufHeader, *, is_usual: bool) -> dict[str, Any]:
-    heads = header.require("dflash.attention.head_count", int)
+    heads = _size(header, "attention.head_count")
     defaults = {  # the engine's
         "kv_heads": heads,
         "head_size": header.require("dflash.embedding_length", int) // max(heads, 1),
@@ -98,9 +101,7 @@ def _sizes(header: GgufHeader, *, is_usual: bool) -> dict[str, Any]:
         **({} if is_usual else {"feed_forward_size": 0}),
     }
     sizes = {
-        name: defaults[name]
-        if name in defaults and f"dflash.{key}" not in header.values
-        else header.require(f"dflash.{key}", int)
+        name: defaults[name] if name in defaults and f"dflash.{key}" not in header.values else _size(header, key)
         for name, key in keys.SIZE_KEYS.items()
     }
     if not 0 < sizes["depth"] <= MAX_DRAFTER_LAYERS:
@@ -108,6 +109,15 @@ def _sizes(header: GgufHeader, *, is_usual: bool) -> dict[str, Any]:
     if odd := [name for name, size in sizes.items() if not 0 <= size < 2**31]:
         raise damaged(header.label, f"Its {keys.SIZE_KEYS[odd[0]]} is {sizes[odd[0]]}.")
     return sizes
+
+
+def _size(header: GgufHeader, name: str) -> int:
+    key = f"dflash.{name}"
+    if name in _PER_LAYER and key in header.values and header.values[key].type == ARRAY:
+        sizes = header.items(key, int)
+        if len(set(sizes)) == 1 and len(sizes) == header.require("dflash.block_count", int):
+            return sizes[0]
+    return header.require(key, int)
 
 
 def _attention(header: GgufHeader, depth: int, dialect: dialects.Dialect) -> dict[str, Any]:
@@ -136,6 +146,10 @@ def _rope(header: GgufHeader) -> Rope:
     scaling = header.get("dflash.rope.scaling.type", str)
     if scaling not in (None, "none", "linear", "yarn"):
         raise damaged(header.label, f"Its rope scaling is {scaling!r}.")
+    if given["factor"] is None:
+        given["factor"] = header.get(keys.OLD_ROPE_FACTOR, float)
+    if scaling is None and given["factor"] not in (None, 0, 1):  # llama.cpp's default
+        scaling = "linear"
     return Rope(
         base=header.get("dflash.rope.freq_base", float) or 10000.0,
         scaling=scaling if scaling and scaling != "none" else "default",

@@ -88,6 +88,9 @@ def read_gguf(source: Source) -> GgufHeader:
         raise InputError(f"{source.label} is missing", fix="A split GGUF needs all its parts in one folder.")
     header = _Parser(source, source.gguf, _FIRST_READ).parse()
     split = SPLIT_PART.search(source.gguf)
+    if not split and (parts := header.get("split.count", int) or 0) > 1:
+        message = f"{source.gguf} is one of {parts} parts, and the others can't be found by its name."
+        return replace(header, damage=(*header.damage, message))
     for number in range(2, int(split[2]) + 1 if split else 0):
         name = SPLIT_PART.sub(rf"-{number:05}-of-\2.gguf", source.gguf)
         if name not in source.files:
@@ -120,6 +123,8 @@ class _Parser:
             raise damaged(self._name, f"It claims {tensor_count} tensors and {key_count} keys.")
         values = {self._string(): self._value() for _ in range(key_count)}
         entries = [self._tensor_entry() for _ in range(tensor_count)]
+        if len(values) < key_count or len({entry[1] for entry in entries}) < tensor_count:
+            raise damaged(self._name, "It has two keys or two tensors of one name, which llama.cpp refuses.")
         digest = hashlib.sha256(memoryview(self._data)[: self._at]).hexdigest()[:16]
         header = GgufHeader(self._name, values, {}, (self._name,), (), digest)
         alignment = header.get("general.alignment", int) or DEFAULT_ALIGNMENT

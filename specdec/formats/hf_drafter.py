@@ -244,6 +244,7 @@ def _rope(config: _Config) -> tuple[Rope, list[str]]:
         parameters=parameters,
         interleaved=not config.rope_is_neox_style,
         rotated_size=None if share is None else int(config.head_dim * share),
+        is_known=scaling in _ROPE_PARAMETERS and all(map(numbers.get, needed)),
     )
     return rope, problems if scaling in _ROPE_PARAMETERS else [f"{scaling} rope scaling"]
 

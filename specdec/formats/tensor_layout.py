@@ -61,6 +61,12 @@ def method_of(tensor_names: set[str]) -> str:
     return "dflash2" if "selector_hidden.weight" in tensor_names else "dflash"
 
 
+def narrow_vectors(drafter: Drafter) -> list[str]:
+    """The norms and the like that are not in 32 bits, the only type that llama.cpp computes with."""
+    vectors = {name: tensor for name, tensor in drafter.tensors.items() if len(tensor.shape) == 1 and tensor.size}
+    return sorted(name for name, tensor in vectors.items() if tensor.dtype in ("F16", "BF16"))
+
+
 def required_shapes(drafter: Drafter) -> Shapes:
     hidden, head, inner = drafter.hidden_size, drafter.head_size, drafter.feed_forward_size
     queries, keys = drafter.heads * head, drafter.kv_heads * head

@@ -8,17 +8,18 @@ from gguf import GGMLQuantizationType
 
 from specdec import storage
 from specdec.checks.findings import Engine, IncompatibleError, Verification
-from specdec.checks.fixes import NAME_SOURCE, is_repairable, only_in_original
+from specdec.checks.fixes import CONVERT_ANEW, NAME_SOURCE, is_repairable, only_in_original
 from specdec.conversion import mending, tables
 from specdec.conversion.gguf_writer import write_drafter
 from specdec.conversion.metadata import default_causality, drafter_metadata
-from specdec.conversion.tensors import copied, rope_factors
+from specdec.conversion.tensors import converted, copied, rope_factors
 from specdec.errors import InputError
 from specdec.formats import dialects
 from specdec.formats import gguf_keys as keys
 from specdec.formats.description import Drafter
 from specdec.formats.gguf_values import Value, scalar
 from specdec.formats.reader import read_drafter
+from specdec.formats.tensor_layout import narrow_vectors
 from specdec.pipeline import gguf_output
 from specdec.pipeline.pairing import Opened, verify_models
 from specdec.sources.source import LocalSource
@@ -40,7 +41,15 @@ def repaired_gguf(
     borrowed = tables.borrowed_tables(drafter, target) if self_contained else {}
     values = _metadata(models, whole, original)
     changes = [*mending.describe_changes(drafter, values, dialect)]
-    tensors = [copied(drafter.source, name, tensor) for name, tensor in sorted(drafter.tensors.items())]
+    narrow = narrow_vectors(drafter)
+    tensors = [
+        converted(drafter.source, name, tensor, GGMLQuantizationType.F32)
+        if name in narrow
+        else copied(drafter.source, name, tensor)
+        for name, tensor in sorted(drafter.tensors.items())
+    ]
+    if narrow:
+        changes.append(f"{len(narrow)} vectors: widened to F32, with the same values")
     added = tables.table_tensors(drafter, target, borrowed, GGMLQuantizationType.Q8_0)
     changes += [f"tensor {tensor.name}: copied from the target" for tensor in added]
     if whole.rope.scaling == "llama3" and "rope_freqs.weight" not in drafter.tensors:
@@ -65,6 +74,8 @@ def repaired_gguf(
         write_drafter(partial, values, [*tensors, *added], dialect)
         if not (check := verify_file(partial)).compatible:
             check.drafter = drafter.label
+            # A second repair would not help, and the file that it names is about to go.
+            check.findings = [replace(f, fix=CONVERT_ANEW) if is_repairable(f) else f for f in check.findings]
             raise IncompatibleError(check)
 
     name = f"{drafter.label.removesuffix('.gguf')}-repaired"
@@ -88,12 +99,14 @@ def _require_repairable(models: Opened, engine: Engine, *, has_original: bool) -
 
 
 def _metadata(models: Opened, whole: Drafter, original: Drafter | None) -> dict[str, Value]:
-    keeps_tokenizer = whole.vocabulary is not None
+    keeps_tokenizer = whole.vocabulary is not None and keys.has_whole_tokenizer(whole.gguf_values)
     kept = mending.kept_values(whole, keeps_tokenizer=keeps_tokenizer)
     tokenizer: Mapping[str, Value] = {} if keeps_tokenizer else gguf_output.target_tokenizer(models.target)
     fresh = drafter_metadata(whole, models.target, tokenizer=tokenizer, causal=default_causality(whole))
+    fresh = mending.written_values(whole, fresh)
     values = {**fresh, **kept, **{key: value for key, value in fresh.items() if not key.startswith("general.")}}
-    return values | ({keys.SEAL: scalar(keys.seal(values))} if original or whole.is_sealed else {})
+    is_confirmed = not original.unsupported if original else whole.is_sealed
+    return values | ({keys.SEAL: scalar(keys.seal(values))} if is_confirmed else {})
 
 
 def _provenance(models: Opened, whole: Drafter, original: Drafter | None) -> dict[str, int | str]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from specdec.checks.findings import Engine, Finding, Server, Verification, parse_engine
 from specdec.checks.verification import combine
-from specdec.engines.llamacpp import binary
+from specdec.engines.llamacpp import binary, source_tree
 from specdec.errors import InputError
 from specdec.formats.reader import read_drafter, read_target
 from specdec.pipeline.pairing import ModelName, Opened, default_engine, pair_up, verify_models
@@ -62,7 +62,8 @@ def _judge(models: Opened, engine: Engine | None, named: binary.Binary | None, *
             raise InputError(f"{named.path} is not a build of {engine}", fix="Leave out --for, or name another server.")
         return verify_models(models, engine, Server())
     methods = {name for name in ("dflash2", "dspark") if re.search(rf"\b{name}\b", found.help)} | found.methods
-    facts = Server(str(found.path), found.version, frozenset(methods), bool(named), is_other_fork)
+    is_pinned = source_tree.COMMIT in found.version
+    facts = Server(str(found.path), found.version, frozenset(methods), bool(named), is_other_fork, is_pinned)
     return verify_models(models, own_engine, facts)
 
 
