@@ -93,6 +93,7 @@ def test_norms_in_16_bits_are_widened(direct, smol_gguf, tmp_path):
             data, kind = np.frombuffer(data, "<u2")[1::2].tobytes(), GGMLQuantizationType.BF16
         tensors.append(OutputTensor(name, tensor.shape, kind, len(data), [data]))
     write_gguf(tmp_path / "x.gguf", header.values, tensors)
+    assert checks(specdec.verify(tmp_path / "x.gguf", smol_gguf)) == {"tensors"}
     assert differences(repair(tmp_path / "x.gguf", smol_gguf).output, direct) == []
 
 

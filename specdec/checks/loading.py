@@ -6,12 +6,19 @@ from specdec.checks.findings import Finding, Pair
 from specdec.checks.fixes import lacks_block_size, repair_fix
 from specdec.formats import gguf_keys as keys
 from specdec.formats.description import Drafter
+from specdec.formats.tensor_layout import narrow_vectors
 
 
 def header(pair: Pair) -> Iterator[Finding]:
     if pair.drafter.format == "gguf":
         for problem in _header_problems(pair.drafter):
             yield Finding("header", "error", f"{problem}, so llama.cpp won't run the file.", repair_fix(pair))
+
+
+def vectors(pair: Pair) -> Iterator[Finding]:
+    if pair.drafter.format == "gguf" and (narrow := narrow_vectors(pair.drafter)):
+        message = f"{len(narrow)} vectors, such as {narrow[0]}, are stored in 16 bits: llama.cpp would abort."
+        yield Finding("tensors", "error", message, repair_fix(pair))
 
 
 def _header_problems(drafter: Drafter) -> Iterator[str]:

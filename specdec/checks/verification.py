@@ -38,6 +38,7 @@ ENGINE_CHECKS: dict[Engine, tuple[Check, ...]] = {
     "llama.cpp": (
         *_GGUF_CHECKS,
         loading.header,
+        loading.vectors,
         gguf_engines.target_states,
         gguf_engines.mrope_sections,
         gguf_engines.embedding_scale,

@@ -175,8 +175,10 @@ def hollow_safetensors(path, shapes):
 
 
 def hollow_gguf(path, values, shapes):
-    kind = GGMLQuantizationType.BF16
-    tensors = [OutputTensor(name, shape, kind, 2 * math.prod(shape), []) for name, shape in shapes.items()]
+    tensors = []
+    for name, shape in shapes.items():
+        kind, width = (GGMLQuantizationType.F32, 4) if len(shape) == 1 else (GGMLQuantizationType.BF16, 2)
+        tensors.append(OutputTensor(name, shape, kind, width * math.prod(shape), []))
     with pytest.MonkeyPatch.context() as patch:  # holes take no space
         patch.setattr("specdec.storage.require_space", lambda path, size: None)
         write_gguf(path, values, tensors)
