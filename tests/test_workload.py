@@ -1,12 +1,12 @@
 """Prompt formats, options and warnings, without an engine."""
 
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
 import pytest
 
-from specdec.engines.protocol import Candidate, Request
+from specdec.engines.protocol import Candidate, Measurement, Reply, Request, Setting
 from specdec.errors import InputError, OutOfMemoryError
 from specdec.tuning import plan, workload
 from specdec.tuning.doubts import find_doubts, is_looping
@@ -14,6 +14,8 @@ from specdec.tuning.evidence import Evidence, Visit
 from specdec.tuning.fitting import fit_experts
 from specdec.tuning.prompts import Prompt, load_prompts
 from specdec.tuning.result import Sample
+from specdec.tuning.runner import Runner
+from specdec.tuning.schedule import Order
 
 USER = {"role": "user", "content": "Hi"}
 DFLASH = [Candidate("dflash", "dflash", 15)]
@@ -109,3 +111,19 @@ def test_each_warning_has_its_cause(sample, visit, expected):
         evidence.add(Visit(trial=name, pass_number=number // 2, seconds=1, samples=[made], **extra))
     warnings = list(find_doubts(evidence, evidence.comparison(), repeatable=True))
     assert [expected in warning for warning in warnings] == ([True] if expected else [])
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens", "is_same"),
+    [("one two", 8, True), ("one two three four", 8, True), ("one too", 8, False), ("one two", 5, False)],
+)
+def test_an_answer_that_is_only_cut_elsewhere_is_the_same_answer(text, tokens, is_same):
+    def start(setting):
+        counts = {"prompt_tokens": 1, "prompt_seconds": 1, "timed_tokens": 4, "seconds": 1}
+        said, count = (text, tokens) if setting.id == "second" else ("one two three", 8)
+        reply = Reply(said, Measurement(tokens=count, **counts))
+        return nullcontext(SimpleNamespace(generate=lambda request: reply, placement=None))
+
+    runner = Runner(SimpleNamespace(start=start), [Request((USER,), 8)])
+    first, second = (runner.visit(Order(Setting(name, "none", 0), 0, [0])).samples[0] for name in ("first", "second"))
+    assert (first.text_digest == second.text_digest) == is_same

@@ -1,6 +1,7 @@
 """Make one visit to an engine: start it, warm it up, and time the prompts."""
 
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -32,6 +33,7 @@ class Runner:
     def __init__(self, engine: Engine, requests: Sequence[Request], concurrency: int = 1) -> None:
         self._engine, self._requests, self._concurrency = engine, requests, concurrency
         self._bystanders = running_children()
+        self._cut_answers: dict[int, list[str]] = defaultdict(list)
         self._slowest: float | None = None
         self.first_failure: ExternalError | None = None
 
@@ -73,12 +75,22 @@ class Runner:
                 group, self._generate(session, [self._requests[i] for i in group], order), strict=True
             ):
                 facts: dict[str, Any] = {
-                    "text_digest": storage.short_digest(reply.text),
+                    "text_digest": storage.short_digest(self._as_first_seen(index, reply)),
                     "looping": is_looping(reply.text),
                 }
                 samples.append(Sample(**reply.measurement.model_dump(), **facts, start=order.pass_number, prompt=index))
             task.reach(min(len(samples), len(order.prompts)))
         return samples
+
+    def _as_first_seen(self, prompt: int, reply: Reply) -> str:
+        """At the token limit ik_llama.cpp drops the text of its last round's drafts. That is no other answer."""
+        if not reply.text or reply.measurement.tokens < self._requests[prompt].max_tokens:
+            return reply.text
+        for text in self._cut_answers[prompt]:
+            if text.startswith(reply.text) or reply.text.startswith(text):
+                return text
+        self._cut_answers[prompt].append(reply.text)
+        return reply.text
 
     def _generate(self, session: Session, requests: Sequence[Request], order: Order) -> list[Reply]:
         timeout = max(_LEAST_TIMEOUT, _PATIENCE * self._slowest) if self._slowest else Request.timeout
