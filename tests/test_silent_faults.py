@@ -16,7 +16,7 @@ from tests.support.dialects import as_strangers, in_dialect
 from tests.support.fake_builds import CURRENT, OLD, OLD_IK, fake_build
 from tests.support.models import DEMO, DEMO_EXL3, copy_metadata, edit_json, header_of, make_drafter, rewrite_gguf
 from tests.support.peer import differences
-from tests.support.variants import as_dflash2
+from tests.support.variants import as_dflash2, as_interleaved, copy_of
 from tests.test_verify import checks
 
 SLIDING = {"use_sliding_window": True, "sliding_window": 64, "layer_types": ["sliding_attention", "full_attention"]}
@@ -35,6 +35,7 @@ FAULTS = {
     "another mask": ({MASK: scalar(15)}, "mask-token", "error"),
     "no mask": ({MASK: None}, "mask-token", "error"),
     "a needless scale": ({"dflash.embedding_scale": scalar(8.0)}, "embedding-scale", "error"),
+    "a fork's pre-tokenizer": ({"tokenizer.ggml.pre": scalar("smol-fork")}, "header", "unchecked"),
     "block size": ({"dflash.block_size": scalar(16)}, "block-size", "warning"),
     "a rope factor without a kind": ({"dflash.rope.scaling.factor": scalar(8.0)}, "rope", "error"),
     "the old key for it": ({"dflash.rope.scale_linear": scalar(8.0)}, "rope", "error"),
@@ -269,3 +270,16 @@ def test_inspect_tells_a_drafter_from_a_target(sound, smol_gguf, tmp_path):
     target = specdec_json("inspect", smol_gguf)
     assert (target["role"], target["layers"], target["details"]["has_mtp"]) == ("target", 30, False)
     assert "loads in          exllamav3" in run("inspect", DEMO_EXL3).stdout
+
+
+def test_rows_left_in_an_interleaved_order_are_found(original, sound, tiny_target, tmp_path):
+    interleaved = as_interleaved(copy_of(original, tmp_path / "interleaved"))
+    reordered = as_strangers(sound, tmp_path / "reordered.gguf")
+    assert [f for f in specdec.verify(reordered, tiny_target, source=interleaved).findings if f.check == "rope"] == []
+
+    edit_json(copy_of(interleaved, tmp_path / "misread") / "config.json", rope_is_neox_style=True)
+    misread = as_strangers(specdec.convert(tmp_path / "misread", tiny_target).output, tmp_path / "misread.gguf")
+    assert checks(specdec.verify(misread, tiny_target, source=interleaved)) == {"rope"}
+
+    config_only = copy_metadata(interleaved, tmp_path / "config-only")
+    assert checks(specdec.verify(misread, tiny_target, source=config_only), "unchecked") == {"rope"}

@@ -121,6 +121,18 @@ def lost_parts(pair: Pair) -> Iterator[Finding]:
         yield Finding("tensors", "warning", message, CONVERT_ANEW)
 
 
+def rope_order(pair: Pair) -> Iterator[Finding]:
+    if not (pair.origin and pair.original):
+        return
+    interleaved = f"{pair.original.label} has an interleaved rope"
+    if pair.origin.has_rope_order is False:
+        message = f"{interleaved}, and the file's query and key rows were not reordered for the engine's: {_WORSE}."
+        yield Finding("rope", "error", message, CONVERT_ANEW)
+    elif pair.origin.has_rope_order is None and (not pair.drafter.is_sealed or "repaired" in pair.drafter.provenance):
+        message = f"{interleaved}, and no weights show whether the file's query and key rows were reordered."
+        yield Finding("rope", "unchecked", message, CONVERT_ANEW)
+
+
 def origin(pair: Pair) -> Iterator[Finding]:
     found = pair.origin
     if not found:

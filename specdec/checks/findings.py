@@ -43,6 +43,7 @@ class Origin:
     drafter: Drafter | None = None  # None: it could not be read
     is_same: bool = False  # its sizes and a sample of its weights are the GGUF's
     is_outdated: bool = False  # its repository has since replaced it
+    has_rope_order: bool | None = True  # the GGUF's rows are as llama.cpp's rope pairs them; None: can't be told
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from specdec.checks.findings import Finding, Pair
 from specdec.checks.fixes import lacks_block_size, repair_fix
 from specdec.formats import gguf_keys as keys
-from specdec.formats.description import Drafter
+from specdec.formats.description import Drafter, Target
 from specdec.formats.tensor_layout import narrow_vectors
+from specdec.formats.tokenizer_families import FAMILIES
 
 
 def header(pair: Pair) -> Iterator[Finding]:
@@ -19,6 +20,21 @@ def vectors(pair: Pair) -> Iterator[Finding]:
     if pair.drafter.format == "gguf" and (narrow := narrow_vectors(pair.drafter)):
         message = f"{len(narrow)} vectors, such as {narrow[0]}, are stored in 16 bits: llama.cpp would abort."
         yield Finding("tensors", "error", message, repair_fix(pair))
+
+
+def pre_tokenizer(pair: Pair) -> Iterator[Finding]:
+    if name := doubtful_pre_tokenizer(pair.drafter, pair.target):
+        message = f"The pre-tokenizer {name!r} is not the target's. An engine that does not know it rejects the file."
+        yield Finding("header", "unchecked", message, repair_fix(pair))
+
+
+def doubtful_pre_tokenizer(drafter: Drafter, target: Target) -> str | None:
+    """Forks have names of their own. The target's is safe, since the engine loads that too."""
+    own, targets = drafter.gguf_values.get(keys.PRE_TOKENIZER), (target.tokenizer_values or {}).get(keys.PRE_TOKENIZER)
+    if own is None or targets is None or own == targets:
+        return None
+    name = str(own.decode())
+    return None if name in ("", "default", *(family.pre for family in FAMILIES)) else name
 
 
 def _header_problems(drafter: Drafter) -> Iterator[str]:

@@ -32,6 +32,8 @@ _GGUF_CHECKS: tuple[Check, ...] = (
     fidelity.origin,
     fidelity.settings,
     fidelity.lost_parts,
+    fidelity.rope_order,
+    loading.pre_tokenizer,
     fidelity.causality,
 )
 ENGINE_CHECKS: dict[Engine, tuple[Check, ...]] = {

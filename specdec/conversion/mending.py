@@ -74,6 +74,8 @@ def describe_changes(drafter: Drafter, values: Mapping[str, Value], dialect: dia
                 yield f"tensor {was} → {now}"
     if not (drafter.vocabulary and keys.has_whole_tokenizer(before)):
         yield "tokenizer: copied from the target"
+    elif (was := _shown(before.get(keys.PRE_TOKENIZER))) != (now := _shown(values.get(keys.PRE_TOKENIZER))):
+        yield f"{keys.PRE_TOKENIZER}: {was} → {now}, with the rest of the target's tokenizer"
     skipped = () if dialect is dialects.CURRENT else keys.NOT_IN_FORKS
     for key in sorted(before.keys() | values.keys()):
         if (key.startswith("dflash.") or key == keys.MASK_TOKEN) and (key not in skipped):

@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
+from numpy.typing import NDArray
 
 from specdec import progress
 from specdec.conversion.encoding import as_float32
@@ -23,16 +24,38 @@ def is_made_from(drafter: Drafter, original: Drafter) -> bool:
     if any(getattr(drafter, name) != getattr(original, name) for name in _SIZES):
         return False
     for name in () if drafter.damage or original.damage else _NORMS:
-        found = [
-            as_float32(b"".join(read_chunks(model.source, tensor, 4)), tensor.dtype)
-            for model in (drafter, original)
-            if (tensor := model.tensors.get(name))
-            and tensor.dtype in safetensors_header.FLOAT_SIZES
-            and tensor.shape == (model.hidden_size,)
-        ]
-        if len(found) == 2 and not np.allclose(found[0], found[1], rtol=2**-7, atol=1e-6, equal_nan=True):
+        found = _in_both(name, original.hidden_size, drafter, original)
+        if found and not _are_close(*found):
             return False
     return True
+
+
+def has_rope_order(drafter: Drafter, original: Drafter) -> bool | None:
+    """Whether the rows that an interleaved rope turns were reordered for llama.cpp's. None if no norm shows it."""
+    if not original.rope.interleaved:
+        return True
+    if drafter.damage or original.damage:
+        return None
+    found = _in_both("blk.0.attn_q_norm.weight", original.head_size, drafter, original)
+    if not found or _are_close(found[1], reordered := np.concatenate([found[1][::2], found[1][1::2]])):
+        return None
+    return _are_close(found[0], reordered)
+
+
+def _in_both(name: str, size: int, *models: Drafter) -> list[NDArray[np.float32]]:
+    """A vector's values in each model, or nothing."""
+    found = [
+        as_float32(b"".join(read_chunks(model.source, tensor, 4)), tensor.dtype)
+        for model in models
+        if (tensor := model.tensors.get(name))
+        and tensor.dtype in safetensors_header.FLOAT_SIZES
+        and tensor.shape == (size,)
+    ]
+    return found if len(found) == len(models) else []
+
+
+def _are_close(one: NDArray[np.float32], other: NDArray[np.float32]) -> bool:
+    return np.allclose(one, other, rtol=2**-7, atol=1e-6, equal_nan=True)
 
 
 def scan_weights(drafter: Drafter) -> dict[str, bool | None]:

@@ -8,6 +8,7 @@ from specdec.formats.gguf_values import ARRAY, ARRAY_START, BOOL, INT32, UINT32,
 
 ARCHITECTURE = "dflash"
 TARGET_LAYERS = "dflash.target_layers"
+PRE_TOKENIZER = "tokenizer.ggml.pre"
 MASK_TOKEN = "tokenizer.ggml.mask_token_id"
 MTP_LAYERS = "dflash.nextn_predict_layers"
 ROPE_SCALE = "dflash.rope.scaling.attn_factor"

@@ -9,6 +9,7 @@ from gguf import GGMLQuantizationType
 from specdec import storage
 from specdec.checks.findings import Engine, IncompatibleError, Verification
 from specdec.checks.fixes import CONVERT_ANEW, NAME_SOURCE, is_repairable, only_in_original
+from specdec.checks.loading import doubtful_pre_tokenizer
 from specdec.conversion import mending, tables
 from specdec.conversion.gguf_writer import write_drafter
 from specdec.conversion.metadata import default_causality, drafter_metadata
@@ -100,6 +101,7 @@ def _require_repairable(models: Opened, engine: Engine, *, has_original: bool) -
 
 def _metadata(models: Opened, whole: Drafter, original: Drafter | None) -> dict[str, Value]:
     keeps_tokenizer = whole.vocabulary is not None and keys.has_whole_tokenizer(whole.gguf_values)
+    keeps_tokenizer &= not doubtful_pre_tokenizer(whole, models.target)
     kept = mending.kept_values(whole, keeps_tokenizer=keeps_tokenizer)
     tokenizer: Mapping[str, Value] = {} if keeps_tokenizer else gguf_output.target_tokenizer(models.target)
     fresh = drafter_metadata(whole, models.target, tokenizer=tokenizer, causal=default_causality(whole))

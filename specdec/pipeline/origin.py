@@ -49,12 +49,13 @@ def _stated(drafter: Drafter) -> HubReference | None:
 
 
 def _read(drafter: Drafter, source: Source) -> Origin:
-    from specdec.conversion.probing import is_made_from
+    from specdec.conversion.probing import has_rope_order, is_made_from
 
     if source.gguf:
         raise InputError(f"the source {source.label} is a GGUF", fix="Name the original safetensors drafter.")
     original = read_hf_drafter(source, needs_weights=False)
-    return Origin(source.reference if source.repo else source.label, original, is_made_from(drafter, original))
+    name = source.reference if source.repo else source.label
+    return Origin(name, original, is_made_from(drafter, original), has_rope_order=has_rope_order(drafter, original))
 
 
 def _is_outdated(origin: Origin, reference: HubReference) -> bool:
