@@ -59,8 +59,21 @@ def _stop(child: "subprocess.Popen[bytes]") -> None:
             os.killpg(child.pid, signal.SIGTERM)
             child.wait(_GRACE_SECONDS)
     finally:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(child.pid, signal.SIGKILL)
+        _kill_session(child.pid)
+
+
+def _kill_session(leader: int) -> None:
+    """Not only its process group: ninja gives each compiler a group of its own."""
+    import psutil
+
+    if sys.platform == "win32":
+        return
+    with suppress(OSError):
+        os.killpg(leader, signal.SIGKILL)
+    for pid in psutil.pids():
+        with suppress(OSError):
+            if pid and os.getsid(pid) == leader:
+                os.killpg(os.getpgid(pid), signal.SIGKILL)
 
 
 def run_tool(

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 import specdec
+from specdec import processes
 from specdec.errors import ExternalError
 from tests.support import cli, servers
 from tests.support.models import DEMO, SMOL, SWA
@@ -169,3 +170,10 @@ def test_a_token_reaches_no_log_result_or_lock(hub, llama_server, smol_gguf, hom
     files = [path for place in (folder, home) for path in place.rglob("*") if path.is_file()]
     assert not [path for path in files if token.encode() in path.read_bytes()]
     assert not [done.args for done in runs if token in done.stdout + done.stderr]
+
+
+def test_a_grandchild_in_a_process_group_of_its_own_ends_too():
+    script = "import subprocess as s; print(s.Popen(['sleep', '617'], process_group=0).pid, flush=True)"
+    with processes.spawned([sys.executable, "-c", script], stdout=subprocess.PIPE) as child:
+        grandchild = psutil.Process(int(child.stdout.readline()))
+    assert servers.wait_for(lambda: servers.has_ended(grandchild), 15)
