@@ -14,7 +14,7 @@ from specdec.errors import ExternalError
 
 _GRACE_SECONDS = 5
 _WATCHDOG = Path(__file__).with_name("watchdog.py")
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
+COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 Command = Sequence[str | Path]
 
@@ -66,8 +66,6 @@ def _kill_session(leader: int) -> None:
     """Not only its process group: ninja gives each compiler a group of its own."""
     import psutil
 
-    if sys.platform == "win32":
-        return
     with suppress(OSError):
         os.killpg(leader, signal.SIGKILL)
     for pid in psutil.pids():
@@ -111,5 +109,9 @@ def ask(command: Command, *, env: Mapping[str, str] | None = None, timeout: floa
 
 
 def last_lines(output: str, count: int = 8) -> str:
-    lines = [line[-300:] for line in _COLOUR.sub("", output).splitlines() if line.strip()]
+    lines = [line[-300:] for line in COLOUR.sub("", output).splitlines() if line.strip()]
     return "\n".join(lines[-count:])
+
+
+def describe_exit(status: int) -> str:
+    return f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"

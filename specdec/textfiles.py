@@ -51,3 +51,8 @@ def reject_placeholder(start: bytes, name: object) -> None:
         raise InputError(
             f"{name} is a web page, not a model file", fix="Give specdec the page's address, and it fetches the file."
         )
+
+
+def encodable(text: str) -> str:
+    """JSON, command lines and file names can spell half a character, which UTF-8 can't hold."""
+    return text.encode(errors="replace").decode()

@@ -45,6 +45,11 @@ class Origin:
     is_outdated: bool = False  # its repository has since replaced it
     has_rope_order: bool | None = True  # the GGUF's rows are as llama.cpp's rope pairs them; None: can't be told
 
+    @property
+    def original(self) -> Drafter | None:
+        """The drafter, if the GGUF was indeed made from it."""
+        return self.drafter if self.is_same else None
+
 
 @dataclass(frozen=True)
 class Server:
@@ -73,7 +78,7 @@ class Pair:
 
     @property
     def original(self) -> Drafter | None:
-        return self.origin.drafter if self.origin and self.origin.is_same else None
+        return self.origin.original if self.origin else None
 
     @property
     def is_named_target(self) -> bool:

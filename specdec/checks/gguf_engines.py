@@ -6,8 +6,6 @@ from specdec.checks import support
 from specdec.checks.findings import Finding, Pair, Severity
 from specdec.checks.fixes import MEASURE, OTHER_ENGINE, repair_fix
 from specdec.formats import dialects, hidden_states
-from specdec.formats.description import Drafter
-from specdec.formats.tensor_layout import EMBEDDINGS, HEAD
 
 _YARN_DEFAULTS = {"beta_fast": 32, "beta_slow": 1}
 
@@ -92,8 +90,3 @@ def embedding_scale(pair: Pair) -> Iterator[Finding]:
             "it would load, and draft from inputs that are far too small."
         )
         yield Finding("embedding-scale", "error", message, repair_fix(pair))
-
-
-def borrows_tables(drafter: Drafter) -> bool:
-    """Such a drafter computes on the target's devices, which llama.cpp can't do if they are split by tensor."""
-    return not {EMBEDDINGS, HEAD} <= drafter.tensors.keys()

@@ -32,10 +32,8 @@ def convert(
     tap_shift: Annotated[
         int | None, typer.Option(metavar="0|1", help="EXL3: added to the layer ids. Default: the config's, or 0.")
     ] = None,
-    output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="OUT", help="A file or folder. Default: specdec's cache.")
-    ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")] = False,
+    output: options.OutputOption = None,
+    force: options.ForceOption = False,
     server: options.ServerOption = None,
     python: Annotated[
         str | None, typer.Option(metavar="PATH", help="EXL3: the Python that has ExLlamaV3. Default: specdec's own.")

@@ -24,6 +24,10 @@ CausalOption = Annotated[
     typer.Option("--causal/--no-causal", help="Attention inside a drafted block. Default: as the drafter was trained."),
 ]
 ServerOption = Annotated[str | None, typer.Option(metavar="PATH", help="The llama-server to use.")]
+OutputOption = Annotated[
+    str | None, typer.Option("--output", "-o", metavar="OUT", help="A file or folder. Default: specdec's cache.")
+]
+ForceOption = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
 ResultOption = Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Save the result as JSON.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Agree to an engine build and to large downloads.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]

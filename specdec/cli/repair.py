@@ -20,10 +20,8 @@ def repair(
     self_contained: Annotated[
         bool, typer.Option("--self-contained", help="Add the target's embeddings and head, for a split by tensor.")
     ] = False,
-    output: Annotated[
-        str | None, typer.Option("--output", "-o", metavar="OUT", help="A file or folder. Default: specdec's cache.")
-    ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")] = False,
+    output: options.OutputOption = None,
+    force: options.ForceOption = False,
     as_json: options.JsonOption = False,
 ) -> None:
     """Rewrite a drafter GGUF of any dialect for your engine, with the same weights."""

@@ -11,7 +11,7 @@ from specdec.formats import safetensors_header
 from specdec.formats.description import Drafter, Target, Tensor
 from specdec.formats.gguf_header import read_gguf
 from specdec.formats.hf_config import read_config
-from specdec.formats.tensor_layout import EMBEDDINGS, HEAD
+from specdec.formats.tensor_layout import EMBEDDINGS, HEAD, borrows_tables
 from specdec.textfiles import read_json_object
 
 _EMBEDDING_NAMES = tuple(
@@ -24,7 +24,7 @@ _SAMPLE_BYTES = 2**16
 
 def borrowed_tables(drafter: Drafter, target: Target) -> dict[str, Tensor]:
     """Where in the target's files the tables that the drafter lacks are. Only headers are read."""
-    if {EMBEDDINGS, HEAD} <= drafter.tensors.keys():
+    if not borrows_tables(drafter):
         return {}
     found = _of_gguf(target) if target.format == "gguf" else _of_checkpoint(target)
     wanted = {name: found.get(name) for name in (EMBEDDINGS, HEAD) if name not in drafter.tensors}

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from pydantic import BaseModel
 
@@ -46,6 +46,12 @@ class Request:
     seed: int = 0
     thinking: bool | None = None  # None: as the chat template has it
     timeout: float = 1800  # seconds, after which the engine counts as hung
+
+    def chat_fields(self) -> dict[str, Any]:
+        """As an OpenAI-compatible server takes it."""
+        thinking = {} if self.thinking is None else {"chat_template_kwargs": {"enable_thinking": self.thinking}}
+        sampling = {name: getattr(self, name) for name in ("max_tokens", "temperature", "top_p", "seed")}
+        return {"messages": [*map(dict, self.messages)], **sampling, **thinking}
 
 
 class Measurement(BaseModel):

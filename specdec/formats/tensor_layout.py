@@ -156,3 +156,8 @@ def _markov_rank(drafter: Drafter) -> int:
 
 def _each_layer(drafter: Drafter, shapes: Shapes) -> Shapes:
     return {f"blk.{layer}.{name}": shape for layer in range(drafter.depth) for name, shape in shapes.items()}
+
+
+def borrows_tables(drafter: Drafter) -> bool:
+    """Such a drafter computes on the target's devices, which llama.cpp can't do if they are split by tensor."""
+    return not {EMBEDDINGS, HEAD} <= drafter.tensors.keys()

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from specdec.checks.support import DEFAULT_TAP_SHIFTS
 from specdec.formats.description import Drafter, Target
 from specdec.formats.hf_config import CONFIG, read_config
 from specdec.textfiles import read_json_object
@@ -24,7 +25,7 @@ def tap_shift_applied(drafter: Drafter, *, engine_reads_it: bool) -> int:
     """What ExLlamaV3 adds to the layer ids of this drafter as it is."""
     if drafter.tap_shift is not None and engine_reads_it:
         return drafter.tap_shift
-    return int(drafter.architecture == _FIRST_DFLASH)
+    return DEFAULT_TAP_SHIFTS.get(drafter.architecture, 0)
 
 
 def matched_config(

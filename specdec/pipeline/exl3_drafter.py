@@ -167,7 +167,7 @@ def _destination(drafter: Drafter, options: Exl3Options, output: str | Path | No
     return path / name if any(path.iterdir()) or path == Path.cwd() or os.path.ismount(path) else path
 
 
-def _own_config(folder: Path) -> dict[str, Any] | None:
+def own_config(folder: Path) -> dict[str, Any] | None:
     with suppress(SpecdecError, OSError):
         config = read_json_object(folder / CONFIG)
         return config if RECORD in config else None
@@ -175,7 +175,7 @@ def _own_config(folder: Path) -> dict[str, Any] | None:
 
 
 def _holds(folder: Path, config: Mapping[str, Any]) -> bool:
-    existing = _own_config(folder)
+    existing = own_config(folder)
     if existing is None or existing | {_QUANTISATION: None} != {**config, _QUANTISATION: None}:
         return False
     with suppress(SpecdecError):
@@ -190,7 +190,7 @@ def _require_replaceable(path: Path, models: Opened, force: bool) -> None:
     inputs = (Path(model.source.reference).resolve() for model in (models.drafter, models.target))
     if any(place.is_relative_to(path) for place in inputs):
         raise InputError(f"{path} is one of this command's inputs", fix="Choose another output folder.")
-    if _own_config(path) is None:
+    if own_config(path) is None:
         raise InputError(f"{path} exists and specdec did not write it", fix="Choose another output folder.")
     if not force:
         raise InputError(f"{path} exists and is another drafter", fix="Choose another name, or add --force.")

@@ -10,7 +10,6 @@ from gguf import GGMLQuantizationType
 from specdec import progress, storage
 from specdec.checks.findings import Engine, Pair
 from specdec.checks.fixes import repair_fix
-from specdec.checks.gguf_engines import borrows_tables
 from specdec.conversion import tables
 from specdec.conversion.gguf_writer import correct_value, write_drafter
 from specdec.conversion.metadata import default_causality, drafter_metadata
@@ -22,6 +21,7 @@ from specdec.formats import gguf_keys as keys
 from specdec.formats.description import Drafter, Tensor
 from specdec.formats.gguf_header import read_gguf
 from specdec.formats.gguf_values import scalar
+from specdec.formats.tensor_layout import borrows_tables
 from specdec.pipeline import gguf_output
 from specdec.pipeline.pairing import Opened
 from specdec.sources.source import LocalSource

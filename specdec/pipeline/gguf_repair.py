@@ -36,7 +36,7 @@ def repaired_gguf(
 ) -> tuple[Path, list[str], Verification]:
     """The file, what differs from the input, and the verdict on the file."""
     drafter, target, dialect = models.drafter, models.target, dialects.OF_ENGINE[engine]
-    original = models.origin.drafter if models.origin and models.origin.is_same else None
+    original = models.origin.original if models.origin else None
     whole = mending.mended(drafter, original)
     _require_repairable(replace(models, drafter=whole), engine, has_original=original is not None)
     borrowed = tables.borrowed_tables(drafter, target) if self_contained else {}

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from specdec.checks.support import engines_of
 from specdec.formats.description import Drafter, Target
 from specdec.formats.reader import read_model
-from specdec.formats.tensor_layout import EMBEDDINGS, HEAD
+from specdec.formats.tensor_layout import borrows_tables
 from specdec.pipeline.pairing import ModelName
 from specdec.sources.resolve import open_source
 
@@ -70,7 +70,7 @@ def _of_drafter(drafter: Drafter) -> dict[str, Any]:
         "sliding_window": drafter.sliding_window,
         "sliding_layers": [layer for layer, slides in enumerate(drafter.sliding_layers) if slides],
         "causal_layers": [layer for layer, is_causal in enumerate(drafter.causal_layers) if is_causal],
-        "self_contained": {EMBEDDINGS, HEAD} <= drafter.tensors.keys(),
+        "self_contained": not borrows_tables(drafter),
         "provenance": dict(drafter.provenance),
     }
 

@@ -102,7 +102,7 @@ def require_not_input(output: Path, models: Opened) -> None:
 def _intended_targets(drafter: Drafter, origin: Origin | None) -> list[IntendedTarget]:
     if is_repo_name(recorded := drafter.provenance.get("trained_for", "")):
         return [IntendedTarget(recorded, "the record inside the file")]
-    if origin and origin.drafter and origin.is_same and (found := _intended_targets(origin.drafter, None)):
+    if origin and origin.original and (found := _intended_targets(origin.original, None)):
         return found
     if origin and not origin.drafter and (published := published_target(origin.name)):
         return [IntendedTarget(published, "the table of published drafters")]

@@ -12,10 +12,11 @@ from specdec.publish.from_sweep import differences, sweep_section
 from specdec.publish.logs import read_log
 from specdec.publish.markdown import render_markdown
 from specdec.publish.page import render_page
-from specdec.publish.privacy import last_part, printable
+from specdec.publish.privacy import last_part
 from specdec.publish.results import read_result
 from specdec.publish.spreadsheet import render_csv
 from specdec.publish.summary import Report
+from specdec.textfiles import encodable
 from specdec.version import __version__
 
 _RENDERERS = {"html": render_page, "md": render_markdown, "csv": render_csv}
@@ -81,7 +82,7 @@ def _label(path: Path, paths: Sequence[Path]) -> str:
     """Recipes all call their result result.json, so it takes folders to tell them apart: as few as will do."""
     own, others = _names_upward(path), [_names_upward(other) for other in paths if other != path]
     depth = next((n for n in range(1, len(own)) if all(names[:n] != own[:n] for names in others)), len(own))
-    return printable("/".join(reversed(own[:depth])))
+    return encodable("/".join(reversed(own[:depth])))
 
 
 def _names_upward(path: Path) -> list[str]:

@@ -99,14 +99,16 @@ def run(
         storage.require_writable(pinning.path)
     made = outputs.make_outputs(job, yes)
     outputs.require_apart([*written, *(trust.located(converted.name, out) for converted in made)], read)
-    if pinning.has_other_bytes(outputs.hashes_of(made)):
+    hashes = outputs.hashes_of(made)
+    if pinning.has_other_bytes(hashes):
         progress.note(f"The drafter is not as in {pinning.path.name}. The cache may be at fault, so it is made anew.")
         made = outputs.make_outputs(job, yes, force=True)
+        hashes = outputs.hashes_of(made)
     prepared = options and job.with_converted(options, [converted.made for converted in made])
     if engine := prepared and _engine_for(prepared, yes):
         pinning.see_engine(f"{engine.name} {engine.version}")
     pinning.see_inputs(job.inputs, job.prompts)  # now with the files that were downloaded
-    pinning.see_outputs(hashes := outputs.hashes_of(made))
+    pinning.see_outputs(hashes)
     own_folder = trust.default_folder(file.parent.resolve() / file.name)  # not where a link named out leads
     outputs.place_outputs(job, made, hashes, out, own_folder)
     pinning.save()

@@ -1,17 +1,18 @@
 """A report's section from servers' logs. A log has no repeated starts, so it can rank but never prove."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 
 from specdec.engines.protocol import NO_DRAFTING, Measurement
 from specdec.errors import SpecdecError
+from specdec.numbering import numbered_apart
 from specdec.publish.deployment import file_name
 from specdec.publish.logs import Run
-from specdec.publish.privacy import Redactor, printable
+from specdec.publish.privacy import Redactor
 from specdec.publish.summary import Row, Section
+from specdec.textfiles import encodable
 
 _UNKNOWN = "unknown"
 _METHOD_IN_NAME = re.compile(r"(?<![a-z])(dflash|mtp|eagle3|ngram)(?![a-z])")
@@ -38,7 +39,7 @@ def logs_section(logs: Sequence[tuple[Path, list[Run]]], diagnose: Diagnose, *, 
     models = sorted({file_name(run.model) for run in runs.values() if run.model})
     return Section(
         kind="logs",
-        source=printable(logs[0][0].name) if len(logs) == 1 else f"{len(logs)} logs",
+        source=encodable(logs[0][0].name) if len(logs) == 1 else f"{len(logs)} logs",
         title="Server logs",
         synthetic=any(run.synthetic for run in runs.values()),
         verdict="inconclusive",
@@ -80,11 +81,8 @@ def log_figures(name: str, method: str, n_max: int | None, requests: Sequence[Me
 
 def _named(logs: Sequence[tuple[Path, list[Run]]]) -> Iterator[tuple[str, Run]]:
     """By their file, and by number where that is not enough."""
-    runs = [(printable(path.stem), run) for path, found in logs for run in found]
-    total, seen = Counter(stem for stem, _ in runs), Counter[str]()
-    for stem, run in runs:
-        seen[stem] += 1
-        yield (f"{stem} #{seen[stem]}" if total[stem] > 1 else stem), run
+    names = numbered_apart([encodable(path.stem) for path, found in logs for _ in found], " #")
+    return zip(names, (run for _, found in logs for run in found), strict=True)
 
 
 def _row(name: str, run: Run, diagnose: Diagnose, hide: Redactor) -> Row:

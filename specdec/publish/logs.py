@@ -9,10 +9,10 @@ from pathlib import Path
 
 from specdec.engines.protocol import Measurement
 from specdec.errors import InputError
+from specdec.processes import COLOUR
 
 _NUMBER = r"\d{1,12}(?:[.,]\d{1,9})?"  # old builds print in the user's locale
 _COUNT = r"\d{1,12}"
-_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 # A router marks each line with the port of the server that wrote it.
 _PORT = re.compile(r'(?:^|[\s"])\[\s*(\d{4,5})\] ')
 _TIMING = re.compile(
@@ -154,7 +154,7 @@ def read_log(path: Path) -> list[Run]:
 def parse_log(lines: Iterable[str]) -> list[Run]:
     readers: dict[str, _Reader] = {}
     for raw in lines:
-        line = _QUOTED_CHAT.sub("", _COLOUR.sub("", raw)).replace("\xa0", " ").rstrip()
+        line = _QUOTED_CHAT.sub("", COLOUR.sub("", raw)).replace("\xa0", " ").rstrip()
         port = _PORT.search(line, 0, 120)
         if (key := port[1] if port else "") not in readers:
             readers[key] = _Reader()

@@ -1,10 +1,10 @@
 """Keep tokens, paths and free text out of what is shared."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from specdec.numbering import numbered_apart
 from specdec.publish.deployment import file_name
 from specdec.publish.flags import parse_flags
 
@@ -49,11 +49,9 @@ class Redactor:
             if (shown := self._value(f"--{key}", str(value))) != str(value) and not isinstance(value, bool):
                 self._shown[f"{key}={value}"] = f"{key}={shown}"
         names = {name: self.text(name) for name in ids}
-        total, seen = Counter(names.values()), Counter[str]()
-        for name, shown in names.items():
-            seen[shown] += 1
-            if total[shown] > 1:
-                self._shown[name] = f"{shown} #{seen[shown]}"
+        for name, shown in zip(names, numbered_apart(list(names.values()), " #"), strict=True):
+            if shown != names[name]:
+                self._shown[name] = shown
 
     def text(self, text: str) -> str:
         if not self.active:
@@ -94,8 +92,3 @@ class Redactor:
 def last_part(path: str) -> str:
     """The name of a file or folder. A home folder's is the user's."""
     return "~" if _WHOLE_HOME.fullmatch(path) or Path(path) == Path.home() else file_name(path) or path
-
-
-def printable(name: str) -> str:
-    """A file's name need not be UTF-8."""
-    return name.encode(errors="replace").decode()

@@ -12,9 +12,8 @@ from specdec.checks.findings import IncompatibleError
 from specdec.conversion.quants import DEFAULT_QUANT, parse_quant
 from specdec.errors import InputError, SpecdecError
 from specdec.formats.gguf_drafter import read_gguf_drafter
-from specdec.formats.hf_config import CONFIG
 from specdec.pipeline.convert import convert
-from specdec.pipeline.exl3_config import RECORD
+from specdec.pipeline.exl3_drafter import own_config
 from specdec.pipeline.gguf_drafter import GgufOptions, write_gguf_drafter
 from specdec.pipeline.model_card import write_model_card
 from specdec.pipeline.pairing import open_models, require_compatible, require_not_input
@@ -23,7 +22,6 @@ from specdec.recipe.inputs import sha256_of
 from specdec.recipe.job import Conversion, Job
 from specdec.recipe.trust import located
 from specdec.sources.source import LocalSource
-from specdec.textfiles import read_json_object
 
 
 @dataclass(frozen=True)
@@ -122,7 +120,7 @@ def place_outputs(job: Job, outputs: list[Output], hashes: Mapping[str, str], fo
 def _is_converted(place: Path) -> bool:
     with suppress(SpecdecError, OSError):
         if place.is_dir():
-            return RECORD in read_json_object(place / CONFIG)
+            return own_config(place) is not None
         source = LocalSource(place)
         return bool(place.is_file() and source.gguf and read_gguf_drafter(source).provenance)
     return False

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from specdec import storage
 from specdec.errors import InputError
-from specdec.textfiles import parse_json, read_text
+from specdec.textfiles import encodable, parse_json, read_text
 
 _BUILT_IN = Path(__file__).with_name("builtin_prompts.json")
 _FORMS = 'Write a string, {"prompt": ...}, OpenAI\'s "messages", ShareGPT\'s "conversations" or Spec-Bench\'s "turns".'
@@ -86,9 +86,4 @@ def _message(item: object, place: str) -> Message:
         content = "\n".join(str(part.get("text", "")) for part in content)
     if not isinstance(content, str) or str(role).lower() not in _ROLES:
         raise InputError(f"{place} is not a prompt of plain text from a user, a system or an assistant", fix=_FORMS)
-    return {"role": _ROLES[str(role).lower()], "content": sendable(content.strip())}
-
-
-def sendable(text: str) -> str:
-    """JSON and command lines can spell half a character, which no engine accepts."""
-    return text.encode(errors="replace").decode()
+    return {"role": _ROLES[str(role).lower()], "content": encodable(content.strip())}

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 
 from specdec import progress
 from specdec.engines.protocol import Request
-from specdec.tuning.prompts import Message, Prompt, sendable
+from specdec.textfiles import encodable
+from specdec.tuning.prompts import Message, Prompt
 
 _MOST_PROMPTS = 24
 _CONTEXT_STEP = 4096
@@ -42,7 +43,7 @@ def messages_for(prompt: Prompt, system: str | None, depth: int) -> tuple[Messag
     if depth:
         question = messages.pop()["content"]
         messages.append({"role": "user", "content": f"Notes:\n{_filler(depth)}\n\nNow a new task.\n{question}"})
-    return ({"role": "system", "content": sendable(system)}, *messages) if system else tuple(messages)
+    return ({"role": "system", "content": encodable(system)}, *messages) if system else tuple(messages)
 
 
 def context_size(requests: Sequence[Request], depth: int) -> int:

@@ -27,7 +27,7 @@ class Child:
         if answer.endswith(b"\n"):
             return json.loads(answer)
         with suppress(subprocess.TimeoutExpired):
-            raise self._failure(diagnosis.describe_exit(self._process.wait(30)))
+            raise self._failure(processes.describe_exit(self._process.wait(30)))
         raise self._failure("stopped answering")
 
     def _exchange(self, line: str) -> bytes:

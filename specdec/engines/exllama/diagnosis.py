@@ -38,7 +38,3 @@ def explain(what: str, log: str) -> ExternalError:
         if re.search(pattern, ending, re.IGNORECASE):
             return ExternalError(f"{what}: {cause}", detail=detail, fix=fix)
     return ExternalError(what, detail=detail, fix="Check that ExLlamaV3 runs the model by itself, or upgrade it.")
-
-
-def describe_exit(status: int) -> str:
-    return f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"

@@ -33,5 +33,5 @@ def quantise(installation: Installation, source: Path, output: Path, work: Path,
         status = child.wait()
     log = "\n".join(lines)
     if status:
-        raise diagnosis.explain(f"ExLlamaV3's quantiser {diagnosis.describe_exit(status)}", log)
+        raise diagnosis.explain(f"ExLlamaV3's quantiser {processes.describe_exit(status)}", log)
     return log

@@ -11,7 +11,6 @@ _RESERVED = ("-mtp", "--multi-token-prediction", "--spec-stage", "--spec-autotun
 _STAGE_KEYS = {"p-min": "p_min", "spec-n-min": "n_min", "spec-cross-ctx": "cross_ctx", "spec-heads": "heads"}
 _OLD_FLAGS = {"n_max": "--draft-max", "p_min": "--draft-p-min", "n_min": "--draft-min"}
 _OLD_FLAGS |= {"ngram_size_n": "--spec-ngram-size-n", "ngram_size_m": "--spec-ngram-size-m"}
-_NGRAM_KEY = 3
 
 
 def takes_stages(help_text: str) -> bool:
@@ -39,7 +38,7 @@ def setting_flags(setting: Setting, *, stages: bool) -> list[str]:
     kind = "ngram-simple" if setting.method == "ngram" else setting.method
     stage: dict[str, Option] = {"n_max": setting.n_max}
     if setting.method == "ngram":  # it drafts nothing shorter than its key
-        stage |= {"ngram_size_n": min(_NGRAM_KEY, setting.n_max), "ngram_size_m": setting.n_max}
+        stage |= {"ngram_size_n": min(flags.NGRAM_KEY, setting.n_max), "ngram_size_m": setting.n_max}
     stage |= {_STAGE_KEYS[key]: value for key, value in setting.options.items() if key in _STAGE_KEYS}
     drafter = ["-md", str(setting.drafter)] if setting.drafter else []
     if stages:

@@ -28,10 +28,8 @@ _DRAFTING_FIELDS = {
 
 
 def chat_body(request: Request, model: str) -> dict[str, Any]:
-    thinking = {} if request.thinking is None else {"chat_template_kwargs": {"enable_thinking": request.thinking}}
-    sampling = {name: getattr(request, name) for name in ("max_tokens", "temperature", "top_p", "seed")}
     streaming = {"stream": True, "stream_options": {"include_usage": True}}
-    return {"model": model, "messages": [*map(dict, request.messages)], **sampling, **thinking, **streaming}
+    return {"model": model, **request.chat_fields(), **streaming}
 
 
 def read_stream(events: Iterable[tuple[float, Mapping[str, Any]]]) -> Reply:

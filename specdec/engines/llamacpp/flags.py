@@ -15,7 +15,7 @@ _OPTION_FLAGS = {
     "draft-cache-type": ("--cache-type-k-draft", "--cache-type-v-draft"),
     "gpu-layers": ("--n-gpu-layers",),
 }
-_NGRAM_KEY = 3
+NGRAM_KEY = 3
 # The flags that specdec sets itself, with what to do instead.
 _RESERVED = {
     "Name the target with --target.": (
@@ -74,7 +74,7 @@ def drafting_flags(setting: Setting) -> list[str]:
     if setting.method == NO_DRAFTING:
         return []
     if setting.method == "ngram":  # it ignores --spec-draft-n-max, and drafts nothing shorter than its key
-        key = str(min(_NGRAM_KEY, setting.n_max))
+        key = str(min(NGRAM_KEY, setting.n_max))
         return ["--spec-type", "ngram-simple", "--spec-ngram-simple-size-n", key, "--spec-ngram-simple-size-m", n]
     drafter = ["-md", str(setting.drafter)] if setting.drafter else []
     kind = "simple" if setting.method == "draft" else setting.method

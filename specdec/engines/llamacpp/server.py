@@ -90,7 +90,8 @@ class ServerSession:
         return replies
 
     def _ask(self, request: Request) -> Reply:
-        response = self._call("POST", "/v1/chat/completions", request_body(request), request.timeout)
+        body = request.chat_fields() | {"cache_prompt": False}
+        response = self._call("POST", "/v1/chat/completions", body, request.timeout)
         try:
             return self.read_reply(response.json())
         except (ValueError, LookupError, TypeError) as error:
@@ -133,24 +134,10 @@ class ServerSession:
                 detail=processes.last_lines(self._read_log(), 3),
                 fix="Check that the machine is not swapping, then run the trial's command by hand.",
             )
-        what = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
-        return diagnosis.explain(f"llama-server {what}", self._read_log())
+        return diagnosis.explain(f"llama-server {processes.describe_exit(status)}", self._read_log())
 
     def _read_log(self) -> str:
         return self._log.read_text(encoding="utf-8", errors="replace")
-
-
-def request_body(request: Request) -> dict[str, Any]:
-    thinking = {} if request.thinking is None else {"chat_template_kwargs": {"enable_thinking": request.thinking}}
-    return {
-        **thinking,
-        "messages": [dict(message) for message in request.messages],
-        "max_tokens": request.max_tokens,
-        "temperature": request.temperature,
-        "top_p": request.top_p,
-        "seed": request.seed,
-        "cache_prompt": False,
-    }
 
 
 def free_port() -> int:

@@ -1,10 +1,8 @@
 """Get GGUF models ready for the llama-server of llama.cpp or of ik_llama.cpp."""
 
-from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from specdec.checks.gguf_engines import borrows_tables
 from specdec.checks.support import is_native
 from specdec.conversion.quants import DEFAULT_QUANT, parse_quant
 from specdec.engines.ik import flags as ik_flags
@@ -15,6 +13,8 @@ from specdec.engines.protocol import Candidate
 from specdec.errors import InputError, RefusedError
 from specdec.formats.description import Target
 from specdec.formats.reader import read_target
+from specdec.formats.tensor_layout import borrows_tables
+from specdec.numbering import numbered_apart
 from specdec.pipeline import gguf_target
 from specdec.pipeline.gguf_drafter import GgufOptions, require_splittable, write_gguf_drafter
 from specdec.pipeline.gguf_repair import repaired_gguf
@@ -169,13 +169,5 @@ def _small_model(method: str, name: ModelName, target: Target) -> Target:
 
 def _named_apart(candidates: list[Candidate]) -> list[Candidate]:
     """Two drafters of one method become dflash.1 and dflash.2, in the order given."""
-    total, seen = Counter(candidate.name for candidate in candidates), Counter[str]()
-    named = []
-    for candidate in candidates:
-        seen[candidate.name] += 1
-        named.append(
-            replace(candidate, name=f"{candidate.name}.{seen[candidate.name]}")
-            if total[candidate.name] > 1
-            else candidate
-        )
-    return named
+    names = numbered_apart([candidate.name for candidate in candidates], ".")
+    return [replace(candidate, name=name) for candidate, name in zip(candidates, names, strict=True)]
