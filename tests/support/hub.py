@@ -19,6 +19,7 @@ class Hub:
         self.sent = []  # (file name, first byte, byte count)
         self.allowance = None  # bytes of files that it sends before every connection breaks
         self.status = None  # the answer to every request
+        self.busy_once = None  # a test of (file name, byte count): the first request that passes it gets a 503
         self.gives_sizes = True
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.hub = self
@@ -105,6 +106,9 @@ class _Handler(BaseHTTPRequestHandler):
         asked = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         first = int(asked[1]) if asked else 0
         body = data[first : int(asked[2]) + 1 if asked and asked[2] else None]
+        if hub.busy_once and hub.busy_once(name, len(body)):
+            hub.busy_once = None
+            return self._reply(503)
         count = len(body) if hub.allowance is None else min(len(body), hub.allowance)
         if hub.allowance is not None:
             hub.allowance -= count

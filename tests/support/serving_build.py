@@ -1,0 +1,85 @@
+"""A llama-server that a whole sweep can run on in a second, and a target for it. As a script, this is that server."""
+
+import json
+import shlex
+import sys
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import pairwise
+from pathlib import Path
+
+LLAMA_CPP = "--port N\n--spec-draft-n-max N\n--spec-type none,draft-simple,draft-dflash,ngram-simple\n"
+IK = "--port N\n--run-time-repack\n--spec-type SPEC[:k=v,...]\n types: none, draft, dflash, dspark, ngram-simple\n"
+_TOKENS, _SPEED_A_THREAD = 16, 50
+
+
+class ServingBuild:
+    """Its speed is in proportion to --threads. With the flag `crashes_with`, it exits instead of serving."""
+
+    def __init__(self, folder, help_text=LLAMA_CPP, crashes_with=None):
+        folder.mkdir()
+        self.path, self._starts = folder / "llama-server", folder / "starts"
+        told = {"help": help_text, "crashes_with": crashes_with, "starts": str(self._starts)}
+        self.path.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, "-I", __file__, json.dumps(told)])} "$@"\n')
+        self.path.chmod(0o755)
+        self._starts.touch()
+
+    def starts(self):
+        """The arguments of each time that it was asked to serve."""
+        return [json.loads(line) for line in self._starts.read_text().splitlines()]
+
+
+def hollow_gguf(path):
+    """Just enough of a model for specdec to describe. No real engine loads it."""
+    import numpy as np
+    from gguf import GGUFWriter
+
+    writer = GGUFWriter(path, "llama")
+    writer.add_embedding_length(32)
+    writer.add_block_count(2)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_token_list(list("abcd"))
+    writer.add_tensor("token_embd.weight", np.ones((4, 32), np.float32))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self._reply(b"")
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        speed = _SPEED_A_THREAD * int(self.server.flags.get("--threads", 1))
+        timings = {"prompt_n": 8, "prompt_ms": 8, "predicted_n": _TOKENS, "predicted_ms": 1000 * (_TOKENS - 1) / speed}
+        if "--spec-type" in self.server.flags:
+            timings |= {"draft_n": 8, "draft_n_accepted": 4}
+        self._reply(json.dumps({"choices": [{"message": {"content": "One two"}}], "timings": timings}).encode())
+
+    def _reply(self, body):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *arguments):
+        pass
+
+
+def _main(told, arguments):
+    flags = dict(pairwise(arguments))
+    if "--port" not in flags:
+        print(f"version: 9999 (def)\n{told['help']}")
+        return
+    with Path(told["starts"]).open("a") as starts:
+        print(json.dumps(arguments), file=starts)
+    if told["crashes_with"] in arguments:
+        sys.exit("error: failed to load the model")
+    with HTTPServer(("127.0.0.1", int(flags["--port"])), _Handler) as server:
+        server.flags = flags
+        server.serve_forever()
+
+
+if __name__ == "__main__":
+    _main(json.loads(sys.argv[1]), sys.argv[2:])
