@@ -20,7 +20,7 @@ test: $(READY)
 
 test-gpu: $(READY)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[exl3]'
-	$(BIN)/python -m pytest tests/test_exllama_gpu.py
+	$(BIN)/python -m pytest tests/engines/exllama/test_on_gpu.py
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks

@@ -4,13 +4,14 @@ from pathlib import Path
 
 import pytest
 
+import specdec
 from specdec import storage
 from specdec.engines.llamacpp import binary, source_tree
 from specdec.formats.reader import read_target
 from specdec.pipeline.gguf_target import runnable_target
 from specdec.sources.resolve import open_source
 from tests.support.hub import Hub
-from tests.support.models import SMOL, TINY_TARGET, copy_metadata
+from tests.support.models import SLIDING, SMOL, TINY_TARGET, copy_metadata, make_drafter
 
 # A shell starts background jobs with SIGINT ignored, and the programs that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -74,3 +75,15 @@ def hub(tmp_path):
 def tiny_target(smol_folder, tmp_path):
     """The metadata that `make_drafter`'s drafters fit."""
     return copy_metadata(smol_folder, tmp_path / "tiny-target", **TINY_TARGET)
+
+
+@pytest.fixture
+def original(tmp_path):
+    """A tiny drafter in safetensors, with one sliding layer."""
+    return make_drafter(tmp_path / "original", **SLIDING)
+
+
+@pytest.fixture
+def sound(original, tiny_target):
+    """Its faultless GGUF."""
+    return specdec.convert(original, tiny_target).output

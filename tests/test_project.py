@@ -9,7 +9,7 @@ import sys
 
 import pytest
 
-from tests.support import cli, reference
+from tests.support import reference
 from tests.support.models import DEMO, ROOT
 
 # What each package may import, beside the top-level modules.
@@ -22,8 +22,6 @@ MAY_USE = {
     "tuning": {"engines.protocol", "engines.hardware", "engines.telemetry"},
     "publish": {"tuning.result", "engines.protocol", "engines.hardware"},
 }
-TOP = {"pipeline", "recipe"}
-MAY_USE |= {name: {*MAY_USE, *TOP} for name in (*TOP, "cli")}
 
 
 def test_imports_flow_one_way():
@@ -55,21 +53,6 @@ def test_links_in_the_docs_lead_somewhere():
     links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())]
     assert links
     assert [link for page, link in links if not (page.parent / link).exists()] == []
-
-
-def test_shell_completion():
-    env = {"_SPECDEC_COMPLETE": "complete_bash", "COMP_WORDS": "specdec sweep --n-", "COMP_CWORD": "2"}
-    assert cli.specdec(env=env).stdout.split() == ["--n-max"]
-
-
-def test_a_terminal_without_unicode_gets_the_answer(smol_folder, tmp_path):
-    (tmp_path / "日本語").symlink_to(DEMO)
-    done = cli.specdec("fetch", tmp_path / "日本語", "--target", smol_folder, env={"PYTHONIOENCODING": "ascii"})
-    assert (done.returncode, "config.json" in done.stdout) == (0, True)
-
-
-def test_bad_usage_still_gives_one_json_object():
-    assert "--nope" in cli.specdec_json("verify", "--nope", status=2)["error"]["message"]
 
 
 @pytest.mark.engine

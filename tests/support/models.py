@@ -36,6 +36,7 @@ TINY_DRAFTER = {
     "vocab_size": 49152,
 }
 TINY_TARGET = {"hidden_size": 64, "num_hidden_layers": 12, "num_attention_heads": 4, "num_key_value_heads": 2}
+SLIDING = {"use_sliding_window": True, "sliding_window": 64, "layer_types": ["sliding_attention", "full_attention"]}
 
 
 def write_json(path, value):

@@ -12,8 +12,8 @@ from specdec.pipeline.gguf_drafter import GgufOptions, write_gguf_drafter
 from specdec.pipeline.pairing import open_models
 from specdec.pipeline.repair import repair
 from tests.support import dialects, servers, variants
+from tests.support.findings import checks
 from tests.support.models import DATA, DEMO, SMOL, header_of, rewrite_gguf, tensor_bytes
-from tests.test_verify import checks
 
 pytestmark = pytest.mark.engine
 

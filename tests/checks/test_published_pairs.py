@@ -7,10 +7,10 @@ import pytest
 import specdec
 from specdec.formats import hidden_states
 from tests.support.cli import specdec_json
+from tests.support.findings import checks
 from tests.support.hub import Padded
 from tests.support.models import header_of, write_json
 from tests.support.published import PAIRS, hollow_conversion, hollow_drafter, hollow_gguf, hollow_target
-from tests.test_verify import checks
 
 
 def header_size(path):

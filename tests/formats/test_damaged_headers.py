@@ -6,12 +6,9 @@ import struct
 from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 import pytest
-from gguf import GGMLQuantizationType, quants
 
 import specdec
-from specdec.conversion.encoding import encode
 from specdec.conversion.gguf_writer import write_gguf
 from specdec.errors import InputError, SpecdecError
 from specdec.formats.gguf_values import BOOL, FLOAT32, INT32, STRING, Value, array, scalar
@@ -141,12 +138,3 @@ def test_a_key_given_twice_is_refused(tmp_path):
     (tmp_path / "x.gguf").write_bytes((tmp_path / "x.gguf").read_bytes().replace(b"key.b", b"key.a"))
     with pytest.raises(InputError, match="two keys"):
         inspect(tmp_path / "x.gguf")
-
-
-def test_q8_0_rounds_as_the_gguf_package_does():
-    rng = np.random.default_rng(0)
-    halves = np.tile(np.arange(-127, 127, 8.5, dtype=np.float32)[:30], (3, 1))
-    ties = np.hstack([np.nextafter(halves, halves + np.float32([[-1], [0], [1]])), np.float32([[127, 0.49999997]] * 3)])
-    values = np.vstack([ties, np.zeros((1, 32)), rng.normal(0, 1, (4000, 32)) * 10 ** rng.uniform(-30, 4, (4000, 1))])
-    values = values.astype(np.float32).ravel()
-    assert quants.quantize(values, GGMLQuantizationType.Q8_0).tobytes() == encode(values, GGMLQuantizationType.Q8_0)

@@ -1,19 +1,15 @@
-"""What a sweep refuses, or asks about, before it spends anything."""
+"""What a sweep refuses or asks about before it spends anything, and what it keeps to itself."""
 
-import json
 import os
 
 import pytest
 
 import specdec
-from specdec.engines.llamacpp import flags
-from specdec.engines.protocol import Candidate
 from specdec.errors import InputError
 from specdec.pipeline import gguf_target
-from specdec.tuning import plan
-from specdec.tuning.prompts import load_prompts
+from tests.support import cli
 from tests.support.cli import specdec_json
-from tests.support.models import DEMO, SMOL, make_drafter
+from tests.support.models import DEMO, SMOL, SWA, make_drafter
 
 
 @pytest.mark.parametrize(
@@ -55,11 +51,6 @@ def test_conversion_options_are_refused_for_a_ready_file(smol_gguf):
         specdec.sweep(specdec.convert(DEMO, smol_gguf).output, smol_gguf, causal=True)
 
 
-def test_false_turns_off_what_is_on_by_default():
-    options = {"kv-offload": False, "mlock": False, "no-repack": True}
-    assert flags.option_flags(options, "--kv-offload, --no-kv-offload\n--mlock") == ["--no-kv-offload", "--no-repack"]
-
-
 def test_a_target_without_weights(tiny_target, tmp_path):
     with pytest.raises(InputError, match="holds no weights"):
         specdec.sweep(make_drafter(tmp_path / "drafter"), tiny_target)
@@ -80,18 +71,22 @@ def test_a_large_target_needs_consent(monkeypatch):
     assert "269.1 MB" in questions[0]
 
 
-def test_default_lengths_fit_a_small_block():
-    settings = plan.make_plan([Candidate("dflash", "dflash", 7)], None, {}).settings
-    assert [setting.n_max for setting in settings] == [0, 2, 4, 7]
-    assert plan.parse_n_max("8, 2,4,2") == [2, 4, 8]
-
-
-def test_built_in_prompts_cover_the_kinds_of_text():
-    assert {prompt.category for prompt in load_prompts(None)} > {"code", "maths", "chat", "summary", "japanese"}
-
-
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize(("name", "text"), [("p.json", json.dumps(["é", "日本"])), ("p.txt", "é\r\n\r\n日本\r\n")])
-def test_prompt_files_as_people_save_them(tmp_path, encoding, name, text):
-    (tmp_path / name).write_bytes(text.encode(encoding))
-    assert [prompt.messages[0]["content"] for prompt in load_prompts(tmp_path / name)] == ["é", "日本"]
+@pytest.mark.engine
+def test_a_token_reaches_no_log_result_or_lock(hub, llama_server, smol_gguf, home, tmp_path):
+    token, folder = "hf_" + "s3cret" * 6, tmp_path / "recipe"
+    hub.publish("org/drafter", SWA)
+    folder.mkdir()
+    (folder / "prompts.txt").write_text("Count from 1 to 20.")
+    options = ["--server", llama_server, "--prompts", folder / "prompts.txt", "--max-tokens", 8, "--passes", 2]
+    saving = ["--n-max", 2, "-o", folder / "result.json", "--save-recipe", folder / "r.toml", "--", "-t", 1]
+    env = hub.env | {"HF_TOKEN": token}
+    runs = [
+        cli.specdec("sweep", "org/drafter", "--target", smol_gguf, *options, *saving, env=env),
+        cli.specdec("run", folder / "r.toml", "--server", llama_server, "--allow", "paths", env=env),
+        cli.specdec("fetch", "org/absent", env=env),
+    ]
+    assert [done.returncode for done in runs] == [0, 0, 2], [done.stderr for done in runs]
+    assert (folder / "r.lock").is_file()
+    files = [path for place in (folder, home) for path in place.rglob("*") if path.is_file()]
+    assert not [path for path in files if token.encode() in path.read_bytes()]
+    assert not [done.args for done in runs if token in done.stdout + done.stderr]

@@ -8,11 +8,8 @@ from specdec.errors import InputError
 from specdec.formats.gguf_values import INT32, STRING, array, scalar
 from tests.support.cli import specdec as run
 from tests.support.cli import specdec_json
+from tests.support.findings import checks
 from tests.support.models import DEMO, SMOL, SWA, edit_json, header_of, make_drafter, rewrite_gguf, write_json
-
-
-def checks(verification, severity="error"):
-    return {finding.check for finding in verification.findings if finding.severity == severity}
 
 
 def test_the_named_target_is_matched():

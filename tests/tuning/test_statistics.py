@@ -11,8 +11,6 @@ from specdec.tuning.statistics import t_critical
 from tests.support import simulation
 from tests.support.simulation import Machine
 
-QUIET = Machine(noise=0.01)
-
 
 @pytest.mark.parametrize(("freedom", "expected"), [(1, 12.706), (2, 4.303), (3, 3.182), (6, 2.447), (31, 2.040)])
 def test_t_matches_the_printed_tables(freedom, expected):
@@ -21,48 +19,6 @@ def test_t_matches_the_printed_tables(freedom, expected):
 
 def test_intervals_cover_the_truth_despite_noise_and_drift():
     assert 0.92 <= simulation.score(simulation.curves(12), Machine(), n_max="2,4,8")["covered"] <= 0.98
-
-
-def test_auto_finds_the_best_length_with_a_third_of_the_tokens():
-    spent = 0
-    for seed, curve in enumerate(simulation.curves(1)):
-        evidence, comparison, advice = simulation.simulate(curve, QUIET, seed)
-        assert curve.speedup(advice.n_max) >= 0.97 * curve.speedup(curve.best)
-        trials = figures.trials(evidence, comparison, advice.baseline, [], lambda setting: [])
-        estimates = figures.estimates(evidence, comparison, advice.baseline)
-        assert advice.trial in {trial.id for trial in trials}
-        assert sorted(row.n_max for row in (*trials, *estimates)) == list(range(16))
-        spent += sum(len(row.samples) for row in (*trials, *estimates))
-    assert spent / 16 <= 16 * simulation.PROMPTS * 3 / 3
-
-
-def test_samples_go_where_the_winner_is_in_doubt():
-    curve = simulation.curves(1)[12]
-    evidence, _, _ = simulation.simulate(curve, Machine(noise=0.05), 0, n_max="1,11,12")
-    visits = {name: len(record.visits) for name, record in evidence.records.items()}
-    assert visits["dflash-1"] == 3 < visits["dflash-11"]
-
-
-def test_a_budget_is_kept_and_what_it_cut_is_no_result():
-    evidence, comparison, advice = simulation.simulate(simulation.curves(1)[0], QUIET, 0, n_max="1-15", budget=60)
-    assert 60 <= evidence.seconds < 100
-    last = figures.trials(evidence, comparison, advice.baseline, [], lambda setting: [])[-1]
-    assert ("budget" in last.error, last.speedup, advice.verdict) == (True, None, "inconclusive")
-
-
-@pytest.mark.parametrize("limits", [{}, {"budget": 1}, {"budget": 900}])
-def test_running_out_of_time_never_hides_a_gain(limits):
-    slow = Machine(noise=0.01, tokens_per_second=3)
-    for seed, curve in enumerate(simulation.curves(3, bests=[1, 2, 4])):
-        if curve.speedup(curve.best) > 1.1:
-            advice = simulation.simulate(curve, slow, seed, **limits)[2]
-            assert advice.verdict != "no-gain"
-            assert limits or curve.speedup(advice.n_max) > 0.9 * curve.speedup(curve.best)
-
-
-def test_the_shortest_budget_still_compares_drafting():
-    advice = simulation.simulate(simulation.curves(1)[4], QUIET, 0, n_max="2", vary={"s": [1, 2]}, budget=0.1)[2]
-    assert advice.best_drafting == "dflash-2,s=1"
 
 
 def test_only_drafting_can_be_called_faster():

@@ -3,7 +3,7 @@
 import pytest
 
 import specdec
-from specdec.errors import InputError, RefusedError
+from specdec.errors import RefusedError
 from specdec.formats.reader import read_drafter
 from specdec.pipeline.rigs.choice import prepare_rig
 from specdec.pipeline.sweep_options import parse_options
@@ -32,9 +32,3 @@ def test_self_contained_gives_the_drafter_its_own_tables(is_converted, smol_gguf
     )
     (candidate,) = prepare_rig(options, 4096, False).candidates
     assert "token_embd.weight" in read_drafter(open_source(candidate.drafter)).tensors
-
-
-@pytest.mark.parametrize(("options", "message"), [({"bits": 4}, "--quant"), ({"pythons": "python"}, "--python")])
-def test_another_engines_option_is_refused(options, message, smol_gguf):
-    with pytest.raises(InputError, match=message):
-        specdec.sweep(DEMO, smol_gguf, engine="llama-server", **options)

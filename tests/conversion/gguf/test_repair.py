@@ -16,6 +16,7 @@ from specdec.pipeline.repair import repair
 from tests.support import dialects
 from tests.support.cli import specdec as run
 from tests.support.cli import specdec_json
+from tests.support.findings import checks
 from tests.support.models import (
     DEMO,
     SWA,
@@ -30,7 +31,6 @@ from tests.support.models import (
 from tests.support.peer import differences
 from tests.support.servers import ONE_THREAD, chat, serving
 from tests.support.variants import as_dflash2, copy_of
-from tests.test_verify import checks
 
 UNLOADABLE = {
     "no value length": {"dflash.attention.value_length": None},

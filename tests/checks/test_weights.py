@@ -1,0 +1,26 @@
+"""What only a look at every weight finds."""
+
+import pytest
+
+import specdec
+from specdec.pipeline.pairing import open_models
+from tests.support.models import DEMO_EXL3, copy_metadata
+
+
+@pytest.mark.parametrize(("quant", "bad"), [(None, b"\xc0\x7f"), ("f16", b"\0\x7c"), ("q8_0", b"\0\x7e")])
+def test_nan_and_infinity_need_a_deep_look(original, tiny_target, tmp_path, quant, bad):
+    drafter = specdec.convert(original, tiny_target, quant=quant).output if quant else original
+    assert specdec.verify(drafter, tiny_target, deep=True).compatible
+    described = open_models(drafter, tiny_target).drafter
+    tensor = described.tensors["blk.1.ffn_up.weight"]
+    with described.source.path(tensor.file).open("r+b") as file:
+        file.seek(tensor.offset + tensor.size - 34)  # in Q8_0, the last block's scale
+        file.write(bad)
+    assert specdec.verify(drafter, tiny_target).compatible
+    (finding,) = (f for f in specdec.verify(drafter, tiny_target, deep=True).findings if f.severity == "error")
+    assert (finding.check, "blk.1.ffn_up.weight" in finding.message) == ("weights", True)
+
+
+def test_a_sound_exl3_drafter_passes_a_deep_look(smol_folder, tmp_path):
+    target = copy_metadata(smol_folder, tmp_path / "padded", hidden_size=768)
+    assert "weights" not in {f.check for f in specdec.verify(DEMO_EXL3, target, deep=True).findings}

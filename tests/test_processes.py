@@ -1,0 +1,64 @@
+"""No child outlives specdec, and nothing that a killed one half made looks whole."""
+
+import os
+import signal
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from specdec import processes
+from tests.support import cli, servers
+from tests.support.models import DEMO, SMOL
+
+SIGNALS = [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)]
+
+
+def kill_during(arguments, program, sent, env=None):
+    """Signal specdec once `program` runs under it. Gives its status, after all its children have ended."""
+
+    def running():
+        children = psutil.Process(process.pid).children(recursive=True)
+        return children if any(program in " ".join(child.cmdline()) for child in children) else None
+
+    def look():
+        try:
+            return running()
+        except psutil.NoSuchProcess:
+            return None
+
+    with subprocess.Popen(cli.command(*arguments), stderr=subprocess.DEVNULL, env=os.environ | (env or {})) as process:
+        children = servers.wait_for(look)
+        process.send_signal(sent)
+    assert servers.wait_for(lambda: all(map(servers.has_ended, children)), 15)
+    return process.returncode
+
+
+@pytest.mark.parametrize(("sent", "status"), SIGNALS)
+def test_a_kill_while_converting_the_target(llama_server, with_converter, smol_gguf, home, sent, status):
+    arguments = ["sweep", DEMO, "--target", SMOL, "--server", llama_server]
+    assert kill_during(arguments, "convert_hf_to_gguf", sent) == status
+    assert not list(home.glob("*/targets/*/*.gguf"))
+
+
+@pytest.mark.parametrize(("sent", "status"), SIGNALS)
+def test_a_kill_while_building(llama_server, real_home, home, tmp_path, sent, status):
+    tools = next(real_home.glob("*/engines/tools"), None)
+    if not tools:
+        pytest.skip("the server is the user's own, so cmake and ninja were never downloaded")
+    (home / tools.relative_to(real_home)).parent.mkdir(parents=True)
+    (home / tools.relative_to(real_home)).symlink_to(tools)
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.20)\nproject(slow NONE)\n"
+        "add_custom_target(llama-server COMMAND sleep 617)\nadd_custom_target(llama-quantize)\n"
+    )
+    assert kill_during(["engine", "install", "--source", tmp_path], "sleep 617", sent) == status
+    assert not list(home.glob("*/engines/llama.cpp-*"))
+
+
+def test_a_grandchild_in_a_process_group_of_its_own_ends_too():
+    script = "import subprocess as s; print(s.Popen(['sleep', '617'], process_group=0).pid, flush=True)"
+    with processes.spawned([sys.executable, "-c", script], stdout=subprocess.PIPE) as child:
+        grandchild = psutil.Process(int(child.stdout.readline()))
+    assert servers.wait_for(lambda: servers.has_ended(grandchild), 15)

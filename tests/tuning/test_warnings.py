@@ -1,0 +1,62 @@
+"""What makes a sweep's figures doubtful."""
+
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import pytest
+
+from specdec.engines.protocol import Candidate, Measurement, Reply, Request, Setting
+from specdec.tuning import plan
+from specdec.tuning.doubts import find_doubts, is_looping
+from specdec.tuning.evidence import Evidence, Visit
+from specdec.tuning.result import Sample
+from specdec.tuning.runner import Runner
+from specdec.tuning.schedule import Order
+
+USER = {"role": "user", "content": "Hi"}
+DFLASH = [Candidate("dflash", "dflash", 15)]
+
+
+def test_loops_are_told_from_lists():
+    assert is_looping("Well. " + "I am not sure about that. " * 8 + "I am")
+    assert not is_looping("".join(f"{i}. Take the next step.\n" for i in range(30)))
+
+
+@pytest.mark.parametrize(
+    ("sample", "visit", "expected"),
+    [
+        ({}, {}, None),
+        ({"looping": True}, {}, "repeats itself"),
+        ({"text_digest": "other"}, {}, "Greedy output differs"),
+        ({"seconds": 2}, {}, "slowed"),
+        ({}, {"others_cpu_share": 0.9}, "busy"),
+        ({}, {"throttled": True}, "throttled"),
+        ({}, {"placement": "20/31 layers on GPU"}, "placed the target differently"),
+    ],
+)
+def test_each_warning_has_its_cause(sample, visit, expected):
+    evidence = Evidence(plan.make_plan(DFLASH, [2], {}), 1)
+    counts = {"prompt": 0, "prompt_tokens": 9, "prompt_seconds": 1, "tokens": 99, "timed_tokens": 98}
+    for number, name in enumerate(["none", "dflash-2"] * 2):
+        odd = number == 3
+        made = Sample(start=number // 2, **counts, **{"seconds": 1, "text_digest": "same"} | (sample if odd else {}))
+        extra = {"placement": "31/31 layers on GPU"} | (visit if odd else {})
+        evidence.add(Visit(trial=name, pass_number=number // 2, seconds=1, samples=[made], **extra))
+    warnings = list(find_doubts(evidence, evidence.comparison(), repeatable=True))
+    assert [expected in warning for warning in warnings] == ([True] if expected else [])
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens", "is_same"),
+    [("one two", 8, True), ("one two three four", 8, True), ("one too", 8, False), ("one two", 5, False)],
+)
+def test_an_answer_that_is_only_cut_elsewhere_is_the_same_answer(text, tokens, is_same):
+    def start(setting):
+        counts = {"prompt_tokens": 1, "prompt_seconds": 1, "timed_tokens": 4, "seconds": 1}
+        said, count = (text, tokens) if setting.id == "second" else ("one two three", 8)
+        reply = Reply(said, Measurement(tokens=count, **counts))
+        return nullcontext(SimpleNamespace(generate=lambda request: reply, placement=None))
+
+    runner = Runner(SimpleNamespace(start=start), [Request((USER,), 8)])
+    first, second = (runner.visit(Order(Setting(name, "none", 0), 0, [0])).samples[0] for name in ("first", "second"))
+    assert (first.text_digest == second.text_digest) == is_same
