@@ -36,14 +36,23 @@ def test_a_budget_is_kept_and_what_it_cut_is_no_result():
     assert ("budget" in last.error, last.speedup, advice.verdict) == (True, None, "inconclusive")
 
 
+def slow_sweeps(**limits):
+    """Each curve that has a clear gain, with the advice from a machine too slow to finish."""
+    slow = Machine(noise=0.01, tokens_per_second=3)
+    curves = enumerate(simulation.curves(3, bests=[1, 2, 4]))
+    gaining = [(seed, curve) for seed, curve in curves if curve.speedup(curve.best) > 1.1]
+    assert gaining
+    return [(curve, simulation.simulate(curve, slow, seed, **limits)[2]) for seed, curve in gaining]
+
+
 @pytest.mark.parametrize("limits", [{}, {"budget": 1}, {"budget": 900}])
 def test_running_out_of_time_never_hides_a_gain(limits):
-    slow = Machine(noise=0.01, tokens_per_second=3)
-    for seed, curve in enumerate(simulation.curves(3, bests=[1, 2, 4])):
-        if curve.speedup(curve.best) > 1.1:
-            advice = simulation.simulate(curve, slow, seed, **limits)[2]
-            assert advice.verdict != "no-gain"
-            assert limits or curve.speedup(advice.n_max) > 0.9 * curve.speedup(curve.best)
+    assert "no-gain" not in [advice.verdict for _, advice in slow_sweeps(**limits)]
+
+
+def test_the_default_budget_finds_most_of_the_gain_on_a_slow_machine():
+    for curve, advice in slow_sweeps():
+        assert curve.speedup(advice.n_max) > 0.9 * curve.speedup(curve.best)
 
 
 def test_the_shortest_budget_still_compares_drafting():

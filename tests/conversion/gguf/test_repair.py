@@ -169,7 +169,9 @@ def test_the_offered_command_mends_the_file(direct, smol_gguf, tmp_path):
 @pytest.mark.parametrize(("dialect", "lacking"), [("lucebox Qwen", "target layers"), ("lucebox Gemma", "layers slide")])
 def test_what_only_the_source_has_is_not_guessed(direct, smol_gguf, tmp_path, dialect, lacking):
     broken = dialects.in_dialect(direct, tmp_path / "fork.gguf", dialect)
-    assert all("--source" in f.fix for f in specdec.verify(broken, smol_gguf).findings if f.severity == "error")
+    fixes = [f.fix for f in specdec.verify(broken, smol_gguf).findings if f.severity == "error"]
+    assert fixes
+    assert all("--source" in fix for fix in fixes)
     with pytest.raises(InputError, match=f"(?s){lacking}.*--source"):
         repair(broken, smol_gguf, output=tmp_path / "out.gguf")
     assert not (tmp_path / "out.gguf").exists()
