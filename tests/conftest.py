@@ -2,6 +2,7 @@ import os
 import signal
 from pathlib import Path
 
+import huggingface_hub.constants
 import pytest
 
 import specdec
@@ -15,6 +16,31 @@ from tests.support.models import SLIDING, SMOL, TINY_TARGET, copy_metadata, make
 
 # A shell starts background jobs with SIGINT ignored, and the programs that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# No test is marked by hand: it gets a marker by using the fixture, directly or through another one.
+MARKER_OF_FIXTURE = {"llama_server": "engine", "llama_tree": "peer", "internet": "network"}
+
+
+def pytest_itemcollected(item):
+    for fixture, marker in MARKER_OF_FIXTURE.items():
+        if fixture in item.fixturenames:
+            item.add_marker(marker)
+
+
+@pytest.fixture(scope="session")
+def internet():
+    """For whatever downloads from the real Hub or through pip, even if only the first time."""
+
+
+@pytest.fixture(autouse=True)
+def offline_by_default(request, home, monkeypatch):
+    """A test that forgets `internet` fails here too, and not only on a fresh clone without a network."""
+    if "internet" in request.fixturenames:
+        return
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    for name, value in {"HF_HUB_OFFLINE": True, "HF_HUB_CACHE": str(home / "no-hub")}.items():
+        monkeypatch.setenv(name, str(value))
+        monkeypatch.setattr(huggingface_hub.constants, name, value)
 
 
 @pytest.fixture(scope="session")
@@ -39,7 +65,7 @@ def llama_server(real_home):
 
 
 @pytest.fixture(scope="session")
-def llama_tree(real_home):
+def llama_tree(real_home, internet):
     return source_tree.pinned_tree()
 
 
@@ -52,7 +78,7 @@ def with_converter(llama_tree, home):
 
 
 @pytest.fixture(scope="session")
-def smol_folder(real_home) -> Path:
+def smol_folder(real_home, internet) -> Path:
     """SmolLM2-135M-Instruct's metadata, from the real Hub."""
     source = open_source(SMOL)
     read_target(source)
@@ -60,8 +86,8 @@ def smol_folder(real_home) -> Path:
 
 
 @pytest.fixture(scope="session")
-def smol_gguf(real_home) -> Path:
-    """The same model at f16."""
+def smol_gguf(smol_folder, llama_tree) -> Path:
+    """The same model at f16, from llama.cpp's converter."""
     return runnable_target(read_target(open_source(SMOL)))
 
 

@@ -7,8 +7,6 @@ import re
 import subprocess
 import sys
 
-import pytest
-
 from tests.support import reference
 from tests.support.models import DEMO, ROOT
 
@@ -22,6 +20,8 @@ MAY_USE = {
     "tuning": {"engines.protocol", "engines.hardware", "engines.telemetry"},
     "publish": {"tuning.result", "engines.protocol", "engines.hardware"},
 }
+TOP = {"pipeline", "recipe"}
+MAY_USE |= {name: {*MAY_USE, *TOP} for name in (*TOP, "cli")}
 
 
 def test_imports_flow_one_way():
@@ -55,8 +55,7 @@ def test_links_in_the_docs_lead_somewhere():
     assert [link for page, link in links if not (page.parent / link).exists()] == []
 
 
-@pytest.mark.engine
-def test_the_wheel_does_the_main_job_in_a_fresh_environment(llama_server, smol_gguf, tmp_path):
+def test_the_wheel_does_the_main_job_in_a_fresh_environment(internet, llama_server, smol_gguf, tmp_path):
     def run(*command):
         env = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
         return subprocess.check_output(list(map(str, command)), cwd=tmp_path, env=env, text=True)

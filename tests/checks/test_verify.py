@@ -12,7 +12,7 @@ from tests.support.findings import checks
 from tests.support.models import DEMO, SMOL, SWA, edit_json, header_of, make_drafter, rewrite_gguf, write_json
 
 
-def test_the_named_target_is_matched():
+def test_the_named_target_is_matched(smol_folder):
     answer = specdec_json("verify", DEMO, "--target", SMOL)
     assert (answer["compatible"], answer["complete"], answer["verdict"]) == (True, True, "matched")
     assert answer["findings"] == []
@@ -32,7 +32,7 @@ def test_a_drafter_that_names_no_target_leaves_the_tokens_unchecked(smol_folder)
 
 @pytest.mark.parametrize(("target", "size"), [("HuggingFaceTB/SmolLM2-360M-Instruct", 960), ("gpt2", 768)])
 @pytest.mark.parametrize("verb", ["verify", "convert", "sweep"])
-def test_a_wrong_target_is_refused_before_any_engine(verb, target, size, home):
+def test_a_wrong_target_is_refused_before_any_engine(verb, target, size, internet, home):
     answer = specdec_json(verb, DEMO, "--target", target, status=1)
     assert answer["compatible"] is False
     assert f"has {size}" in next(f["message"] for f in answer["findings"] if f["check"] == "hidden-size")

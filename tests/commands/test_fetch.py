@@ -17,7 +17,7 @@ def pair(hub, smol_folder):
     return hub.publish("org/drafter", SWA, **{"README.md": b"It needs the target model `org/target`."})
 
 
-def test_the_real_hub_gives_only_the_targets_metadata(tmp_path):
+def test_the_real_hub_gives_only_the_targets_metadata(internet, tmp_path):
     fetched = specdec_json("fetch", DEMO, env={"HF_HUB_CACHE": str(tmp_path)})
     assert fetched["target"]["reference"] == f"{SMOL_REPO}@{fetched['target']['commit']}"
     assert "base_model" in fetched["target_found_by"]

@@ -354,7 +354,6 @@ def test_a_running_server_is_pinned_and_is_no_faster_than_itself(tmp_path):
         specdec.run(recipe, allow="urls", locked=True)
 
 
-@pytest.mark.engine
 def test_a_sweep_is_published_kept_and_held_to_its_floors(llama_server, smol_gguf, tmp_path):
     write_json(tmp_path / "prompts.json", ["Count from 1 to 20."])
     (recipe := tmp_path / "r.toml").write_text(

@@ -63,7 +63,7 @@ def test_a_build_needs_consent(smol_gguf, home):
     assert not list(home.glob("*/engines/*"))
 
 
-def test_a_large_target_needs_consent(monkeypatch):
+def test_a_large_target_needs_consent(internet, monkeypatch):
     monkeypatch.setattr(gguf_target, "_ASK_ABOVE_BYTES", 10**8)
     questions = []
     with pytest.raises(InputError, match="agreement"):
@@ -71,7 +71,6 @@ def test_a_large_target_needs_consent(monkeypatch):
     assert "269.1 MB" in questions[0]
 
 
-@pytest.mark.engine
 def test_a_token_reaches_no_log_result_or_lock(hub, llama_server, smol_gguf, home, tmp_path):
     token, folder = "hf_" + "s3cret" * 6, tmp_path / "recipe"
     hub.publish("org/drafter", SWA)

@@ -19,7 +19,6 @@ def two_names(llama_server, tmp_path, monkeypatch):
     return [llama_server, tmp_path / "llama-server"]
 
 
-@pytest.mark.engine
 def test_builds_run_the_probe_five_times_against_the_first(two_names, smol_gguf):
     servers = [os.environ.get("SPECDEC_TEST_OTHER_SERVER", two_names[0]), two_names[1]]
     result = specdec.sweep(target=smol_gguf, server=servers, engine_flags=ONE_THREAD)
@@ -30,7 +29,6 @@ def test_builds_run_the_probe_five_times_against_the_first(two_names, smol_gguf)
     assert "f5e6915c2" in second.settings["engine"]
 
 
-@pytest.mark.engine
 def test_builds_can_be_compared_while_drafting(two_names, smol_gguf):
     result = specdec.sweep(DEMO, smol_gguf, server=two_names, n_max=[3], passes=2, engine_flags=ONE_THREAD)
     first, second = result.trials

@@ -12,8 +12,6 @@ from specdec.publish.logs import read_log
 from tests.support import servers
 from tests.support.models import DEMO, SMOL, write_json
 
-pytestmark = pytest.mark.engine
-
 N_MAX = 5  # not the server's default
 SYSTEM_PROMPT = "Answer in the style of a lighthouse keeper."
 

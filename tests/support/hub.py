@@ -27,6 +27,7 @@ class Hub:
             "HF_ENDPOINT": f"http://127.0.0.1:{self._server.server_port}",
             "HF_HOME": str(client_home),
             "HF_HUB_CACHE": str(client_home / "hub"),
+            "HF_HUB_OFFLINE": "0",
         }
 
     def __enter__(self):

@@ -46,7 +46,6 @@ def test_the_fork_is_recognised_by_its_answer(old_server, tmp_path):
     assert binary.named_server(old_server).flavour == "llama.cpp"
 
 
-@pytest.mark.engine
 def test_the_order_of_servers(llama_server, old_server, monkeypatch):
     monkeypatch.setattr(install, "built_servers", lambda: [llama_server])
     monkeypatch.setenv("PATH", str(old_server.parent))

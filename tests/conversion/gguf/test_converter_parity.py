@@ -21,8 +21,6 @@ from tests.support.models import (
 )
 from tests.support.peer import Converter, differences
 
-pytestmark = pytest.mark.peer
-
 OWN = {"mask_token_id": 16, "target_layer_ids": [1, 5, 9]}
 TABLE = (49152, 64)
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 1024}

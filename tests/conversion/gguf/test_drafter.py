@@ -91,7 +91,7 @@ def test_overflow_in_f16_leaves_no_file(tiny_target, tmp_path):
     assert list((tmp_path / "out").iterdir()) == []
 
 
-def test_the_same_input_gives_the_same_bytes_anywhere(tmp_path):
+def test_the_same_input_gives_the_same_bytes_anywhere(smol_folder, tmp_path):
     copy = shutil.copytree(DEMO, tmp_path / "別の 名前")
     first = specdec_json("convert", DEMO, "--target", SMOL, "-o", tmp_path / "a.gguf")
     second = specdec_json("convert", copy, "--target", SMOL, "--quant", "Q8_0", env={"SPECDEC_HOME": str(tmp_path)})
@@ -142,7 +142,6 @@ def test_our_reader_and_writer_agree_with_the_gguf_package(smol_folder):
     }
 
 
-@pytest.mark.engine
 def test_k_quants_come_from_the_quantiser(llama_server, smol_folder, tmp_path):
     paths = [tmp_path / "out" / name for name in ("a.gguf", "b.gguf")]
     for path in paths:

@@ -15,8 +15,6 @@ from tests.support import dialects, servers, variants
 from tests.support.findings import checks
 from tests.support.models import DATA, DEMO, SMOL, header_of, rewrite_gguf, tensor_bytes
 
-pytestmark = pytest.mark.engine
-
 PROMPTS = json.loads((DATA / "prompts.json").read_text())[:2]
 
 

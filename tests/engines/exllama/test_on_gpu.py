@@ -34,7 +34,7 @@ def gpu():
 
 
 @pytest.fixture(scope="module")
-def smol(gpu):
+def smol(gpu, internet):
     return downloaded_folder(read_target(open_source(os.environ.get("SPECDEC_TEST_SMOL", SMOL))))
 
 

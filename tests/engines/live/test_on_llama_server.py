@@ -14,8 +14,6 @@ from tests.support import cli
 from tests.support.models import DEMO, write_json
 from tests.support.servers import ONE_THREAD, serving
 
-pytestmark = pytest.mark.engine
-
 KEY = "correct-horse-battery"
 
 

@@ -17,8 +17,6 @@ from tests.support import cli, servers, tiny_models
 from tests.support.models import DEMO, SWA, write_json
 from tests.support.servers import ONE_THREAD
 
-pytestmark = pytest.mark.engine
-
 COUNT = "Count from 1 to 20."
 REPEAT = "Copy this exactly: the quick brown fox jumps over the lazy dog near the old river bank."
 

@@ -16,8 +16,6 @@ from tests.support import cli, servers
 from tests.support.models import DATA, DEMO, SMOL, SWA, write_json
 from tests.support.servers import ONE_THREAD
 
-pytestmark = pytest.mark.engine
-
 # The authors' dflash 0.1.0 at float32 on tests/data/prompts.json: greedy, up to 128 tokens.
 AUTHORS_MEAN_LENGTH = {DEMO: {2: 1.782, 4: 1.962, 8: 2.026}, SWA: {2: 1.902, 4: 2.121, 8: 2.151}}
 

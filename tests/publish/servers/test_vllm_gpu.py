@@ -23,7 +23,7 @@ MODEST = ["--host", "127.0.0.1", "--gpu-memory-utilization", "0.2", "--enforce-e
 
 
 @pytest.fixture(scope="module")
-def urls(tmp_path_factory):
+def urls(internet, tmp_path_factory):
     """Of the exported baseline and the exported dflash-4."""
     result = drafting_by(make_result(), "dflash", str(copy_of(DEMO, tmp_path_factory.mktemp("my models") / "a b")))
     result.inputs["target"].reference = os.environ.get("SPECDEC_TEST_SMOL", SMOL)
