@@ -1,0 +1,151 @@
+llama-server:
+  server: llama-server
+  trial: mtp-3
+  method: mtp
+  n_max: 3
+  name: mtp
+  measured: true
+  text: |
+    /models/old/llama-server -m /models/mtp.gguf --spec-type draft-mtp --spec-draft-n-max 3 -c 4096 -np 1 -t 1
+  command: [/models/old/llama-server, -m, /models/mtp.gguf, --spec-type, draft-mtp, --spec-draft-n-max, '3', -c, '4096', -np,
+    '1', -t, '1']
+  notes: [/models/mtp.gguf is not on this machine.]
+  into: null
+router-ini:
+  server: router-ini
+  trial: mtp-3
+  method: mtp
+  n_max: 3
+  name: mtp
+  measured: true
+  text: |
+    [mtp]
+    model = /models/mtp.gguf
+    spec-type = draft-mtp
+    spec-draft-n-max = 3
+    ctx-size = 4096
+    parallel = 1
+    threads = 1
+  command: []
+  notes: [/models/mtp.gguf is not on this machine.]
+  into: null
+llama-swap:
+  server: llama-swap
+  trial: mtp-3
+  method: mtp
+  n_max: 3
+  name: mtp
+  measured: true
+  text: |
+    models:
+      "mtp":
+        cmd: |
+          /models/old/llama-server --port ${PORT}
+          -m /models/mtp.gguf
+          --spec-type draft-mtp
+          --spec-draft-n-max 3
+          -c 4096
+          -np 1
+          -t 1
+  command: []
+  notes: [/models/mtp.gguf is not on this machine.]
+  into: null
+ik:
+  server: ik
+  trial: mtp-3
+  method: mtp
+  n_max: 3
+  name: mtp
+  measured: false
+  text: |
+    # Not measured on ik_llama.cpp: the sweep ran on llama.cpp, and the best n-max may differ.
+    llama-server -m /models/mtp.gguf --spec-type mtp:n_max=3 -c 4096 -np 1 -t 1
+  command: [llama-server, -m, /models/mtp.gguf, --spec-type, 'mtp:n_max=3', -c, '4096', -np, '1', -t, '1']
+  notes: ['Not measured on ik_llama.cpp: the sweep ran on llama.cpp, and the best n-max may differ.', /models/mtp.gguf is
+      not on this machine.]
+  into: null
+tabbyapi:
+  server: tabbyapi
+  trial: mtp-3
+  method: mtp
+  n_max: 3
+  name: mtp
+  measured: false
+  text: |
+    # Not measured on ExLlamaV3: the sweep ran on llama.cpp, and the best n-max may differ.
+    # Measured with, but not carried over: -t 1
+    model:
+      max_seq_len: 4096
+      cache_size: 4096
+      max_batch_size: 1
+    draft_model:
+      draft_mode: mtp
+      draft_num_tokens: 3
+  command: []
+  notes: ['Not measured on ExLlamaV3: the sweep ran on llama.cpp, and the best n-max may differ.', 'Measured with, but not
+      carried over: -t 1', /models/mtp.gguf is not on this machine.]
+  into: null
+ollama:
+  server: ollama
+  trial: mtp-3
+  method: mtp
+  n_max: 3
+  name: mtp
+  measured: false
+  text: |
+    # Not measured on Ollama: the sweep ran on llama.cpp, and the best n-max may differ.
+    FROM /models/mtp.gguf
+    PARAMETER draft_num_predict 3
+    PARAMETER num_ctx 4096
+    PARAMETER num_thread 1
+  command: []
+  notes: ['Not measured on Ollama: the sweep ran on llama.cpp, and the best n-max may differ.', /models/mtp.gguf is not on
+      this machine.]
+  into: null
+vllm:
+  server: vllm
+  trial: mtp-3
+  method: mtp
+  n_max: 3
+  name: mtp
+  measured: false
+  text: |
+    # Not measured on vLLM: the sweep ran on llama.cpp, and the best n-max may differ.
+    # Replace TARGET with the model in a form that vLLM loads.
+    # Measured with, but not carried over: -t 1
+    vllm serve TARGET --max-model-len 4096 --speculative-config '{"method": "mtp", "num_speculative_tokens": 3}'
+  command: [vllm, serve, TARGET, --max-model-len, '4096', --speculative-config, '{"method": "mtp", "num_speculative_tokens":
+      3}']
+  notes: ['Not measured on vLLM: the sweep ran on llama.cpp, and the best n-max may differ.', Replace TARGET with the model
+      in a form that vLLM loads., 'Measured with, but not carried over: -t 1', /models/mtp.gguf is not on this machine.]
+  into: null
+sglang:
+  server: sglang
+  trial: mtp-3
+  method: mtp
+  n_max: 3
+  name: mtp
+  measured: false
+  text: |
+    # Not measured on SGLang: the sweep ran on llama.cpp, and the best n-max may differ.
+    # Replace TARGET with the model in a form that SGLang loads.
+    # Measured with, but not carried over: -t 1
+    python -m sglang.launch_server --model-path TARGET --context-length 4096 --speculative-algorithm NEXTN --speculative-num-steps 3 --speculative-eagle-topk 1 --speculative-num-draft-tokens 4
+  command: [python, -m, sglang.launch_server, --model-path, TARGET, --context-length, '4096', --speculative-algorithm, NEXTN,
+    --speculative-num-steps, '3', --speculative-eagle-topk, '1', --speculative-num-draft-tokens, '4']
+  notes: ['Not measured on SGLang: the sweep ran on llama.cpp, and the best n-max may differ.', Replace TARGET with the model
+      in a form that SGLang loads., 'Measured with, but not carried over: -t 1', /models/mtp.gguf is not on this machine.]
+  into: null
+recommended:
+  server: llama-server
+  trial: none
+  method: none
+  n_max: 0
+  name: mtp
+  measured: true
+  text: |
+    /models/old/llama-server -m /models/mtp.gguf -c 4096 -np 1 -t 1
+  command: [/models/old/llama-server, -m, /models/mtp.gguf, -c, '4096', -np, '1', -t, '1']
+  notes: ['The verdict is inconclusive, so these settings don''t draft. For the best that does, add: --trial mtp-3', /models/mtp.gguf
+      is not on this machine.]
+  into: null

@@ -1,0 +1,163 @@
+llama-server:
+  server: llama-server
+  trial: dflash-bf16.2-3
+  method: dflash
+  n_max: 3
+  name: smol
+  measured: true
+  text: |
+    /models/old/llama-server -m /models/smol.gguf -md /cache/4/swa-BF16.gguf --spec-type draft-dflash --spec-draft-n-max 3 -c 4096 -np 1 -t 1
+  command: [/models/old/llama-server, -m, /models/smol.gguf, -md, /cache/4/swa-BF16.gguf, --spec-type, draft-dflash, --spec-draft-n-max,
+    '3', -c, '4096', -np, '1', -t, '1']
+  notes: [/models/smol.gguf is not on this machine., /cache/4/swa-BF16.gguf is not on this machine.]
+  into: null
+router-ini:
+  server: router-ini
+  trial: dflash-bf16.2-3
+  method: dflash
+  n_max: 3
+  name: smol
+  measured: true
+  text: |
+    [smol]
+    model = /models/smol.gguf
+    spec-draft-model = /cache/4/swa-BF16.gguf
+    spec-type = draft-dflash
+    spec-draft-n-max = 3
+    ctx-size = 4096
+    parallel = 1
+    threads = 1
+  command: []
+  notes: [/models/smol.gguf is not on this machine., /cache/4/swa-BF16.gguf is not on this machine.]
+  into: null
+llama-swap:
+  server: llama-swap
+  trial: dflash-bf16.2-3
+  method: dflash
+  n_max: 3
+  name: smol
+  measured: true
+  text: |
+    models:
+      "smol":
+        cmd: |
+          /models/old/llama-server --port ${PORT}
+          -m /models/smol.gguf
+          -md /cache/4/swa-BF16.gguf
+          --spec-type draft-dflash
+          --spec-draft-n-max 3
+          -c 4096
+          -np 1
+          -t 1
+  command: []
+  notes: [/models/smol.gguf is not on this machine., /cache/4/swa-BF16.gguf is not on this machine.]
+  into: null
+ik:
+  server: ik
+  trial: dflash-bf16.2-3
+  method: dflash
+  n_max: 3
+  name: smol
+  measured: false
+  text: |
+    # Not measured on ik_llama.cpp: the sweep ran on llama.cpp, and the best n-max may differ.
+    # First rewrite the drafter for ik_llama.cpp, and name that file below: specdec repair /cache/4/swa-BF16.gguf --target /models/smol.gguf --for ik_llama.cpp
+    llama-server -m /models/smol.gguf -md /cache/4/swa-BF16.gguf --spec-type dflash:n_max=3 -c 4096 -np 1 -t 1
+  command: [llama-server, -m, /models/smol.gguf, -md, /cache/4/swa-BF16.gguf, --spec-type, 'dflash:n_max=3', -c, '4096', -np,
+    '1', -t, '1']
+  notes: ['Not measured on ik_llama.cpp: the sweep ran on llama.cpp, and the best n-max may differ.', 'First rewrite the drafter
+      for ik_llama.cpp, and name that file below: specdec repair /cache/4/swa-BF16.gguf --target /models/smol.gguf --for ik_llama.cpp',
+    /models/smol.gguf is not on this machine., /cache/4/swa-BF16.gguf is not on this machine.]
+  into: null
+tabbyapi:
+  server: tabbyapi
+  trial: dflash-bf16.2-3
+  method: dflash
+  n_max: 3
+  name: smol
+  measured: false
+  text: |
+    # Not measured on ExLlamaV3: the sweep ran on llama.cpp, and the best n-max may differ.
+    # Make the drafter with `specdec convert --to exl3`, as swa-exl3 in TabbyAPI's models folder.
+    # Measured with, but not carried over: -t 1
+    model:
+      max_seq_len: 4096
+      cache_size: 4096
+      max_batch_size: 1
+    draft_model:
+      draft_mode: model
+      draft_model_dir: models
+      draft_model_name: swa-exl3
+      draft_num_tokens: 3
+  command: []
+  notes: ['Not measured on ExLlamaV3: the sweep ran on llama.cpp, and the best n-max may differ.', 'Make the drafter with
+      `specdec convert --to exl3`, as swa-exl3 in TabbyAPI''s models folder.', 'Measured with, but not carried over: -t 1',
+    /models/smol.gguf is not on this machine., /cache/4/swa-BF16.gguf is not on this machine.]
+  into: null
+ollama:
+  server: ollama
+  trial: dflash-bf16.2-3
+  method: dflash
+  n_max: 3
+  name: smol
+  measured: false
+  text: |
+    # Not measured on Ollama: the sweep ran on llama.cpp, and the best n-max may differ.
+    FROM /models/smol.gguf
+    DRAFT /cache/4/swa-BF16.gguf
+    PARAMETER draft_num_predict 3
+    PARAMETER num_ctx 4096
+    PARAMETER num_thread 1
+  command: []
+  notes: ['Not measured on Ollama: the sweep ran on llama.cpp, and the best n-max may differ.', /models/smol.gguf is not on
+      this machine., /cache/4/swa-BF16.gguf is not on this machine.]
+  into: null
+vllm:
+  server: vllm
+  trial: dflash-bf16.2-3
+  method: dflash
+  n_max: 3
+  name: smol
+  measured: false
+  text: |
+    # Not measured on vLLM: the sweep ran on llama.cpp, and the best n-max may differ.
+    # Replace TARGET with the model in a form that vLLM loads.
+    # Measured with, but not carried over: -t 1
+    vllm serve TARGET --max-model-len 4096 --speculative-config '{"method": "dflash", "model": "/models/swa", "num_speculative_tokens": 3}'
+  command: [vllm, serve, TARGET, --max-model-len, '4096', --speculative-config, '{"method": "dflash", "model": "/models/swa",
+      "num_speculative_tokens": 3}']
+  notes: ['Not measured on vLLM: the sweep ran on llama.cpp, and the best n-max may differ.', Replace TARGET with the model
+      in a form that vLLM loads., 'Measured with, but not carried over: -t 1', /models/smol.gguf is not on this machine.,
+    /cache/4/swa-BF16.gguf is not on this machine.]
+  into: null
+sglang:
+  server: sglang
+  trial: dflash-bf16.2-3
+  method: dflash
+  n_max: 3
+  name: smol
+  measured: false
+  text: |
+    # Not measured on SGLang: the sweep ran on llama.cpp, and the best n-max may differ.
+    # Replace TARGET with the model in a form that SGLang loads.
+    # Measured with, but not carried over: -t 1
+    python -m sglang.launch_server --model-path TARGET --context-length 4096 --speculative-algorithm DFLASH --speculative-draft-model-path /models/swa --speculative-num-draft-tokens 4
+  command: [python, -m, sglang.launch_server, --model-path, TARGET, --context-length, '4096', --speculative-algorithm, DFLASH,
+    --speculative-draft-model-path, /models/swa, --speculative-num-draft-tokens, '4']
+  notes: ['Not measured on SGLang: the sweep ran on llama.cpp, and the best n-max may differ.', Replace TARGET with the model
+      in a form that SGLang loads., 'Measured with, but not carried over: -t 1', /models/smol.gguf is not on this machine.,
+    /cache/4/swa-BF16.gguf is not on this machine.]
+  into: null
+recommended:
+  server: llama-server
+  trial: none
+  method: none
+  n_max: 0
+  name: smol
+  measured: true
+  text: |
+    /models/old/llama-server -m /models/smol.gguf -c 4096 -np 1 -t 1
+  command: [/models/old/llama-server, -m, /models/smol.gguf, -c, '4096', -np, '1', -t, '1']
+  notes: ['The verdict is inconclusive, so these settings don''t draft. For the best that does, add: --trial dflash-q8_0.2-3',
+    /models/smol.gguf is not on this machine.]
+  into: null

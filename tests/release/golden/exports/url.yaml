@@ -1,0 +1,9 @@
+llama-server: {exit_code: 1, message: 'this result is from a running server, whose files and flags specdec does not know'}
+router-ini: {exit_code: 1, message: 'this result is from a running server, whose files and flags specdec does not know'}
+llama-swap: {exit_code: 1, message: 'this result is from a running server, whose files and flags specdec does not know'}
+ik: {exit_code: 1, message: 'this result is from a running server, whose files and flags specdec does not know'}
+tabbyapi: {exit_code: 1, message: 'this result is from a running server, whose files and flags specdec does not know'}
+ollama: {exit_code: 1, message: 'this result is from a running server, whose files and flags specdec does not know'}
+vllm: {exit_code: 1, message: 'this result is from a running server, whose files and flags specdec does not know'}
+sglang: {exit_code: 1, message: 'this result is from a running server, whose files and flags specdec does not know'}
+recommended: {exit_code: 1, message: 'this result is from a running server, whose files and flags specdec does not know'}

@@ -1,0 +1,6 @@
+folder: {}
+kinds:
+  name: {}
+  holds: {}
+  size_bytes: {}
+freed_bytes: {}
