@@ -9,9 +9,9 @@ from pathlib import Path
 
 from benchmarks import models
 from benchmarks.timing import Cost, compare
-from specdec.engines.llamacpp import source_tree
 from specdec.formats.reader import read_target
 from specdec.sources.resolve import open_source
+from specdec.toolchain.llamacpp import source_tree
 from tests.support.models import DEMO, SMOL
 from tests.support.peer import differences
 

@@ -8,17 +8,17 @@ from specdec.progress import listening
 from specdec.version import __version__
 
 if TYPE_CHECKING:
-    from specdec.pipeline.cache import cache
-    from specdec.pipeline.convert import convert
-    from specdec.pipeline.doctor import doctor
-    from specdec.pipeline.export import export
-    from specdec.pipeline.fetch import fetch
-    from specdec.pipeline.inspect import inspect
-    from specdec.pipeline.repair import repair
-    from specdec.pipeline.report import report
-    from specdec.pipeline.run import run
-    from specdec.pipeline.sweep import sweep
-    from specdec.pipeline.verify import verify
+    from specdec.commands.cache import cache
+    from specdec.commands.convert import convert
+    from specdec.commands.doctor import doctor
+    from specdec.commands.export import export
+    from specdec.commands.fetch import fetch
+    from specdec.commands.inspect import inspect
+    from specdec.commands.repair import repair
+    from specdec.commands.report import report
+    from specdec.commands.run import run
+    from specdec.commands.sweep import sweep
+    from specdec.commands.verify import verify
 
 __all__ = [
     "SpecdecError",
@@ -41,5 +41,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """Load a verb on first use, so that `specdec --help` does not wait for numpy."""
     if name in __all__:
-        return getattr(import_module(f"specdec.pipeline.{name}"), name)
+        return getattr(import_module(f"specdec.commands.{name}"), name)
     raise AttributeError(f"module 'specdec' has no attribute {name!r}")

@@ -7,10 +7,10 @@ import pytest
 
 import specdec
 from specdec import storage
-from specdec.engines.llamacpp import binary, source_tree
+from specdec.conversion.gguf.target import runnable_target
 from specdec.formats.reader import read_target
-from specdec.pipeline.gguf_target import runnable_target
 from specdec.sources.resolve import open_source
+from specdec.toolchain.llamacpp import binary, source_tree
 from tests.support.hub import Hub
 from tests.support.models import SLIDING, SMOL, TINY_TARGET, copy_metadata, make_drafter
 

@@ -3,38 +3,38 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from specdec.checks import exllama, fidelity, fit, gguf_engines, identity, loading, soundness, support
+from specdec.checks import against_source, exllama, fit, gguf_engines, identity, loading, structure, support
 from specdec.checks.findings import Engine, Finding, Pair, Verification
 
 Check = Callable[[Pair], Iterator[Finding]]
 
 CHECKS: tuple[Check, ...] = (
-    soundness.formats,
-    soundness.whole_files,
-    soundness.target_weights,
+    structure.formats,
+    structure.whole_files,
+    structure.target_weights,
     fit.hidden_size,
     fit.depth,
     fit.layer_ids,
     fit.vocabulary,
     fit.mask_token,
-    soundness.block_size,
-    soundness.projection,
-    soundness.tensors,
-    soundness.weights,
+    structure.block_size,
+    structure.projection,
+    structure.tensors,
+    structure.weights,
     identity.other_model,
 )
 _GGUF_CHECKS: tuple[Check, ...] = (
     gguf_engines.server,
     gguf_engines.dialect,
     gguf_engines.features,
-    soundness.window_pattern,
-    soundness.rotated_size,
-    fidelity.origin,
-    fidelity.settings,
-    fidelity.lost_parts,
-    fidelity.rope_order,
+    structure.window_pattern,
+    structure.rotated_size,
+    against_source.origin,
+    against_source.settings,
+    against_source.lost_parts,
+    against_source.rope_order,
     loading.pre_tokenizer,
-    fidelity.causality,
+    against_source.causality,
 )
 ENGINE_CHECKS: dict[Engine, tuple[Check, ...]] = {
     "llama.cpp": (
@@ -52,7 +52,7 @@ _VERDICTS = ("matched", "not ruled out", "incompatible")
 
 
 def check_pair(pair: Pair) -> Verification:
-    engine_checks = () if any(soundness.formats(pair)) else ENGINE_CHECKS[pair.engine]
+    engine_checks = () if any(structure.formats(pair)) else ENGINE_CHECKS[pair.engine]
     findings = [finding for check in (*CHECKS, *engine_checks) for finding in check(pair)]
     result = Verification(
         drafter=pair.drafter.label,

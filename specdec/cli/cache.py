@@ -9,7 +9,7 @@ from specdec.progress import format_size
 
 if TYPE_CHECKING:
     from specdec.cli.terminal import Terminal
-    from specdec.pipeline.cache import Cache
+    from specdec.commands.cache import Cache
 
 
 def cache(

@@ -9,7 +9,7 @@ from specdec.progress import format_size
 
 if TYPE_CHECKING:
     from specdec.cli.terminal import Terminal
-    from specdec.pipeline.convert import Converted
+    from specdec.commands.convert import Converted
 
 
 def convert(

@@ -7,13 +7,13 @@ from specdec.progress import format_size
 
 if TYPE_CHECKING:
     from specdec.cli.terminal import Terminal
-    from specdec.engines.hardware import Gpu
-    from specdec.pipeline.doctor import Checkup
+    from specdec.commands.doctor import Checkup
+    from specdec.toolchain.hardware import Gpu
 
 
 def doctor(server: ServerOption = None, as_json: JsonOption = False) -> None:
     """Show the hardware and the engines, with what to fix."""
-    from specdec.pipeline.doctor import doctor as examine
+    from specdec.commands.doctor import doctor as examine
 
     with session(as_json) as terminal:
         terminal.show(examine(server), _render)

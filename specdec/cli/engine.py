@@ -7,7 +7,7 @@ from specdec.cli.options import JsonOption
 
 if TYPE_CHECKING:
     from specdec.cli.terminal import Terminal
-    from specdec.pipeline.engine import Engines, FoundEngine
+    from specdec.commands.engine import Engines, FoundEngine
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Build llama-server, or list the ones found.")
 
@@ -21,7 +21,7 @@ def install(
     as_json: JsonOption = False,
 ) -> None:
     """Build llama-server once, with CUDA or Metal where present."""
-    from specdec.pipeline.engine import install_engine
+    from specdec.commands.engine import install_engine
 
     with session(as_json) as terminal:
         terminal.show(install_engine(source), render_engine)
@@ -30,7 +30,7 @@ def install(
 @app.command("list")
 def list_command(as_json: JsonOption = False) -> None:
     """List the llama-servers in the order in which specdec tries them."""
-    from specdec.pipeline.engine import list_engines
+    from specdec.commands.engine import list_engines
 
     with session(as_json) as terminal:
         terminal.show(list_engines(), _render_all)

@@ -9,7 +9,7 @@ from specdec.cli.boundary import session
 
 if TYPE_CHECKING:
     from specdec.cli.terminal import Terminal
-    from specdec.pipeline.export import Exported
+    from specdec.commands.export import Exported
 
 
 def export(

@@ -8,8 +8,8 @@ from specdec.cli.options import JsonOption, TargetOption
 
 if TYPE_CHECKING:
     from specdec.cli.terminal import Terminal
-    from specdec.pipeline.candidates import Candidates
-    from specdec.pipeline.fetch import Fetched
+    from specdec.commands.fetch import Fetched
+    from specdec.pairing.search import Candidates
 
 
 def fetch(

@@ -8,7 +8,7 @@ from specdec.progress import format_size
 
 if TYPE_CHECKING:
     from specdec.cli.terminal import Terminal
-    from specdec.pipeline.inspect import Inspected
+    from specdec.commands.inspect import Inspected
 
 
 def inspect(
@@ -17,7 +17,7 @@ def inspect(
 ) -> None:
     """Describe a drafter or a target, from headers alone."""
     with session(as_json) as terminal:
-        from specdec.pipeline.inspect import inspect as describe
+        from specdec.commands.inspect import inspect as describe
 
         terminal.show(describe(model), _render)
 

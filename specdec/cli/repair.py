@@ -9,7 +9,7 @@ from specdec.progress import format_size
 
 if TYPE_CHECKING:
     from specdec.cli.terminal import Terminal
-    from specdec.pipeline.repair import Repaired
+    from specdec.commands.repair import Repaired
 
 
 def repair(
@@ -26,7 +26,7 @@ def repair(
 ) -> None:
     """Rewrite a drafter GGUF of any dialect for your engine, with the same weights."""
     with session(as_json) as terminal:
-        from specdec.pipeline.repair import repair as mend
+        from specdec.commands.repair import repair as mend
 
         repaired = mend(
             drafter, target, source=source, engine=engine, self_contained=self_contained, output=output, force=force

@@ -23,7 +23,7 @@ def report(
     as_json: options.JsonOption = False,
 ) -> None:
     """Make a page, a forum post or a spreadsheet from results and logs."""
-    from specdec.pipeline.report import render
+    from specdec.commands.report import render
 
     with session(as_json) as terminal:
         made = specdec.report(inputs, output=output, to=to, unredacted=unredacted)

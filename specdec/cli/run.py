@@ -10,7 +10,7 @@ from specdec.progress import format_size
 
 if TYPE_CHECKING:
     from specdec.cli.terminal import Terminal
-    from specdec.pipeline.run import Ran
+    from specdec.commands.run import Ran
 
 
 def run(

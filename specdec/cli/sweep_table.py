@@ -7,11 +7,11 @@ from statistics import median
 import typer
 
 from specdec.cli.terminal import Terminal
-from specdec.engines.protocol import NO_DRAFTING
+from specdec.engines.exllama.adapter import tap_shift_advice
 from specdec.errors import ExternalError
-from specdec.pipeline.rigs.exllama import tap_shift_advice
 from specdec.progress import format_size
-from specdec.publish.shell import shell_line
+from specdec.quoting import shell_line
+from specdec.tuning.protocol import NO_DRAFTING
 from specdec.tuning.result import SweepResult, Trial
 
 

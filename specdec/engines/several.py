@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from specdec.engines.protocol import Engine, EngineInfo, Session, Setting, close_engine
+from specdec.tuning.protocol import Engine, EngineInfo, Session, Setting, close_engine
 
 
 class SeveralEngines:

@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from specdec import progress, storage
+from specdec.engines.adapter import numbered
 from specdec.errors import SpecdecError
 from specdec.formats.description import Drafter, Model, Target
 from specdec.formats.reader import read_drafter, read_target
-from specdec.pipeline.pairing import pair_up
-from specdec.pipeline.rigs.rig import numbered
+from specdec.pairing.pairs import pair_up
 from specdec.recipe.lock import Pin
 from specdec.recipe.schema import Recipe
 from specdec.sources.intended_target import is_repo_name

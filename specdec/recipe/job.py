@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from specdec.conversion.quants import DIRECT_QUANTS, parse_quant
-from specdec.engines.llamacpp import binary
+from specdec.conversion.gguf.quants import DIRECT_QUANTS, parse_quant
 from specdec.errors import InputError
-from specdec.pipeline.sweep_options import SweepOptions, parse_options
 from specdec.recipe.inputs import Input
 from specdec.recipe.schema import Recipe, listed
 from specdec.recipe.trust import located
+from specdec.toolchain.llamacpp import binary
+from specdec.tuning.options import SweepOptions, parse_options
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,14 @@ from pathlib import Path
 
 from specdec import storage
 from specdec.checks.findings import IncompatibleError
-from specdec.conversion.quants import DEFAULT_QUANT, parse_quant
+from specdec.commands.convert import convert
+from specdec.conversion.exl3.drafter import own_config
+from specdec.conversion.gguf.drafter import GgufOptions, write_gguf_drafter
+from specdec.conversion.gguf.quants import DEFAULT_QUANT, parse_quant
+from specdec.conversion.model_card import write_model_card
 from specdec.errors import InputError, SpecdecError
 from specdec.formats.gguf_drafter import read_gguf_drafter
-from specdec.pipeline.convert import convert
-from specdec.pipeline.exl3_drafter import own_config
-from specdec.pipeline.gguf_drafter import GgufOptions, write_gguf_drafter
-from specdec.pipeline.model_card import write_model_card
-from specdec.pipeline.pairing import open_models, require_compatible, require_not_input
+from specdec.pairing.pairs import open_models, require_compatible, require_not_input
 from specdec.progress import Consent
 from specdec.recipe.inputs import sha256_of
 from specdec.recipe.job import Conversion, Job

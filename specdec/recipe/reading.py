@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
-from specdec.conversion.quants import parse_quant
+from specdec.conversion.gguf.quants import parse_quant
 from specdec.errors import InputError
-from specdec.pipeline.sweep_options import SweepOptions
 from specdec.recipe import schema
 from specdec.textfiles import read_text
 from specdec.tuning import plan
+from specdec.tuning.options import SweepOptions
 
 Key = Sequence[str | int]
 

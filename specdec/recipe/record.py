@@ -7,12 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from specdec import storage
-from specdec.engines.hardware import describe_hardware
-from specdec.engines.llamacpp import binary
 from specdec.errors import InputError
-from specdec.pipeline.sweep_options import SweepOptions
 from specdec.recipe.job import Job
 from specdec.recipe.lock import Pin
+from specdec.toolchain.hardware import describe_hardware
+from specdec.toolchain.llamacpp import binary
+from specdec.tuning.options import SweepOptions
 from specdec.tuning.result import SweepResult
 from specdec.version import __version__
 

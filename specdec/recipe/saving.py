@@ -10,12 +10,12 @@ import tomlkit
 
 from specdec import progress, storage
 from specdec.errors import InputError
-from specdec.pipeline.pairing import ModelName
-from specdec.pipeline.sweep_options import SweepOptions
-from specdec.publish.shell import shell_line
+from specdec.pairing.pairs import ModelName
+from specdec.quoting import shell_line
 from specdec.recipe import trust
 from specdec.recipe.schema import ConvertTable, Recipe
 from specdec.sources.reference import HubReference, parse_reference
+from specdec.tuning.options import SweepOptions
 
 _HEADER = "# Saved by specdec. While this line is here, --save-recipe may replace the file.\n"
 

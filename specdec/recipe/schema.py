@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from specdec.engines.protocol import Option
-from specdec.pipeline.sweep_options import Method
+from specdec.tuning.options import Method
+from specdec.tuning.protocol import Option
 
 Server = Literal["llama-server", "router-ini", "llama-swap", "ik", "tabbyapi", "ollama", "vllm", "sglang"]
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 from pydantic import BaseModel
 
-from specdec.conversion.quants import DEFAULT_QUANT, parse_quant
-from specdec.engines.llamacpp import binary
+from specdec.conversion.exl3.drafter import DEFAULT_BITS
+from specdec.conversion.gguf import target as gguf_target
+from specdec.conversion.gguf.quants import DEFAULT_QUANT, parse_quant
 from specdec.formats.description import Drafter, Target
-from specdec.pipeline import gguf_target
-from specdec.pipeline.exl3_drafter import DEFAULT_BITS
 from specdec.recipe.inputs import Input
 from specdec.recipe.job import Conversion, Job
+from specdec.toolchain.llamacpp import binary
 
 _HALF_FLOAT_BYTES = 2
 # The source package; then its unpacked tree, the build tools and a CPU build, as they stay in the cache.

@@ -9,8 +9,8 @@ from pathlib import Path, PureWindowsPath
 from specdec import storage
 from specdec.engines.llamacpp.flags import option_flags
 from specdec.errors import InputError
-from specdec.publish.flags import usual_name
 from specdec.recipe.schema import Recipe, SweepTable
+from specdec.toolchain.llamacpp.flags import usual_name
 
 PERMISSIONS = ("programs", "urls", "flags", "paths")
 

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 
-from specdec.engines.protocol import Setting
-from specdec.tuning.evidence import Evidence, Record
-from specdec.tuning.outlook import Outlook
+from specdec.tuning.measurements import Evidence, Record
+from specdec.tuning.posterior import Outlook
+from specdec.tuning.protocol import Setting
 from specdec.tuning.result import CategoryFigures, Estimate, Trial
 from specdec.tuning.statistics import Comparison
 

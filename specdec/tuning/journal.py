@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from specdec import progress, storage
-from specdec.tuning.evidence import Visit
+from specdec.tuning.measurements import Visit
 
 _FORMAT = 1
 # After this, the machine is no longer the one that was measured.

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from specdec import progress
-from specdec.engines.protocol import NO_DRAFTING, Candidate, Option, Setting
 from specdec.errors import InputError
+from specdec.tuning.protocol import NO_DRAFTING, Candidate, Option, Setting
 
 AUTO: Literal["auto"] = "auto"
 Lengths = list[int] | Literal["auto"] | None

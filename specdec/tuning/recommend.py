@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from specdec.engines.protocol import NO_DRAFTING, Setting
-from specdec.tuning.evidence import Evidence
-from specdec.tuning.outlook import Outlook
+from specdec.tuning.measurements import Evidence
+from specdec.tuning.posterior import Outlook
+from specdec.tuning.protocol import NO_DRAFTING, Setting
 from specdec.tuning.result import Recommendation, Verdict
 from specdec.tuning.statistics import Comparison
 

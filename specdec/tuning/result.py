@@ -4,8 +4,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from specdec.engines.hardware import Hardware
-from specdec.engines.protocol import EngineInfo, Measurement, Option
+from specdec.toolchain.hardware import Hardware
+from specdec.tuning.protocol import EngineInfo, Measurement, Option
 
 Verdict = Literal["faster", "no-gain", "inconclusive"]
 

@@ -7,7 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from specdec import progress, storage
-from specdec.engines.protocol import (
+from specdec.errors import ExternalError
+from specdec.tuning.measurements import Visit
+from specdec.tuning.protocol import (
     NO_DRAFTING,
     UNKNOWN_METHOD,
     BatchSession,
@@ -17,12 +19,10 @@ from specdec.engines.protocol import (
     Session,
     in_parallel,
 )
-from specdec.engines.telemetry import Monitor, running_children
-from specdec.errors import ExternalError
-from specdec.tuning.doubts import is_looping
-from specdec.tuning.evidence import Visit
 from specdec.tuning.result import Sample
 from specdec.tuning.schedule import Order
+from specdec.tuning.telemetry import Monitor, running_children
+from specdec.tuning.warnings import is_looping
 
 _WARM_UP_TOKENS = 24
 _PATIENCE = 20  # times the slowest request so far

@@ -4,9 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from specdec.engines.protocol import NO_DRAFTING, Setting
-from specdec.tuning.evidence import Evidence, Visit
-from specdec.tuning.outlook import Outlook
+from specdec.tuning.measurements import Evidence, Visit
+from specdec.tuning.posterior import Outlook
+from specdec.tuning.protocol import NO_DRAFTING, Setting
 from specdec.tuning.recommend import CLOSE_ENOUGH, WORTHWHILE_SPEEDUP, baseline_and_rivals
 from specdec.tuning.statistics import Comparison, t_critical
 

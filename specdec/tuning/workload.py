@@ -5,9 +5,9 @@ import random
 from collections.abc import Sequence
 
 from specdec import progress
-from specdec.engines.protocol import Request
 from specdec.textfiles import encodable
 from specdec.tuning.prompts import Message, Prompt
+from specdec.tuning.protocol import Request
 
 _MOST_PROMPTS = 24
 _CONTEXT_STEP = 4096

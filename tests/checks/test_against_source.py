@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import specdec
+from specdec.commands.repair import repair
 from specdec.formats.gguf_values import BOOL, INT32, array, scalar
-from specdec.pipeline.repair import repair
 from tests.support.cli import specdec_json
 from tests.support.dialects import as_strangers
 from tests.support.findings import checks

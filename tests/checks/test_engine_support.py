@@ -5,7 +5,7 @@ import os
 import pytest
 
 import specdec
-from specdec.engines.llamacpp.source_tree import COMMIT
+from specdec.toolchain.llamacpp.source_tree import COMMIT
 from tests.support.cli import specdec as run
 from tests.support.dialects import in_dialect
 from tests.support.fake_builds import CURRENT, OLD, OLD_IK, fake_build

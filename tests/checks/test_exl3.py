@@ -5,7 +5,7 @@ import pytest
 
 import specdec
 from specdec.formats.reader import read_drafter, read_target
-from specdec.pipeline.pairing import open_models, verify_models
+from specdec.pairing.pairs import open_models, verify_models
 from specdec.sources.source import LocalSource
 from tests.support.findings import checks
 from tests.support.models import DEMO, DEMO_EXL3, copy_metadata, edit_json, make_drafter, save_weights

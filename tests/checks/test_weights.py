@@ -3,7 +3,7 @@
 import pytest
 
 import specdec
-from specdec.pipeline.pairing import open_models
+from specdec.pairing.pairs import open_models
 from tests.support.models import DEMO_EXL3, copy_metadata
 
 

@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 import specdec
-from specdec.pipeline import cache
+from specdec.commands import cache
 from tests.support.cli import specdec_json
 from tests.support.models import DEMO, ROOT
 

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 import pynvml
 import pytest
 
-from specdec.engines import hardware
-from specdec.engines.exllama.installation import Installation
-from specdec.engines.llamacpp import install
-from specdec.pipeline.doctor import doctor
+from specdec.commands.doctor import doctor
+from specdec.toolchain import hardware
+from specdec.toolchain.exllama.installation import Installation
+from specdec.toolchain.llamacpp import install
 from tests.support.fake_builds import CURRENT, GPU_LISTING, OLD, fake_build
 
 

@@ -10,7 +10,6 @@ import yaml
 
 import specdec
 from specdec import storage
-from specdec.engines.llamacpp import binary
 from specdec.errors import InputError, RefusedError
 from specdec.recipe import outputs
 from specdec.recipe.inputs import open_inputs
@@ -18,6 +17,7 @@ from specdec.recipe.job import Job
 from specdec.recipe.reading import read_recipe
 from specdec.sources.intended_target import find_intended_targets
 from specdec.sources.source import LocalSource
+from specdec.toolchain.llamacpp import binary
 from tests.support import cli
 from tests.support.exllama import StandIn, wide_drafter, wide_target
 from tests.support.fake_builds import CURRENT, fake_build
@@ -249,8 +249,8 @@ def test_a_sweep_on_the_fork_converts_what_only_the_fork_runs(local, tmp_path):
 def swept(local, tmp_path, monkeypatch):
     """A recipe whose sweep gives a stored result, on a build that only describes itself."""
     gguf = specdec.convert(local.parent / "drafter", local.parent / "target").output
-    monkeypatch.setattr("specdec.pipeline.run.sweep_with", lambda *_: make_result(drafter=gguf))
-    monkeypatch.setattr("specdec.pipeline.run._engine_for", lambda *_: make_result().engine)
+    monkeypatch.setattr("specdec.commands.run.sweep_with", lambda *_: make_result(drafter=gguf))
+    monkeypatch.setattr("specdec.commands.run._engine_for", lambda *_: make_result().engine)
     monkeypatch.setenv(binary.SERVER_VARIABLE, str(fake_build(tmp_path / "one", CURRENT)))
     local.write_text(local.read_text() + "[sweep]\n")
     return local

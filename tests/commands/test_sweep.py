@@ -5,8 +5,8 @@ import os
 import pytest
 
 import specdec
+from specdec.conversion.gguf import target as gguf_target
 from specdec.errors import InputError
-from specdec.pipeline import gguf_target
 from tests.support import cli
 from tests.support.cli import specdec_json
 from tests.support.models import DEMO, SMOL, SWA, make_drafter

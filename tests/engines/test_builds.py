@@ -5,8 +5,8 @@ import os
 import pytest
 
 import specdec
+from specdec.commands import sweep
 from specdec.errors import InputError
-from specdec.pipeline import sweep
 from tests.support.fake_builds import CURRENT, fake_build
 from tests.support.models import DEMO
 from tests.support.servers import ONE_THREAD

@@ -9,11 +9,11 @@ from pathlib import Path
 import pytest
 
 import specdec
-from specdec.conversion.gguf_writer import write_gguf
+from specdec.commands.inspect import inspect
+from specdec.commands.repair import repair
+from specdec.conversion.gguf.writer import write_gguf
 from specdec.errors import InputError, SpecdecError
 from specdec.formats.gguf_values import BOOL, FLOAT32, INT32, STRING, Value, array, scalar
-from specdec.pipeline.inspect import inspect
-from specdec.pipeline.repair import repair
 from tests.support import dialects, variants
 from tests.support.models import header_of, make_drafter, rewrite_gguf, write_json
 

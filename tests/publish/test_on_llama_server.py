@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 import specdec
-from specdec.publish.from_logs import log_figures
-from specdec.publish.logs import read_log
+from specdec.publish.reports.from_logs import log_figures
+from specdec.publish.reports.logs import read_log
 from tests.support import servers
 from tests.support.models import DEMO, SMOL, write_json
 

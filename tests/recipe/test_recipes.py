@@ -9,15 +9,15 @@ import jsonschema
 import pytest
 
 import specdec
+from specdec.commands.export import SERVERS
 from specdec.errors import InputError
-from specdec.pipeline.export import SERVERS
-from specdec.pipeline.sweep_options import SweepOptions
 from specdec.recipe import schema, trust
 from specdec.recipe.inputs import open_inputs
 from specdec.recipe.job import Job
 from specdec.recipe.reading import read_recipe
 from specdec.recipe.saving import save_sweep_recipe
 from specdec.sources.published import PUBLISHED_TARGETS
+from specdec.tuning.options import SweepOptions
 from tests.support import cli
 from tests.support.models import DEMO, ROOT, SWA
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from specdec.conversion.gguf_writer import write_gguf
-from specdec.conversion.tensors import OutputTensor
+from specdec.conversion.gguf.tensors import OutputTensor
+from specdec.conversion.gguf.writer import write_gguf
 from specdec.formats.gguf_header import read_gguf
 from specdec.sources.source import LocalSource
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 import pytest
 from gguf import GGMLQuantizationType
 
-from specdec.conversion.gguf_writer import write_gguf
-from specdec.conversion.metadata import default_causality, drafter_metadata
-from specdec.conversion.tensors import OutputTensor
+from specdec.conversion.gguf.metadata import default_causality, drafter_metadata
+from specdec.conversion.gguf.tensors import OutputTensor
+from specdec.conversion.gguf.writer import write_gguf
 from specdec.formats.description import UNUSED
 from specdec.formats.gguf_values import INT32, STRING, array, scalar
-from specdec.pipeline.pairing import open_models
+from specdec.pairing.pairs import open_models
 from tests.support.models import checkpoint_shapes, header_of, write_json
 from tests.support.vocabularies import vocabulary_gguf
 

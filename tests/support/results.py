@@ -4,7 +4,7 @@ import json
 import subprocess
 
 from specdec.engines.llamacpp import flags
-from specdec.engines.protocol import Setting
+from specdec.tuning.protocol import Setting
 from specdec.tuning.result import SweepResult
 from tests.support.models import DATA
 

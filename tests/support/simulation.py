@@ -4,9 +4,9 @@ import math
 import random
 from dataclasses import dataclass
 
-from specdec.engines.protocol import Candidate
 from specdec.tuning import plan, schedule
-from specdec.tuning.evidence import Evidence, Visit
+from specdec.tuning.measurements import Evidence, Visit
+from specdec.tuning.protocol import Candidate
 from specdec.tuning.recommend import recommend
 from specdec.tuning.result import Sample
 

@@ -3,8 +3,8 @@
 import numpy as np
 from gguf import GGMLQuantizationType
 
-from specdec.conversion.gguf_writer import write_gguf
-from specdec.conversion.tensors import OutputTensor
+from specdec.conversion.gguf.tensors import OutputTensor
+from specdec.conversion.gguf.writer import write_gguf
 from specdec.formats.gguf_values import INT32, array, scalar
 from tests.support.models import header_of
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from specdec.engines import hardware
-from specdec.engines.llamacpp import binary, install
 from specdec.errors import ExternalError, InputError
+from specdec.toolchain import hardware
+from specdec.toolchain.llamacpp import binary, install
 from tests.support.cli import specdec
 from tests.support.fake_builds import CURRENT, GPU_LISTING, OLD, OLD_IK, fake_build
 

@@ -3,10 +3,10 @@
 from contextlib import contextmanager
 from types import SimpleNamespace
 
-from specdec.engines.protocol import Candidate, Request
 from specdec.errors import OutOfMemoryError
 from specdec.tuning import plan
-from specdec.tuning.fitting import fit_experts
+from specdec.tuning.expert_offload import fit_experts
+from specdec.tuning.protocol import Candidate, Request
 
 DFLASH = [Candidate("dflash", "dflash", 15)]
 

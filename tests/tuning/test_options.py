@@ -2,9 +2,9 @@
 
 import pytest
 
-from specdec.engines.protocol import Candidate
 from specdec.errors import InputError
 from specdec.tuning import plan
+from specdec.tuning.protocol import Candidate
 
 
 def test_default_lengths_fit_a_small_block():

@@ -2,9 +2,9 @@
 
 import pytest
 
-from specdec.engines.protocol import Candidate
 from specdec.tuning import figures, plan
-from specdec.tuning.evidence import Evidence, Visit
+from specdec.tuning.measurements import Evidence, Visit
+from specdec.tuning.protocol import Candidate
 from specdec.tuning.recommend import recommend
 from specdec.tuning.result import Sample
 from specdec.tuning.statistics import t_critical

@@ -5,13 +5,13 @@ from types import SimpleNamespace
 
 import pytest
 
-from specdec.engines.protocol import Candidate, Measurement, Reply, Request, Setting
 from specdec.tuning import plan
-from specdec.tuning.doubts import find_doubts, is_looping
-from specdec.tuning.evidence import Evidence, Visit
+from specdec.tuning.measurements import Evidence, Visit
+from specdec.tuning.protocol import Candidate, Measurement, Reply, Request, Setting
 from specdec.tuning.result import Sample
 from specdec.tuning.runner import Runner
 from specdec.tuning.schedule import Order
+from specdec.tuning.warnings import find_doubts, is_looping
 
 USER = {"role": "user", "content": "Hi"}
 DFLASH = [Candidate("dflash", "dflash", 15)]

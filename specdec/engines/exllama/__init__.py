@@ -1,1 +1,1 @@
-"""ExLlamaV3: find it, quantise with it, and run it in a child process."""
+"""ExLlamaV3, in a child process."""

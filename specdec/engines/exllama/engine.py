@@ -6,11 +6,11 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from specdec.engines.exllama.child import Child, running_child
-from specdec.engines.exllama.installation import Installation
 from specdec.engines.exllama.options import CACHE, DRAFT_CACHE, cache_bits
-from specdec.engines.protocol import EngineInfo, Measurement, Reply, Request, Setting
+from specdec.engines.worker import Child, running_child
 from specdec.errors import ExternalError
+from specdec.toolchain.exllama.installation import Installation
+from specdec.tuning.protocol import EngineInfo, Measurement, Reply, Request, Setting
 
 _LOAD_SECONDS = 1800
 _COMPILE_SECONDS = 4 * 3600

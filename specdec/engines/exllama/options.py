@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from specdec.engines.protocol import Option
 from specdec.errors import InputError
+from specdec.tuning.protocol import Option
 
 CACHE, DRAFT_CACHE, TAP_SHIFT = "cache-type", "draft-cache-type", "tap-shift"
 # TabbyAPI's names, and llama.cpp's for the same widths.

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from specdec.engines.llamacpp.timings import read_timings
-from specdec.engines.protocol import Measurement, Reply, Request
 from specdec.errors import ExternalError
+from specdec.tuning.protocol import Measurement, Reply, Request
 
 # Tokens a second. Faster than this, the answer was held back and then sent at once.
 _BEYOND_BELIEF = 20_000

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from specdec.engines.live.connection import Connection
-from specdec.engines.protocol import NO_DRAFTING, UNKNOWN_METHOD
+from specdec.tuning.protocol import NO_DRAFTING, UNKNOWN_METHOD
 
 _SGLANG_METHODS = {"standalone": "draft", "nextn": "mtp"}
 

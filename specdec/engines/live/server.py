@@ -10,16 +10,8 @@ from specdec.engines.counters import Counters
 from specdec.engines.live import chat, kinds
 from specdec.engines.live.address import Address
 from specdec.engines.live.connection import Connection
-from specdec.engines.protocol import (
-    NO_DRAFTING,
-    UNKNOWN_METHOD,
-    EngineInfo,
-    Reply,
-    Request,
-    Setting,
-    in_parallel,
-)
 from specdec.errors import ExternalError, InputError
+from specdec.tuning.protocol import NO_DRAFTING, UNKNOWN_METHOD, EngineInfo, Reply, Request, Setting, in_parallel
 
 # Any kind of drafter has something to draft here.
 _FIRST_REQUEST = Request(

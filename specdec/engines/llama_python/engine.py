@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from specdec import processes, storage
-from specdec.engines import hardware
 from specdec.engines.llama_python import arguments
-from specdec.engines.llamacpp import diagnosis
-from specdec.engines.protocol import EngineInfo, Measurement, Option, Reply, Request, Setting
 from specdec.errors import ExternalError, InputError
+from specdec.toolchain import hardware
+from specdec.toolchain.llamacpp import diagnosis
+from specdec.tuning.protocol import EngineInfo, Measurement, Option, Reply, Request, Setting
 
 _WORKER = Path(__file__).with_name("worker.py")
 _IMPORT_SECONDS, _LOAD_SECONDS = 300, 1800

@@ -1,1 +1,1 @@
-"""llama.cpp: its server, its tools and its build."""
+"""The llama-server of llama.cpp or of ik_llama.cpp."""

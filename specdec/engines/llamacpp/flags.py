@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import pairwise
 
-from specdec.engines.protocol import NO_DRAFTING, Option, Setting
 from specdec.errors import InputError
+from specdec.tuning.protocol import NO_DRAFTING, Option, Setting
 
 SYNTHETIC_RATES, SYNTHETIC_LENGTH = "--spec-synth-rates", "--spec-synth-len"
 # The names that mean the same on every engine. Any other option is the long flag of that name.

@@ -14,11 +14,12 @@ import httpx2
 
 from specdec import processes
 from specdec.engines.counters import Counters
-from specdec.engines.llamacpp import diagnosis, flags
-from specdec.engines.llamacpp.binary import Binary, clean_environment
+from specdec.engines.llamacpp import flags
 from specdec.engines.llamacpp.timings import read_timings
-from specdec.engines.protocol import EngineInfo, Reply, Request, Setting, in_parallel
 from specdec.errors import ExternalError
+from specdec.toolchain.llamacpp import diagnosis
+from specdec.toolchain.llamacpp.binary import Binary, clean_environment
+from specdec.tuning.protocol import EngineInfo, Reply, Request, Setting, in_parallel
 
 _LOOPBACK = "127.0.0.1"
 _LOAD_SECONDS = 1800

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from specdec import progress
 from specdec.errors import InputError
-from specdec.publish.deployment import Deployment, file_name
-from specdec.publish.flags import MODEL_FLAGS
+from specdec.publish.servers.deployment import Deployment, file_name
+from specdec.toolchain.llamacpp.flags import MODEL_FLAGS
 
 _NO_BEARING_ON_SPEED = (*MODEL_FLAGS, "--port", "--host", "--alias", "--api-key", "--load-on-startup", "--stop-timeout")
 _DEFAULT_QUANT = "q4_k_m"  # what the engine takes from a repository if none is named

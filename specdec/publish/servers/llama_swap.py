@@ -9,13 +9,13 @@ from typing import Any
 import yaml
 
 from specdec.errors import RefusedError
-from specdec.publish.deployment import IK, Deployment, cannot_express
-from specdec.publish.flags import parse_flags
 from specdec.publish.servers import swap_command
+from specdec.publish.servers.deployment import IK, Deployment, cannot_express
 from specdec.publish.servers.entries import appended, loads_same_file, newline_of, require_same_model
 from specdec.publish.servers.llamacpp import ik_server, llama_server
 from specdec.publish.servers.settings import Settings
-from specdec.publish.shell import shell_line
+from specdec.quoting import shell_line
+from specdec.toolchain.llamacpp.flags import parse_flags
 
 _NEW_ENTRY = "Choose a new entry with --name, or leave out --into and paste the settings."
 

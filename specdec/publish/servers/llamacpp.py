@@ -1,9 +1,9 @@
 """Command lines for llama-server and ik_llama.cpp."""
 
 from specdec.errors import RefusedError
-from specdec.publish.deployment import IK, LLAMA_CPP, Deployment, Translation, file_name
+from specdec.publish.servers.deployment import IK, LLAMA_CPP, Deployment, Translation, file_name
 from specdec.publish.servers.settings import Settings, unmeasured
-from specdec.publish.shell import shell_line
+from specdec.quoting import shell_line
 
 _SPEC_TYPES = {"dflash": "draft-dflash", "mtp": "draft-mtp", "eagle3": "draft-eagle3", "draft": "draft-simple"}
 # Both engines know these, with the same meaning.

@@ -1,6 +1,6 @@
 """A Modelfile for Ollama."""
 
-from specdec.publish.deployment import Deployment, Translation, cannot_express
+from specdec.publish.servers.deployment import Deployment, Translation, cannot_express
 from specdec.publish.servers.llamacpp import gguf_files
 from specdec.publish.servers.settings import Settings, unmeasured
 

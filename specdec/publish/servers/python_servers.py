@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 from specdec.errors import RefusedError
-from specdec.publish.deployment import Deployment, Translation
+from specdec.publish.servers.deployment import Deployment, Translation
 from specdec.publish.servers.settings import Settings, unmeasured
-from specdec.publish.shell import shell_line
+from specdec.quoting import shell_line
 from specdec.tuning.result import PinnedModel
 
 # Both tell DFlash2 from DFlash by the drafter's config.

@@ -4,8 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from specdec.publish.deployment import Deployment, cannot_express
-from specdec.publish.flags import MODEL_FLAGS, Flag, is_about_drafting, parse_flags, usual_name
+from specdec.publish.servers.deployment import Deployment, cannot_express
 from specdec.publish.servers.entries import (
     appended,
     loads_same_file,
@@ -16,6 +15,7 @@ from specdec.publish.servers.entries import (
 )
 from specdec.publish.servers.llamacpp import llama_server
 from specdec.publish.servers.settings import Settings
+from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, is_about_drafting, parse_flags, usual_name
 
 _SERVER = "the router's INI"
 _HEADER = re.compile(r"\ufeff?\[[ \t]*([^]]+)\]")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from specdec.publish.deployment import Deployment
+from specdec.publish.servers.deployment import Deployment
 
 _UNMEASURED = "Not measured on"
 

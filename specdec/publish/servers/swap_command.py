@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from specdec import progress
-from specdec.publish.deployment import Deployment, file_name
-from specdec.publish.flags import MODEL_FLAGS, Flag, is_about_drafting, is_flag, parse_flags, usual_name
+from specdec.publish.servers.deployment import Deployment, file_name
 from specdec.publish.servers.entries import loads_same_file, report_context, report_kept
-from specdec.publish.shell import shell_line, shell_words
+from specdec.quoting import shell_line, shell_words
+from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, is_about_drafting, is_flag, parse_flags, usual_name
 
 # A comment line, a continuation mark, or a word.
 _PIECE = re.compile(

@@ -6,7 +6,7 @@ from pathlib import PurePath
 import yaml
 
 from specdec.errors import RefusedError
-from specdec.publish.deployment import EXLLAMA, Deployment, Translation, cannot_express, file_name
+from specdec.publish.servers.deployment import EXLLAMA, Deployment, Translation, cannot_express, file_name
 from specdec.publish.servers.settings import Settings, unmeasured
 
 _SERVER = "TabbyAPI"

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 import specdec
-from specdec.conversion.encoding import as_float32
+from specdec.commands.repair import repair
+from specdec.conversion.gguf.drafter import GgufOptions, write_gguf_drafter
+from specdec.conversion.gguf.encoding import as_float32
 from specdec.formats.gguf_values import INT32, array
-from specdec.pipeline.gguf_drafter import GgufOptions, write_gguf_drafter
-from specdec.pipeline.pairing import open_models
-from specdec.pipeline.repair import repair
+from specdec.pairing.pairs import open_models
 from tests.support import dialects, servers, variants
 from tests.support.findings import checks
 from tests.support.models import DATA, DEMO, SMOL, header_of, rewrite_gguf, tensor_bytes

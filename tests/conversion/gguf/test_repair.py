@@ -6,13 +6,13 @@ import pytest
 from gguf import GGMLQuantizationType
 
 import specdec
-from specdec.conversion.gguf_writer import write_gguf
-from specdec.conversion.tensors import OutputTensor
+from specdec.commands.repair import repair
+from specdec.conversion.gguf.drafter import GgufOptions, require_splittable, write_gguf_drafter
+from specdec.conversion.gguf.tensors import OutputTensor
+from specdec.conversion.gguf.writer import write_gguf
 from specdec.errors import InputError, RefusedError
 from specdec.formats.gguf_values import INT32, Value, array, scalar
-from specdec.pipeline.gguf_drafter import GgufOptions, require_splittable, write_gguf_drafter
-from specdec.pipeline.pairing import open_models
-from specdec.pipeline.repair import repair
+from specdec.pairing.pairs import open_models
 from tests.support import dialects
 from tests.support.cli import specdec as run
 from tests.support.cli import specdec_json

@@ -8,15 +8,15 @@ from pathlib import Path
 import pytest
 
 import specdec
-from specdec.engines.exllama.scripts.worker import render_chat
-from specdec.engines.protocol import Request, Setting
+from specdec.engines.exllama.adapter import tap_shift_advice
+from specdec.engines.exllama.target import read_chat
+from specdec.engines.exllama.worker import render_chat
+from specdec.engines.registry import prepare_rig
 from specdec.errors import ExternalError, InputError, RefusedError
 from specdec.formats.reader import read_target
-from specdec.pipeline.exl3_target import read_chat
-from specdec.pipeline.rigs.choice import prepare_rig
-from specdec.pipeline.rigs.exllama import tap_shift_advice
-from specdec.pipeline.sweep_options import parse_options
 from specdec.sources.resolve import open_source
+from specdec.tuning.options import parse_options
+from specdec.tuning.protocol import Request, Setting
 from tests.support import cli
 from tests.support.exllama import StandIn, wide_drafter, wide_target
 from tests.support.models import DEMO_EXL3, edit_json

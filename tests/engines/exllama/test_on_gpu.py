@@ -13,10 +13,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from specdec.engines.exllama.installation import find_installation
+from specdec.engines.exllama.target import downloaded_folder
 from specdec.formats.reader import read_target
-from specdec.pipeline.exl3_target import downloaded_folder
 from specdec.sources.resolve import open_source
+from specdec.toolchain.exllama.installation import find_installation
 from tests.support.cli import command, specdec_json
 from tests.support.models import DATA, DEMO, DEMO_EXL3, SMOL, SWA, copy_metadata, save_weights, write_json
 from tests.support.padding import pad

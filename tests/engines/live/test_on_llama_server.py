@@ -8,8 +8,8 @@ import specdec
 from specdec.engines.live import chat
 from specdec.engines.live.address import parse_address
 from specdec.engines.live.connection import Connection
-from specdec.engines.protocol import Request
 from specdec.errors import ExternalError, InputError
+from specdec.tuning.protocol import Request
 from tests.support import cli
 from tests.support.models import DEMO, write_json
 from tests.support.servers import ONE_THREAD, serving

@@ -3,11 +3,11 @@
 import pytest
 
 import specdec
+from specdec.engines.registry import prepare_rig
 from specdec.errors import RefusedError
 from specdec.formats.reader import read_drafter
-from specdec.pipeline.rigs.choice import prepare_rig
-from specdec.pipeline.sweep_options import parse_options
 from specdec.sources.resolve import open_source
+from specdec.tuning.options import parse_options
 from tests.support.fake_builds import CURRENT, fake_build
 from tests.support.models import DEMO
 

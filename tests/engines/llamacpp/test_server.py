@@ -8,10 +8,10 @@ import subprocess
 import pytest
 
 import specdec
-from specdec.engines.llamacpp.binary import Binary
 from specdec.engines.llamacpp.server import LlamaServer
-from specdec.engines.protocol import Request, Setting
 from specdec.errors import ExternalError
+from specdec.toolchain.llamacpp.binary import Binary
+from specdec.tuning.protocol import Request, Setting
 from tests.support import cli, servers
 from tests.support.models import DATA, DEMO, SMOL, SWA, write_json
 from tests.support.servers import ONE_THREAD

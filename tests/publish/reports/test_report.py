@@ -13,11 +13,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 import specdec
+from specdec.commands.report import render
 from specdec.errors import InputError
-from specdec.pipeline.report import render
-from specdec.publish import charts
-from specdec.publish.logs import parse_log
-from specdec.publish.markdown import escaped
+from specdec.publish.reports import charts
+from specdec.publish.reports.logs import parse_log
+from specdec.publish.reports.markdown import escaped
 from specdec.tuning.result import CategoryFigures, Estimate
 from tests.support import cli
 from tests.support.models import DATA

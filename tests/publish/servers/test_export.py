@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 import specdec
+from specdec.commands.export import SERVERS
 from specdec.errors import InputError, RefusedError
-from specdec.pipeline.export import SERVERS
 from specdec.tuning.result import Estimate
 from tests.support import cli
 from tests.support.models import DEMO, header_of

@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 import specdec
+from specdec import quoting
 from specdec.errors import InputError, RefusedError
-from specdec.publish import shell
 from tests.support.results import COMMIT, make_result
 
 INI = """\
@@ -245,7 +245,7 @@ def test_a_command_that_has_the_settings_keeps_its_layout(tmp_path):
 
 
 def test_on_windows_a_command_is_quoted_as_llama_swap_splits_it_there(tmp_path, monkeypatch):
-    monkeypatch.setattr(shell, "os", SimpleNamespace(name="nt"))
+    monkeypatch.setattr(quoting, "os", SimpleNamespace(name="nt"))
     result = make_result(r"C:\models\m.gguf", r"C:\my models\d.gguf", program=r"C:\llama-server.exe")
     start = r"C:\llama-server.exe --port ${PORT}"
     text = updated(tmp_path, f"models:\n  a:\n    cmd: {start} -m C:\\models\\m.gguf\n", "llama-swap", result)

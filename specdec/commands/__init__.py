@@ -1,0 +1,1 @@
+"""The verbs, and nothing else. Each does the earlier steps that it needs."""

@@ -1,0 +1,53 @@
+"""fetch: download a drafter and its target's metadata."""
+
+from typing import overload
+
+from pydantic import BaseModel
+
+from specdec.errors import InputError
+from specdec.formats.description import Model
+from specdec.pairing.pairs import ModelName, open_models
+from specdec.pairing.search import Candidates, find_drafters
+
+
+class FetchedModel(BaseModel):
+    name: str
+    reference: str
+    commit: str | None
+    format: str
+    files: list[str]
+
+
+class Fetched(BaseModel):
+    drafter: FetchedModel
+    target: FetchedModel
+    target_found_by: str | None
+
+
+@overload
+def fetch(drafter: ModelName, target: ModelName | None = None) -> Fetched: ...
+@overload
+def fetch(drafter: None = None, target: ModelName | None = None) -> Candidates: ...
+def fetch(drafter: ModelName | None = None, target: ModelName | None = None) -> Fetched | Candidates:
+    """Download a drafter, and of its target only the config and tokenizer (or a GGUF's header).
+
+    Without a drafter, list those that fit the target.
+    """
+    if drafter is None:
+        if target is None:
+            raise InputError("there is nothing to fetch", fix="Name a drafter, or --target to list those that fit it.")
+        return find_drafters(target)
+    models = open_models(drafter, target)
+    return Fetched(
+        drafter=_download(models.drafter, (*models.drafter.metadata_files, *models.drafter.weight_files)),
+        target=_download(models.target, models.target.metadata_files),
+        target_found_by=models.target_found_by,
+    )
+
+
+def _download(model: Model, names: tuple[str, ...]) -> FetchedModel:
+    source = model.source
+    files = [str(source.path(name)) for name in names if name in source.files]
+    return FetchedModel(
+        name=source.label, reference=source.reference, commit=source.commit, format=model.format, files=files
+    )

@@ -1,0 +1,89 @@
+"""report: a page, a forum post or a spreadsheet, from results and logs."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from specdec import storage
+from specdec.errors import InputError
+from specdec.publish.reports.from_logs import logs_section
+from specdec.publish.reports.from_sweep import differences, sweep_section
+from specdec.publish.reports.logs import read_log
+from specdec.publish.reports.markdown import render_markdown
+from specdec.publish.reports.page import render_page
+from specdec.publish.reports.privacy import last_part
+from specdec.publish.reports.spreadsheet import render_csv
+from specdec.publish.reports.summary import Report
+from specdec.textfiles import encodable
+from specdec.toolchain.llamacpp import diagnosis
+from specdec.tuning.result_file import read_result
+from specdec.version import __version__
+
+_RENDERERS = {"html": render_page, "md": render_markdown, "csv": render_csv}
+_ALIASES = {"htm": "html", "markdown": "md"}
+_RESULT_START = re.compile(rb'[\xef\xbb\xbf\xff\xfe\s]*\{\s*"(format|specdec|trials)"')
+
+
+def report(
+    inputs: str | Path | Sequence[str | Path],
+    *,
+    output: str | Path | None = None,
+    to: str | None = None,
+    unredacted: bool = False,
+) -> Report:
+    """Summarise sweeps' results and servers' logs. `output` gets the form that `to`, or else its suffix, names."""
+    names = [inputs] if isinstance(inputs, str | Path) else inputs
+    paths = list({file.resolve(): file for name in names for file in _files(storage.user_path(name))}.values())
+    destination = storage.user_path(output) if output else None
+    form = _form(to or (destination.suffix[1:] if destination else "md"))
+    if destination:
+        storage.require_writable(destination)
+        if destination.exists() and any(destination.samefile(path) for path in paths):
+            raise InputError(f"{destination} is one of this command's inputs", fix="Choose another output file.")
+
+    results = {path: read_result(path) for path in paths if _is_result(path)}
+    logs = [(path, read_log(path)) for path in paths if path not in results]
+    sections = [sweep_section(result, _label(path, paths), redact=not unredacted) for path, result in results.items()]
+    sections += [logs_section(logs, diagnosis.explain, redact=not unredacted)] if logs else []
+    made = Report(specdec=__version__, sections=sections, warnings=differences(list(results.values())))
+    if destination:
+        storage.write_text(destination, render(made, form))
+        made.output = str(output)
+    return made
+
+
+def render(made: Report, to: str) -> str:
+    return _RENDERERS[_form(to)](made)
+
+
+def _form(name: str) -> str:
+    form = _ALIASES.get(name.lower(), name.lower())
+    if form not in _RENDERERS:
+        raise InputError(
+            f"a report can't be written as {name!r}", fix="End the output's name in .html, .md or .csv, or use --to."
+        )
+    return form
+
+
+def _files(path: Path) -> list[Path]:
+    files = sorted((*path.glob("*.json"), *path.glob("*.log"))) if path.is_dir() else [path] if path.is_file() else []
+    if not files:
+        problem = "holds no .json or .log files" if path.is_dir() else "is not a file"
+        raise InputError(f"{path} {problem}", fix="Name a sweep's result or a server's log.")
+    return files
+
+
+def _is_result(path: Path) -> bool:
+    with path.open("rb") as file:
+        return path.suffix.lower() == ".json" or bool(_RESULT_START.match(file.read(200).replace(b"\0", b"")))
+
+
+def _label(path: Path, paths: Sequence[Path]) -> str:
+    """Recipes all call their result result.json, so it takes folders to tell them apart: as few as will do."""
+    own, others = _names_upward(path), [_names_upward(other) for other in paths if other != path]
+    depth = next((n for n in range(1, len(own)) if all(names[:n] != own[:n] for names in others)), len(own))
+    return encodable("/".join(reversed(own[:depth])))
+
+
+def _names_upward(path: Path) -> list[str]:
+    return [path.name, *(last_part(str(folder)) for folder in path.parent.resolve().joinpath(path.name).parents[:-1])]

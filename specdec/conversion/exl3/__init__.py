@@ -1,0 +1,1 @@
+"""Drafters as folders for ExLlamaV3."""

@@ -1,0 +1,1 @@
+"""Drafters and targets as GGUF files."""

@@ -1,0 +1,82 @@
+"""What converting and repairing share: where the file goes, when it is made, and its tokenizer."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from specdec import storage
+from specdec.errors import InputError, SpecdecError
+from specdec.formats.description import Target
+from specdec.formats.gguf_values import Value
+from specdec.formats.hf_tokenizer import VOCABULARY_FILES
+from specdec.formats.reader import read_drafter, read_target
+from specdec.pairing.pairs import Opened, require_not_input
+from specdec.sources.source import LocalSource
+
+Provenance = Mapping[str, int | str]
+
+
+def produce(
+    models: Opened,
+    name: str,
+    output: str | Path | None,
+    provenance: Callable[[], Provenance],
+    write: Callable[[Path], None],
+    *,
+    force: bool,
+) -> Path:
+    """Call `write`, unless a file with this provenance is in its place already. That is asked for only if need be."""
+    path = _destination(name, output, provenance)
+    if output:
+        require_not_input(path, models)
+    with storage.locked(path):
+        if path.exists() and not force:
+            if _is_made_from(path, provenance()):
+                return path
+            if output:
+                raise InputError(f"{path} exists and is another file", fix="Choose another name, or add --force.")
+        storage.require_writable(path)
+        with storage.replacing(path) as partial:
+            write(partial)
+    return path
+
+
+def target_tokenizer(target: Target) -> Mapping[str, Value]:
+    return target.tokenizer_values or _tokenizer_from_converter(target)
+
+
+def _destination(name: str, output: str | Path | None, provenance: Callable[[], Provenance]) -> Path:
+    name = re.sub(r"[^\w.-]+", "-", f"{name.rpartition('/')[2]}.gguf")
+    if output is None:
+        return storage.cache_path("drafters", storage.short_digest(provenance()), name)
+    path = storage.user_path(output).absolute()
+    return path / name if path.is_dir() or str(output).endswith(("/", os.sep)) else path
+
+
+def _is_made_from(path: Path, provenance: Provenance) -> bool:
+    with suppress(SpecdecError):
+        existing = read_drafter(LocalSource(path))
+        return not existing.damage and existing.provenance == {key: str(value) for key, value in provenance.items()}
+    return False
+
+
+def _tokenizer_from_converter(target: Target) -> Mapping[str, Value]:
+    from specdec.toolchain.llamacpp import tools
+
+    alternative = "Or name a GGUF of the model as the target."
+    if not set(VOCABULARY_FILES) & set(target.metadata_files):
+        raise InputError(f"{target.label} has no tokenizer files", fix=f"Add its tokenizer.json. {alternative}")
+    path = storage.cache_path("vocabularies", f"{storage.short_digest(target.identity)}.gguf")
+    if not path.is_file():
+        tools.require_converter(f"the tokenizer of {target.label}", alternative)
+        with storage.replacing(path) as partial:
+            tools.convert_target(target, partial, None)
+    converted = read_target(LocalSource(path))
+    if converted.vocab_size != target.vocab_size or not converted.tokenizer_values:
+        raise InputError(
+            f"{target.label} has {converted.vocab_size} tokens, but its config says {target.vocab_size}",
+            fix="Name a GGUF of the model as the target.",
+        )
+    return converted.tokenizer_values

@@ -1,0 +1,79 @@
+"""The target's embeddings and output head, for a drafter that is to carry its own."""
+
+import hashlib
+from collections.abc import Mapping
+
+from gguf import GGMLQuantizationType
+
+from specdec.conversion.gguf.tensors import OutputTensor, converted, copied, with_own_mask
+from specdec.errors import InputError
+from specdec.formats import safetensors_header
+from specdec.formats.description import Drafter, Target, Tensor
+from specdec.formats.gguf_header import read_gguf
+from specdec.formats.hf_config import read_config
+from specdec.formats.tensor_layout import EMBEDDINGS, HEAD, borrows_tables
+from specdec.textfiles import read_json_object
+
+_EMBEDDING_NAMES = tuple(
+    f"{prefix}embed_tokens.weight"
+    for prefix in ("model.", "model.language_model.", "language_model.model.", "thinker.model.", "")
+)
+_HEAD_NAMES = ("lm_head.weight", "language_model.lm_head.weight", "thinker.lm_head.weight")
+_SAMPLE_BYTES = 2**16
+
+
+def borrowed_tables(drafter: Drafter, target: Target) -> dict[str, Tensor]:
+    """Where in the target's files the tables that the drafter lacks are. Only headers are read."""
+    if not borrows_tables(drafter):
+        return {}
+    found = _of_gguf(target) if target.format == "gguf" else _of_checkpoint(target)
+    wanted = {name: found.get(name) for name in (EMBEDDINGS, HEAD) if name not in drafter.tensors}
+    shape = (target.vocab_size, target.hidden_size)
+    tables = {name: tensor for name, tensor in wanted.items() if tensor and tensor.shape == shape}
+    if tables.keys() != wanted.keys():
+        raise InputError(
+            f"{target.label} has no embeddings and output head that specdec can copy",
+            detail="A self-contained drafter needs them as floats in safetensors, or in one of llama.cpp's GGUF types.",
+            fix="Name the target's GGUF, or its repository with the weights.",
+        )
+    return tables
+
+
+def table_tensors(
+    drafter: Drafter, target: Target, tables: Mapping[str, Tensor], matrix_type: GGMLQuantizationType
+) -> list[OutputTensor]:
+    """A GGUF's tables are copied as they are, unless a row has to be replaced."""
+    return [
+        copied(target.source, name, tensor)
+        if target.format == "gguf" and not (drafter.mask_embedding and name == EMBEDDINGS)
+        else with_own_mask(drafter, converted(target.source, name, tensor, matrix_type))
+        for name, tensor in tables.items()
+    ]
+
+
+def fingerprint(target: Target, tables: Mapping[str, Tensor]) -> str:
+    """Tells the tables of two fine-tunes apart, which their metadata does not."""
+    samples = (target.source.read(t.file, t.offset, min(t.size, _SAMPLE_BYTES)) for t in tables.values())
+    return hashlib.sha256(b"".join(samples)).hexdigest()[:16]
+
+
+def _of_gguf(target: Target) -> dict[str, Tensor | None]:
+    tensors = read_gguf(target.source).tensors
+    found = {EMBEDDINGS: tensors.get(EMBEDDINGS), HEAD: tensors.get(HEAD, tensors.get(EMBEDDINGS))}
+    is_plain = "output.scale" not in tensors and not any(t and t.dtype.startswith("TYPE_") for t in found.values())
+    return found if is_plain else {}
+
+
+def _of_checkpoint(target: Target) -> dict[str, Tensor | None]:
+    source, files = target.source, target.weight_files
+    if len(files) > 1 and safetensors_header.INDEX in source.files:  # spare the other shards' headers
+        places = read_json_object(source.path(safetensors_header.INDEX))["weight_map"]
+        files = tuple({places[name] for name in (*_EMBEDDING_NAMES, *_HEAD_NAMES) if name in places})
+    tensors = safetensors_header.read_weights(source, files).tensors
+    embeddings, head = (
+        next((tensors[name] for name in names if name in tensors), None) for names in (_EMBEDDING_NAMES, _HEAD_NAMES)
+    )
+    if not head and read_config(source).get("tie_word_embeddings", True):
+        head = embeddings
+    found = {EMBEDDINGS: embeddings, HEAD: head}
+    return {name: t for name, t in found.items() if t and t.dtype in safetensors_header.FLOAT_SIZES}

@@ -1,0 +1,59 @@
+"""Get a target's weights as a GGUF that llama-server can run."""
+
+import re
+from pathlib import Path
+
+from specdec import progress, storage
+from specdec.errors import InputError
+from specdec.formats.description import Model, Target
+from specdec.toolchain.llamacpp import source_tree, tools
+
+_ASK_ABOVE_BYTES = 2 * 10**9
+_CONVERTED_TYPE = "f16"
+_USE_OWN_FILE = "If you have a GGUF of the model, name that as the target instead."
+
+
+def approve_target(target: Target, consent: progress.Consent) -> None:
+    """Raise now, before any long step, if the weights can't be had or the user declines their cost."""
+    source = target.source
+    if not target.weight_files:
+        raise InputError(f"{target.label} holds no weights, and a sweep must run them", fix=_USE_OWN_FILE)
+    if target.format != "gguf" and converted_path(target).is_file():
+        return
+    download = sum(source.size(name) for name in target.weight_files if not source.is_here(name))
+    steps = [f"a download of {progress.format_size(download)}"] if download else []
+    written = 0
+    if target.format != "gguf":
+        tools.require_converter(f"running {target.label} in llama.cpp", _USE_OWN_FILE)
+        written = _size(target)
+        steps.append(f"a conversion that writes about {progress.format_size(written)}")
+    if max(download, written) > _ASK_ABOVE_BYTES:
+        progress.require_consent(consent, f"Running {target.label} needs {' and '.join(steps)}.", _USE_OWN_FILE)
+
+
+def runnable_target(target: Target) -> Path:
+    if target.format == "gguf":
+        return downloaded_gguf(target)
+    path = converted_path(target)
+    with storage.locked(path):
+        if not path.is_file():
+            storage.require_space(path, _size(target))
+            with storage.replacing(path) as partial:
+                tools.convert_target(target, partial, _CONVERTED_TYPE)
+    return path
+
+
+def downloaded_gguf(model: Model) -> Path:
+    """The first part, with the others beside it."""
+    first, *_ = (model.source.path(name) for name in model.weight_files)
+    return first
+
+
+def _size(target: Target) -> int:
+    return sum(map(target.source.size, target.weight_files))
+
+
+def converted_path(target: Target) -> Path:
+    key = storage.short_digest(target.identity, target.source.stamp(target.weight_files), source_tree.PACKAGE_VERSION)
+    name = re.sub(r"[^\w.-]+", "-", target.label.rpartition("/")[2])
+    return storage.cache_path("targets", key, f"{name}-{_CONVERTED_TYPE.upper()}.gguf")

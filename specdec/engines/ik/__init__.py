@@ -1,1 +1,0 @@
-"""ik_llama.cpp, from the user's own build."""

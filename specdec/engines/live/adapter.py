@@ -1,0 +1,65 @@
+"""Servers that are already running, each measured as it is set up."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+
+from specdec import progress
+from specdec.engines.adapter import Rig
+from specdec.engines.live.address import parse_address
+from specdec.engines.live.connection import KEY_VARIABLE, Connection
+from specdec.engines.live.server import LiveServer
+from specdec.engines.several import SeveralEngines
+from specdec.engines.unusable import refuse_options
+from specdec.errors import InputError
+from specdec.tuning.options import SweepOptions, Workload
+from specdec.tuning.protocol import Setting
+
+_USABLE = {*Workload.model_fields, "urls", "budget", "passes", "fresh"}
+
+
+def prepare(options: SweepOptions) -> Rig:
+    refuse_options(
+        options,
+        (name for name in SweepOptions.model_fields if name not in _USABLE),
+        "--url",
+        detail="specdec measures a running server as it is set up, and changes nothing on it.",
+        fix="Start a server or a router preset for each setting, and give --url for each.",
+    )
+    addresses = [parse_address(url) for url in options.urls]
+    hosts = list(dict.fromkeys(address.host for address in addresses))
+    with ExitStack() as on_failure:
+        found = []
+        for address in addresses:
+            # One host's key is no other host's business.
+            number = hosts.index(address.host) + 1
+            connection = Connection(address, KEY_VARIABLE if number == 1 else f"{KEY_VARIABLE}_{number}")
+            on_failure.callback(connection.close)
+            found.append(LiveServer(address, connection))
+        servers = dict(zip(_names(found), found, strict=True))
+        for name, server in servers.items():
+            with progress.Task(f"Asking {name} how it drafts"):
+                server.examine()
+        on_failure.pop_all()
+    warnings = [f"{name} {limit}" for name, server in servers.items() for limit in server.limits()]
+    if not all(address.is_local for address in addresses):
+        warnings.append("The recorded hardware is this machine's, not the server's.")
+    settings = [_setting(name, server) for name, server in servers.items()]
+    return Rig(SeveralEngines(servers), {}, fixed=settings, warnings=warnings)
+
+
+def _names(servers: Sequence[LiveServer]) -> list[str]:
+    """The shortest kind of name that tells them apart."""
+    for names in (
+        [server.model.replace("\\", "/").rpartition("/")[2] for server in servers],
+        [server.address.host for server in servers],
+        [f"{server.address.root}#{server.model}" for server in servers],
+    ):
+        if all(names) and len(set(names)) == len(names):
+            return names
+    raise InputError("--url names the same model of the same server twice", fix="Name each once.")
+
+
+def _setting(name: str, server: LiveServer) -> Setting:
+    info = server.info()
+    facts = {"url": server.address.root, "model": server.model, "engine": f"{info.name} {info.version}"}
+    return Setting(name, server.setup.method, server.setup.n_max, options=facts)

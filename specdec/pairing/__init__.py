@@ -1,0 +1,1 @@
+"""Which drafter goes with which target."""

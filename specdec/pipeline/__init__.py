@@ -1,1 +1,0 @@
-"""One module a verb. Each does the earlier steps that it needs."""

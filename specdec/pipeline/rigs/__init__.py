@@ -1,1 +1,0 @@
-"""One module an engine: get the models ready for it, and say what can be tried on it."""

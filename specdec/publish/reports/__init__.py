@@ -1,0 +1,1 @@
+"""Pages, posts and spreadsheets, from results and logs."""

@@ -1,0 +1,148 @@
+"""A report's section from a sweep's result."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from specdec.progress import format_size
+from specdec.publish.reports.privacy import Redactor
+from specdec.publish.reports.summary import Row, Section
+from specdec.quoting import shell_line
+from specdec.toolchain.hardware import Gpu
+from specdec.toolchain.llamacpp.flags import parse_flags
+from specdec.tuning.protocol import NO_DRAFTING
+from specdec.tuning.result import SweepResult, Trial
+
+_FIGURES = set(Row.model_fields) & set(Trial.model_fields) - {"id", "error"}
+
+
+def sweep_section(result: SweepResult, source: str, *, redact: bool) -> Section:
+    places = [place for model in result.inputs.values() for place in (model.reference, model.file) if place]
+    places += [trial.command[0] for trial in result.trials if trial.command]
+    urls = [str(trial.settings["url"]) for trial in result.trials if "url" in trial.settings]
+    flags = parse_flags(result.engine.flags)
+    urls += [host for flag in flags if flag.name == "--rpc" for host in ",".join(flag.values).split(",")]
+    hide = Redactor(places, urls, active=redact)
+    hide.learn_trials(
+        [row.id for rows in (result.trials, result.estimates) for row in rows],
+        (setting for trial in result.trials for setting in trial.settings.items()),
+    )
+    advice, target = result.recommendation, result.inputs.get("target")
+    plain = next((trial.id for trial in result.trials if trial.method == NO_DRAFTING and not trial.error), None)
+    baseline = advice.baseline or plain
+    estimates = [
+        Row(
+            id=hide.text(estimate.id),
+            method=estimate.method,
+            n_max=estimate.n_max,
+            estimated=True,
+            speedup=estimate.estimated_speedup,
+            mean_accepted_length=estimate.estimated_accepted_length,
+        )
+        for estimate in result.estimates
+    ]
+    shown = [result.trial(name) for name in dict.fromkeys((advice.trial, advice.best_drafting)) if name]
+    return Section(
+        kind="sweep",
+        source=source,
+        title=hide.text(target.name) if target else source,
+        synthetic=result.synthetic,
+        verdict=advice.verdict,
+        headline=hide.text(_headline(result, baseline)),
+        recommended=hide.text(advice.trial),
+        best_drafting=advice.best_drafting and hide.text(advice.best_drafting),
+        baseline=baseline and hide.text(baseline),
+        commands={hide.text(trial.id): shell_line(hide.command(trial.command)) for trial in shown if trial.command},
+        trials=[*(_row(trial, hide) for trial in result.trials), *estimates],
+        warnings=[hide.text(warning) for warning in result.warnings],
+        setup={label: hide.text(value) for label, value in _setup(result, hide) if value},
+    )
+
+
+def differences(results: Sequence[SweepResult]) -> list[str]:
+    """What keeps the speeds of several results from being compared with each other."""
+    aspects: dict[str, list[object]] = {
+        "target": [model.identity if (model := result.inputs.get("target")) else None for result in results],
+        "drafter": [found for result in results if (found := _drafters(result))],
+        "prompts or sampling": [result.workload for result in results],
+        "engine": [(result.engine.name, result.engine.version) for result in results],
+        "engine flags": [result.engine.flags for result in results],
+        "hardware": [result.hardware for result in results],
+    }
+    differing = [name for name, values in aspects.items() if any(value != values[0] for value in values)]
+    apart = "The results were measured apart, so no interval covers a difference between them."
+    return [apart + (f" They differ in: {', '.join(differing)}." if differing else "")] if len(results) > 1 else []
+
+
+def _drafters(result: SweepResult) -> set[str]:
+    return {model.identity for role, model in result.inputs.items() if role != "target"}
+
+
+def _row(trial: Trial, hide: Redactor) -> Row:
+    drafted = sum(sample.drafted for sample in trial.samples)
+    return Row(
+        **trial.model_dump(include=_FIGURES),
+        id=hide.text(trial.id),
+        requests=len(trial.samples),
+        drafted=drafted or None,
+        accepted=sum(sample.accepted for sample in trial.samples) if drafted else None,
+        error=trial.error and hide.error(trial.error),
+    )
+
+
+def _headline(result: SweepResult, baseline_id: str | None) -> str:
+    advice = result.recommendation
+    if baseline_id is None or sum(not trial.error for trial in result.trials) < 2:
+        return "There is nothing to compare with: one setting was measured, or the baseline failed."
+    chosen, baseline = result.trial(advice.trial), result.trial(baseline_id)
+    tests_drafting = baseline.method == NO_DRAFTING and advice.best_drafting is not None
+    best = result.trial(advice.best_drafting) if tests_drafting and advice.best_drafting else chosen
+    standing = best.id + (f" at {best.speedup:.2f}×" if best.speedup else "")
+    standing += f", tied with {', '.join(advice.ties)}" if advice.ties else ""
+    if tests_drafting:
+        return {
+            "faster": f"Drafting pays here. The fastest setting is {standing}.",
+            "no-gain": f"Drafting does not pay here. The best drafting trial is {standing}.",
+            "inconclusive": f"Drafting was not shown to be faster. The best drafting trial is {standing}.",
+        }[advice.verdict]
+    return {  # builds or servers against each other
+        "faster": f"Against {baseline.id}, the fastest is {standing}.",
+        "no-gain": f"Nothing is faster than {baseline.id}.",
+        "inconclusive": f"Nothing was shown to be faster than {baseline.id}.",
+    }[advice.verdict]
+
+
+def _gpu(gpu: Gpu) -> str:
+    memory, power = gpu.memory_bytes, gpu.power_limit_watts
+    facts = (
+        gpu.name,
+        memory and f"{memory / 2**30:.0f} GiB",
+        power and f"{power} W",
+        gpu.driver and f"driver {gpu.driver}",
+    )
+    return ", ".join(str(fact) for fact in facts if fact)
+
+
+def _setup(result: SweepResult, hide: Redactor) -> Iterator[tuple[str, str]]:
+    for role, model in result.inputs.items():
+        commit = re.search(r"@([0-9a-f]{40})$", model.reference)
+        yield role.capitalize(), model.name + (f" at {commit[1][:10]}" if commit else "")
+    yield "Engine", f"{result.engine.name} {result.engine.version}"
+    yield "Engine flags", shell_line(hide.command(result.engine.flags))
+    hardware, work = result.hardware, result.workload
+    yield "GPU", "; ".join(map(_gpu, hardware.gpus))
+    yield "Devices used", ", ".join(result.engine.devices)
+    yield (
+        "CPU",
+        f"{hardware.cpu}, {hardware.cpu_threads} threads, {format_size(hardware.memory_bytes)}, {hardware.system}",
+    )
+    terms = [
+        f"{work.prompts} prompts",
+        f"answers up to {work.max_tokens} tokens",
+        f"temperature {work.temperature:g}",
+        *([f"top-p {work.top_p:g}"] if work.top_p != 1 else []),
+        *([] if work.thinking is None else [f"thinking {'on' if work.thinking else 'off'}"]),
+        *([f"after {work.depth} tokens of context"] if work.depth else []),
+        *([f"{work.concurrency} at a time"] if work.concurrency > 1 else []),
+    ]
+    yield "Workload", ", ".join(terms)
+    yield "Measured", f"{result.created[:10]} with specdec {result.specdec}"

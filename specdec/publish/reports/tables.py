@@ -1,0 +1,98 @@
+"""The tables that the page and the Markdown share, as text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from specdec.publish.reports.summary import Row, Section
+
+SYNTHETIC = "Synthetic result: the engine faked its acceptance, so these figures say nothing about the drafter."
+_NOTHING = "–"
+
+
+@dataclass(frozen=True)
+class Table:
+    headers: list[str]
+    rows: list[list[str]]
+    text_columns: int = 1  # the others hold figures
+
+
+def trials_table(section: Section) -> Table:
+    headers = ["Trial", "n-max", "Tokens/s", "Speed-up", "95% interval", "Accepted / drafted", "Rate", "Mean length"]
+    rows = [_trial_cells(row, "{:.2f}" if section.kind == "logs" else "{:.1f}") for row in section.trials]
+    return _without_empty_columns(Table([*headers, "Prompt tokens/s"], rows))
+
+
+def categories_table(section: Section) -> Table | None:
+    """For the best drafting trial."""
+    best = section.row(section.best_drafting)
+    if best is None or len(best.categories) < 2:
+        return None
+    rows = [
+        [
+            name or "other",
+            _figure(figures.acceptance_rate, "{:.1%}"),
+            _figure(figures.tokens_per_second, "{:.1f}"),
+            _figure(figures.speedup, "{:.2f}×"),
+        ]
+        for name, figures in best.categories.items()
+    ]
+    return _without_empty_columns(Table(["Category", "Acceptance", "Tokens/s", "Speed-up"], rows))
+
+
+def comparison_table(sections: Sequence[Section]) -> Table:
+    rows = []
+    for section in sections:
+        best, baseline = section.row(section.best_drafting), section.row(section.baseline)
+        rows.append(
+            [
+                section.source,
+                section.title,
+                section.setup.get("Engine", _NOTHING),
+                section.verdict + (" (synthetic)" if section.synthetic else ""),
+                best.id if best else _NOTHING,
+                _figure(baseline.tokens_per_second if baseline else None, "{:.1f}"),
+                _figure(best.tokens_per_second if best else None, "{:.1f}"),
+                _figure(best.speedup if best else None, "{:.2f}×"),
+                _interval(best) if best else _NOTHING,
+            ]
+        )
+    headers = [
+        "Result",
+        "Target",
+        "Engine",
+        "Verdict",
+        "Best drafting",
+        "Baseline tokens/s",
+        "Best tokens/s",
+        "Speed-up",
+    ]
+    return Table([*headers, "95% interval"], rows, text_columns=5)
+
+
+def _trial_cells(row: Row, speed_layout: str) -> list[str]:
+    about = "≈" if row.estimated else ""
+    return [
+        row.id + (" (estimated)" if row.estimated else ""),
+        _figure(row.n_max, "{}"),
+        "failed" if row.error and row.tokens_per_second is None else _figure(row.tokens_per_second, speed_layout),
+        _figure(row.speedup, about + "{:.2f}×"),
+        _interval(row),
+        f"{row.accepted} / {row.drafted}" if row.drafted else _NOTHING,
+        _figure(row.acceptance_rate, "{:.1%}"),
+        _figure(row.mean_accepted_length, about + "{:.2f}"),
+        _figure(row.prompt_tokens_per_second, "{:.0f}"),
+    ]
+
+
+def _interval(row: Row) -> str:
+    low, high = row.speedup_interval or (0, 0)
+    return _NOTHING if low == high else f"{low:.2f}–{high:.2f}"
+
+
+def _figure(value: float | None, layout: str) -> str:
+    return _NOTHING if value is None else layout.format(value)
+
+
+def _without_empty_columns(table: Table) -> Table:
+    kept = [index for index in range(len(table.headers)) if any(row[index] != _NOTHING for row in table.rows)]
+    return Table([table.headers[index] for index in kept], [[row[index] for index in kept] for row in table.rows])

@@ -1,0 +1,174 @@
+"""One measured trial, as a server's settings need to know it."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import PureWindowsPath
+
+from specdec.errors import InputError, RefusedError
+from specdec.quoting import shell_line
+from specdec.toolchain.llamacpp.flags import Flag, is_about_drafting, parse_flags, usual_name
+from specdec.tuning.protocol import NO_DRAFTING
+from specdec.tuning.result import PinnedModel, SweepResult, Trial
+
+LLAMA_CPP, IK, EXLLAMA = "llama.cpp", "ik_llama.cpp", "exllamav3"
+
+# What a trial's method, drafter and n-max say already.
+_STATED_BY_TRIAL = ("--model", "--spec-draft-model", "--spec-type", "--spec-draft-n-max")
+_FLAGS_OF_SETTING = {
+    "p-min": ("--spec-draft-p-min",),
+    "cache-type": ("--cache-type-k", "--cache-type-v"),
+    "draft-cache-type": ("--spec-draft-type-k", "--spec-draft-type-v"),
+}
+
+
+@dataclass(frozen=True)
+class Deployment:
+    result: SweepResult
+    trial: Trial
+    name: str  # what the server's clients call the model
+
+    @property
+    def engine(self) -> str:
+        """In a sweep of several builds, each trial has its engine's name and version."""
+        return str(self.trial.settings.get("engine", "")).partition(" ")[0] or self.result.engine.name
+
+    @property
+    def drafts(self) -> bool:
+        return self.trial.method != NO_DRAFTING
+
+    @property
+    def target(self) -> PinnedModel:
+        return self.result.inputs["target"]
+
+    @property
+    def drafter(self) -> PinnedModel | None:
+        """None for the methods that need no file of their own."""
+        if self.trial.method in (NO_DRAFTING, "mtp", "ngram") and not self.trial.drafter:
+            return None
+        loaded = (model for model in self.result.inputs.values() if model.file and model.file == self.trial.drafter)
+        # ExLlamaV3 gets a folder for each tap shift, and only the first is among the inputs.
+        number = re.match(r"\w+\.([2-9])", self.trial.id)
+        model = next(loaded, self.result.inputs.get(f"drafter-{number[1]}" if number else "drafter"))
+        return model and model.model_copy(update={"file": self.trial.drafter or model.file})
+
+    @property
+    def flags(self) -> list[Flag]:
+        """The measured command line without its program. An engine that has none has these as its settings."""
+        if self.trial.command and self.engine in (LLAMA_CPP, IK):
+            return parse_flags(self.trial.command[1:])
+        varied = [
+            Flag(name, (str(value),)) for key, value in self.trial.settings.items() for name in _setting_flags(key)
+        ]
+        names = {flag.name for flag in varied}
+        return [*(flag for flag in parse_flags(self.result.engine.flags) if flag.name not in names), *varied]
+
+
+class Translation:
+    """The measured flags on their way to another engine: each is taken, refused or reported as left behind."""
+
+    def __init__(self, deployment: Deployment, server: str) -> None:
+        self._deployment, self._server = deployment, server
+        self._left = {flag.name: flag for flag in deployment.flags}
+        # ik_llama.cpp packs these into the type, as in mtp:n_max=3,p_min=0.75.
+        for key, value in re.findall(r"(\w+)=([^,]+)", self.peek("--spec-type") or ""):
+            packed = Flag(f"--spec-draft-{key}", (value,))
+            self._left[packed.name] = packed
+        for name in _STATED_BY_TRIAL:
+            self._left.pop(name, None)
+
+    def require_method(self, methods: Iterable[str]) -> None:
+        if self._deployment.drafts and (method := self._deployment.trial.method) not in methods:
+            raise cannot_express(self._server, f"drafting by {method} as {self._deployment.engine} does it")
+
+    def peek(self, name: str) -> str | None:
+        return " ".join(self._left[name].values) if name in self._left else None
+
+    def take(self, name: str) -> str | None:
+        value = self.peek(name)
+        self._left.pop(name, None)
+        return value
+
+    def take_flags(self, spellings: Iterable[str]) -> list[str]:
+        """Those of these flags that were measured, in this spelling."""
+        taken = ((spelling, self._left.pop(usual_name(spelling), None)) for spelling in spellings)
+        return [word for spelling, flag in taken if flag for word in (spelling, *flag.values)]
+
+    def take_number(self, name: str) -> int | None:
+        """A value such as `auto` is left behind."""
+        return int(self.take(name) or 0) if re.fullmatch(r"[0-9]{1,9}", self.peek(name) or "") else None
+
+    def take_slots(self) -> tuple[int | None, int | None]:
+        """How many requests run at once, and the context of each: llama-server divides its context among them."""
+        slots, context = self.take_number("--parallel"), self.take_number("--ctx-size")
+        return slots, context and context // (slots or 1)
+
+    def finish(self) -> list[str]:
+        """A note on what was left behind. What decided the trial, or shapes its drafts, can't be."""
+        varied = {name for key in self._deployment.trial.settings for name in _setting_flags(key)}
+        if not self._deployment.drafts:
+            self._left = {name: flag for name, flag in self._left.items() if not is_about_drafting(name)}
+        for name, flag in self._left.items():
+            if name in varied or is_about_drafting(name):
+                raise cannot_express(self._server, shell_line(flag.words))
+        words = [word for flag in self._left.values() for word in flag.words]
+        return [f"Measured with, but not carried over: {shell_line(words)}"] if words else []
+
+
+def choose_deployment(result: SweepResult, trial_id: str | None, name: str | None) -> Deployment:
+    if result.synthetic or any(flag.startswith("--spec-synth") for flag in map(usual_name, result.engine.flags)):
+        raise RefusedError(
+            "this result is synthetic: the engine faked its acceptance",
+            detail="A server with these settings would accept wrong tokens.",
+            fix="Sweep again without the --spec-synth flags.",
+        )
+    if "target" not in result.inputs:
+        raise RefusedError(
+            "this result is from a running server, whose files and flags specdec does not know",
+            fix="Keep that server's own settings, or sweep the model's files.",
+        )
+    trials = {trial.id: trial for trial in result.trials}
+    has_plain = any(trial.method == NO_DRAFTING and not trial.error for trial in result.trials)
+    if trial_id is None and result.recommendation.baseline is None and not has_plain:
+        measured = ", ".join(trial.id for trial in result.trials if not trial.error)
+        raise RefusedError(
+            "this result recommends nothing: its baseline failed", fix=f"Choose with --trial among: {measured}."
+        )
+    trial = trials.get(trial_id or result.recommendation.trial)
+    if trial is None:
+        is_estimate = any(estimate.id == trial_id for estimate in result.estimates)
+        raise InputError(
+            f"{trial_id} was only estimated, not measured" if is_estimate else f"the result has no trial {trial_id}",
+            fix=f"Choose one of: {', '.join(trials)}.",
+        )
+    if trial.error:
+        raise RefusedError(f"the trial {trial.id} failed", detail=trial.error, fix="Choose another with --trial.")
+    return Deployment(result, trial, name or _entry_name(result.inputs["target"].name))
+
+
+def cannot_express(server: str, what: str, reason: str = "") -> RefusedError:
+    return RefusedError(
+        f"{server} can't express {what}",
+        detail=reason,
+        fix="Choose another --trial, or export for the server that was measured.",
+    )
+
+
+def comments(notes: Iterable[str]) -> str:
+    """Each on one line, whatever the names in it hold."""
+    return "".join(f"# {''.join(c if c.isprintable() else '?' for c in note)}\n" for note in notes)
+
+
+def file_name(path: str) -> str:
+    return PureWindowsPath(path).name  # it knows both separators
+
+
+def _entry_name(label: str) -> str:
+    stem = re.sub(r"(-\d{5}-of-\d{5})?\.gguf$", "", file_name(label), flags=re.IGNORECASE)
+    return re.sub(r"[^\w.-]+", "-", stem).strip("-") or "model"
+
+
+def _setting_flags(key: str) -> tuple[str, ...]:
+    if key == "engine":  # which of several builds
+        return ()
+    return _FLAGS_OF_SETTING.get(key, (usual_name(f"--{key}"),))

@@ -1,0 +1,1 @@
+"""Find, build or download the engines' programs, and spell their flags."""

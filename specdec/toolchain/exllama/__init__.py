@@ -1,0 +1,1 @@
+"""ExLlamaV3 in any Python: what is installed, and its quantiser."""

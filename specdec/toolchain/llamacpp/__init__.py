@@ -1,0 +1,1 @@
+"""llama.cpp and its fork ik_llama.cpp: their programs, flags and logs."""

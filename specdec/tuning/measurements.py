@@ -1,0 +1,135 @@
+"""What has been measured so far.
+
+Speed is tokens a step divided by time a step, where a step is one pass of the target. With greedy decoding the first
+is fixed by the prompts, so it takes one full visit. The second is noisy but hardly depends on the prompt, so further
+visits can be short.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from pydantic import BaseModel
+
+from specdec.tuning.plan import Plan
+from specdec.tuning.protocol import Setting
+from specdec.tuning.result import Sample
+from specdec.tuning.statistics import Comparison, Observation
+
+
+class Visit(BaseModel):
+    """One start of the engine with one setting."""
+
+    trial: str
+    pass_number: int
+    seconds: float
+    samples: list[Sample] = []
+    error: str | None = None
+    placement: str | None = None
+    peak_ram_bytes: int | None = None
+    peak_vram_bytes: int | None = None
+    others_cpu_share: float = 0.0
+    throttled: bool = False
+
+
+def steps_of(sample: Sample) -> int:
+    return max(sample.timed_tokens - sample.accepted, 1)
+
+
+def speed_of(samples: Sequence[Sample]) -> float:
+    return sum(sample.timed_tokens for sample in samples) / sum(sample.seconds for sample in samples)
+
+
+@dataclass
+class Record:
+    """One setting's visits."""
+
+    visits: list[Visit] = field(default_factory=list)
+    error: str | None = None
+    complete: bool = False  # every prompt has run
+    # For each visit: its pass, its log speed, and, if it was short, the log of its own tokens a step.
+    timings: list[tuple[int, float, float | None]] = field(default_factory=list)
+    by_prompt: dict[int, list[Sample]] = field(default_factory=lambda: defaultdict(list))
+    tokens_per_step: float = 1.0
+
+    def total(self, values: Iterable[tuple[Sample, float]]) -> float:
+        """A sum over one run of the workload, however often each prompt ran."""
+        # Requests that ran together share their counts, so whole visits must weigh alike.
+        if all(own_length is None for _, _, own_length in self.timings):
+            return sum(value for _, value in values) / len(self.visits)
+        return sum(value / len(self.by_prompt[sample.prompt]) for sample, value in values)
+
+    def sum_of(self, count: str) -> float:
+        return self.total((sample, getattr(sample, count)) for sample in self.samples)
+
+    def accepted_beyond(self, position: int) -> float:
+        return self.total((s, s.accepted_at[position]) for s in self.samples if position < len(s.accepted_at))
+
+    @property
+    def steps(self) -> float:
+        return self.total((sample, steps_of(sample)) for sample in self.samples)
+
+    @property
+    def samples(self) -> list[Sample]:
+        return [sample for visit in self.visits for sample in visit.samples]
+
+
+class Evidence:
+    def __init__(self, plan: Plan, prompt_count: int) -> None:
+        self.plan, self.prompt_count = plan, prompt_count
+        self.records = {setting.id: Record() for setting in plan.settings}
+        self.seconds = 0.0
+        self.next_pass = 0
+        self._estimates: dict[str, float] = {}
+
+    def add(self, visit: Visit) -> None:
+        self.seconds += visit.seconds
+        self.next_pass = max(self.next_pass, visit.pass_number + 1)
+        record = self.records[visit.trial]
+        if visit.error:
+            record.error = visit.error
+            return
+        record.visits.append(visit)
+        for sample in visit.samples:
+            record.by_prompt[sample.prompt].append(sample)
+        is_full = len(visit.samples) >= self.prompt_count
+        own_length = sum(sample.timed_tokens for sample in visit.samples) / sum(map(steps_of, visit.samples))
+        record.timings.append(
+            (visit.pass_number, math.log(speed_of(visit.samples)), None if is_full else math.log(own_length))
+        )
+        record.tokens_per_step = record.sum_of("timed_tokens") / record.steps
+        if is_full and not record.complete:
+            record.complete = True
+            self._estimate_shorter_drafts()
+
+    def working(self) -> list[Setting]:
+        return [setting for setting in self.plan.settings if not self.records[setting.id].error]
+
+    def measured(self) -> list[Setting]:
+        return [setting for setting in self.working() if self.records[setting.id].complete]
+
+    def tokens_per_step(self, name: str) -> float | None:
+        """Measured if every prompt has run, else estimated from a longer draft, else unknown."""
+        record = self.records[name]
+        return record.tokens_per_step if record.complete else self._estimates.get(name)
+
+    def comparison(self) -> Comparison:
+        observations = []
+        for setting in self.working():
+            if length := self.tokens_per_step(setting.id):
+                for number, log_speed, own in self.records[setting.id].timings:
+                    correction = 0 if own is None else math.log(length) - own
+                    observations.append(Observation(setting.id, number, log_speed + correction))
+        return Comparison(observations)
+
+    def _estimate_shorter_drafts(self) -> None:
+        """A draft of n accepts what the first n positions of the next longer measured draft accepted."""
+        for ladder in self.plan.ladders:
+            shares: list[float] | None = None
+            for setting in reversed(ladder):
+                record = self.records[setting.id]
+                if record.complete and any(sample.accepted_at for sample in record.samples):
+                    shares = [record.accepted_beyond(k) / record.steps for k in range(setting.n_max)]
+                elif shares:
+                    self._estimates[setting.id] = 1 + sum(shares[: setting.n_max])

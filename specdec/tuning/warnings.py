@@ -1,0 +1,78 @@
+"""What makes a sweep's figures less trustworthy than they look."""
+
+from collections.abc import Iterator
+from statistics import fmean, median
+
+from specdec.tuning.measurements import Evidence, Record
+from specdec.tuning.protocol import NO_DRAFTING
+from specdec.tuning.statistics import Comparison
+
+_LOOP_WINDOW = 160
+_LOOP_REPEATS = 3
+_SHORT_ANSWER = 32
+_BUSY_SHARE = 0.15
+_SLOWDOWN = 0.1
+
+
+def is_looping(text: str) -> bool:
+    """Whether the answer ends in one stretch of text said over and over."""
+    for period in range(1, len(text) // _LOOP_REPEATS + 1):
+        span = max(_LOOP_WINDOW, _LOOP_REPEATS * period)
+        if span <= len(text) and text[-span:-period] == text[period - span :]:
+            return True
+    return False
+
+
+def find_doubts(evidence: Evidence, comparison: Comparison, *, repeatable: bool) -> Iterator[str]:
+    records = {setting.id: evidence.records[setting.id] for setting in evidence.measured()}
+    yield from _answers(records)
+    yield from _machine(records, comparison)
+    yield from _placement(evidence)
+    if repeatable:
+        yield from _changed_answers(evidence)
+
+
+def _answers(records: dict[str, Record]) -> Iterator[str]:
+    samples = [sample for record in records.values() for sample in record.samples]
+    if looping := sorted({sample.prompt + 1 for sample in samples if sample.looping}):
+        yield f"The answer to prompt {', '.join(map(str, looping))} repeats itself, which inflates acceptance."
+    if (typical := median(sample.tokens for sample in samples)) < _SHORT_ANSWER:
+        yield f"The answers are very short ({typical:.0f} tokens), so their speed says little about longer ones."
+
+
+def _machine(records: dict[str, Record], comparison: Comparison) -> Iterator[str]:
+    visits = [visit for record in records.values() for visit in record.visits]
+    if (share := fmean(visit.others_cpu_share for visit in visits)) > _BUSY_SHARE:
+        yield f"The machine was busy: other programs used {share:.0%} of its CPU. Close them for truer figures."
+    if any(visit.throttled for visit in visits):
+        yield "The GPU throttled, from heat or its power supply."
+    effects, half = comparison.pass_effects, len(comparison.pass_effects) // 2
+    if half and (drop := fmean(effects[:half]) - fmean(effects[-half:])) > _SLOWDOWN:
+        yield f"The machine slowed by about {drop:.0%} during the sweep, as throttling does. Speed-ups allow for it."
+
+
+def _placement(evidence: Evidence) -> Iterator[str]:
+    """Among trials with the same options, so that a varied -ngl is no surprise."""
+    places: dict[str, dict[str, str]] = {}
+    for setting in evidence.measured():
+        for visit in evidence.records[setting.id].visits:
+            if visit.placement:
+                asked = str([setting.options.get(key) for key in ("gpu-layers", "n-gpu-layers", "n-cpu-moe")])
+                places.setdefault(asked, {}).setdefault(visit.placement, setting.id)
+    for found in places.values():
+        if len(found) > 1:
+            examples = "; ".join(f"{name}: {place}" for place, name in found.items())
+            yield f"The engine placed the target differently from trial to trial ({examples}). Pin it with `-- -ngl N`."
+
+
+def _changed_answers(evidence: Evidence) -> Iterator[str]:
+    plain: set[tuple[int, str]] = set()
+    drafted: set[tuple[int, str]] = set()
+    for setting in evidence.measured():
+        answers = plain if setting.method == NO_DRAFTING else drafted
+        answers.update((sample.prompt, sample.text_digest) for sample in evidence.records[setting.id].samples)
+    if plain and (changed := {prompt for prompt, _ in drafted - plain}):
+        yield (
+            f"Greedy output differs with drafting on {len(changed)} of {evidence.prompt_count} prompts. "
+            "Engines round differently when they check several tokens at once; read a few answers if it matters to you."
+        )
