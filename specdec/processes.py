@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import IO
 
 from specdec.errors import ExternalError
+from specdec.watchdog import kill_session
 
 _GRACE_SECONDS = 5
 _WATCHDOG = Path(__file__).with_name("watchdog.py")
@@ -59,19 +60,7 @@ def _stop(child: "subprocess.Popen[bytes]") -> None:
             os.killpg(child.pid, signal.SIGTERM)
             child.wait(_GRACE_SECONDS)
     finally:
-        _kill_session(child.pid)
-
-
-def _kill_session(leader: int) -> None:
-    """Not only its process group: ninja gives each compiler a group of its own."""
-    import psutil
-
-    with suppress(OSError):
-        os.killpg(leader, signal.SIGKILL)
-    for pid in psutil.pids():
-        with suppress(OSError):
-            if pid and os.getsid(pid) == leader:
-                os.killpg(os.getpgid(pid), signal.SIGKILL)
+        kill_session(child.pid)
 
 
 def run_tool(

@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -97,6 +97,14 @@ def require_writable(path: Path) -> None:
     if is_special or not folder.is_dir() or not os.access(folder, os.W_OK):
         reason = "It is not a plain file." if is_special else f"{folder} is not a folder that you can write to."
         raise InputError(f"{path} can't be written", detail=reason, fix="Choose another output file.")
+
+
+def require_not_input(output: Path, inputs: Iterable[Path], fix: str = "Choose another output file.") -> None:
+    """Refuse to write over an input, under any of its names, or over a folder that holds one."""
+    for file in inputs:
+        is_inside = Path(os.path.realpath(file)).is_relative_to(os.path.realpath(output))
+        if is_inside or (output.exists() and file.exists() and output.samefile(file)):
+            raise InputError(f"{output} is one of this command's inputs", fix=fix)
 
 
 def _nearest_existing(path: Path) -> Path:

@@ -1,13 +1,14 @@
 """Read text files as people and their editors save them."""
 
-import codecs
 import json
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from specdec.errors import InputError
+import webencodings
 
-_MARKS = ((codecs.BOM_UTF8, "utf-8-sig"), (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"))
+from specdec.errors import InputError
 
 
 def read_text(path: Path) -> str:
@@ -16,14 +17,30 @@ def read_text(path: Path) -> str:
         data = path.read_bytes()
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise InputError(f"{path} can't be read", detail=f"{error.strerror}.", fix="Check the path.") from error
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
     try:
-        text = data.decode(encoding)
+        text, _ = webencodings.decode(data, "utf-8", "strict")
         if "\0" in text:
             raise ValueError("a NUL character")
     except ValueError as error:
         raise InputError(f"{path} is not UTF-8 text", fix="Save it as UTF-8.") from error
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_lines(path: Path) -> Iterator[str]:
+    """For a log, which can be huge, and holds tokens that are half a character."""
+    rest = ""
+    with path.open("rb") as file:
+        pieces, _ = webencodings.iter_decode(file, "utf-8")
+        for text in map(str, pieces):
+            *lines, rest = re.split(r"\r\n?|\n", rest + text)
+            yield from filter(None, lines)
+    yield rest
+
+
+def first_characters(path: Path, size: int) -> str:
+    """The text in the first `size` bytes of any file."""
+    with path.open("rb") as file:
+        return str(webencodings.decode(file.read(size), "utf-8")[0])
 
 
 def parse_json(text: str, name: object) -> Any:

@@ -1,5 +1,7 @@
 import os
+import shlex
 import signal
+import sys
 from pathlib import Path
 
 import huggingface_hub.constants
@@ -11,8 +13,10 @@ from specdec.conversion.gguf.target import runnable_target
 from specdec.formats.reader import read_target
 from specdec.sources.resolve import open_source
 from specdec.toolchain.llamacpp import binary, source_tree
+from tests.support.exllama import StandIn, wide_target
 from tests.support.hub import Hub
 from tests.support.models import SLIDING, SMOL, TINY_TARGET, copy_metadata, make_drafter
+from tests.support.serving_build import ServingBuild, hollow_gguf
 
 # A shell starts background jobs with SIGINT ignored, and the programs that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -113,3 +117,38 @@ def original(tmp_path):
 def sound(original, tiny_target):
     """Its faultless GGUF."""
     return specdec.convert(original, tiny_target).output
+
+
+@pytest.fixture
+def build(tmp_path):
+    """A stand-in for llama-server that records how it was run."""
+    return ServingBuild(tmp_path / "build")
+
+
+@pytest.fixture
+def gguf_target(tmp_path):
+    return hollow_gguf(tmp_path / "target.gguf")
+
+
+@pytest.fixture
+def exllama(tmp_path, monkeypatch):
+    """A stand-in for ExLlamaV3 and a GPU."""
+    return StandIn(tmp_path / "site", monkeypatch)
+
+
+@pytest.fixture
+def exllama_target(exllama, smol_folder, tmp_path):
+    return wide_target(smol_folder, tmp_path / "target")
+
+
+@pytest.fixture
+def environment(tmp_path):
+    """A folder whose bin/python is this one, and leaves the file `used` there."""
+    folder = tmp_path / "venv"
+    python = folder / "bin" / "python"
+    python.parent.mkdir(parents=True)
+    python.write_text(
+        f'#!/bin/sh\ntouch {shlex.quote(str(folder / "used"))}\nexec {shlex.quote(sys.executable)} "$@"\n'
+    )
+    python.chmod(0o755)
+    return folder

@@ -1,9 +1,11 @@
 """No child outlives specdec, and nothing that a killed one half made looks whole."""
 
 import os
+import shlex
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -62,3 +64,26 @@ def test_a_grandchild_in_a_process_group_of_its_own_ends_too():
     with processes.spawned([sys.executable, "-c", script], stdout=subprocess.PIPE) as child:
         grandchild = psutil.Process(int(child.stdout.readline()))
     assert servers.wait_for(lambda: servers.has_ended(grandchild), 15)
+
+
+def test_a_grandchild_in_a_group_of_its_own_ends_when_specdec_is_killed(gguf_target, tmp_path):
+    program, pid_file = tmp_path / "llama-server", tmp_path / "pid"
+    script = (
+        "import pathlib, subprocess, sys\n"
+        "child = subprocess.Popen(['sleep', '60'], process_group=0)\n"  # as ninja starts a compiler
+        "pathlib.Path(sys.argv[1]).write_text(str(child.pid))\n"
+        "child.wait()\n"
+    )
+    program.write_text(f"#!/bin/sh\nexec {shlex.join([sys.executable, '-c', script, str(pid_file)])}\n")
+    program.chmod(0o755)
+    pid_file.touch()
+    with subprocess.Popen(cli.command("sweep", "--target", gguf_target, "--server", program)) as sweep:
+        try:
+            grandchild = psutil.Process(int(servers.wait_for(pid_file.read_text, 30)))
+        finally:
+            sweep.kill()
+    try:
+        servers.wait_for(lambda: servers.has_ended(grandchild), 6)
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            grandchild.kill()

@@ -7,35 +7,58 @@ import re
 import subprocess
 import sys
 
+import specdec
 from tests.support import reference
 from tests.support.models import DEMO, ROOT
 
-# What each package may import, beside the top-level modules.
-MAY_USE = {
-    "sources": set(),
-    "formats": {"sources"},
-    "checks": {"formats", "sources"},
-    "conversion": {"formats", "sources"},
-    "engines": {"formats"},
-    "tuning": {"engines.protocol", "engines.hardware", "engines.telemetry"},
-    "publish": {"tuning.result", "engines.protocol", "engines.hardware"},
-}
-TOP = {"pipeline", "recipe"}
-MAY_USE |= {name: {*MAY_USE, *TOP} for name in (*TOP, "cli")}
+# Each imports only those before it. The top-level modules come before them all.
+PACKAGES = "sources formats checks toolchain pairing conversion tuning engines publish recipe commands cli".split()  # noqa: SIM905
+ENTRY_POINTS = ("__init__.py", "__main__.py")
+
+
+def sources(*packages):
+    files = [path for package in packages for path in (ROOT / "specdec" / package).rglob("*.py")]
+    return {path.relative_to(ROOT / "specdec"): ast.parse(path.read_text()) for path in files}
 
 
 def test_imports_flow_one_way():
-    wrong = []
-    for path in (ROOT / "specdec").glob("*/**/*.py"):
-        package = path.relative_to(ROOT).parts[1]
-        allowed = {package, *MAY_USE[package]}
-        for node in ast.walk(ast.parse(path.read_text())):
+    """Imports inside functions count too."""
+    trees = sources(".")
+    assert {path.parts[0] for path in trees if len(path.parts) > 1} == set(PACKAGES)
+    rank, wrong = {package: number for number, package in enumerate(PACKAGES, 1)}, []
+    for path, tree in trees.items():
+        own = len(PACKAGES) if str(path) in ENTRY_POINTS else rank.get(path.parts[0], 0)
+        for node in ast.walk(tree):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             for alias in node.names if isinstance(node, ast.Import | ast.ImportFrom) else ():
                 top, *rest = (prefix + alias.name).split(".")
-                if top == "specdec" and rest and rest[0] in MAY_USE and not allowed & {rest[0], ".".join(rest[:2])}:
-                    wrong.append(f"{path.relative_to(ROOT)}: {'.'.join(rest)}")
+                # The package itself offers the verbs.
+                is_verb = not rest or rest[0] in specdec.__all__
+                if getattr(node, "level", 0) or (
+                    top == "specdec" and rank.get("commands" if is_verb else rest[0], 0) > own
+                ):
+                    wrong.append(f"{path}: {prefix}{alias.name}")
     assert wrong == []
+
+
+def test_the_neutral_packages_spell_no_engines_name():
+    wrong = []
+    for path, tree in sources("cli", "commands", "recipe", "tuning").items():
+        # Docstrings, and the help that the program's own options carry.
+        is_help = ast.Expr | (ast.arg | ast.Assign if path.parts[0] == "cli" else ast.Expr)
+        exempt = [node for node in ast.walk(tree) if isinstance(node, is_help) and is_documentation(node)]
+        prose = {id(inner) for node in exempt for inner in ast.walk(node)}
+        texts = [n.value for n in ast.walk(tree) if isinstance(n, ast.Constant) and id(n) not in prose]
+        wrong += [f"{path}: {text}" for text in texts if re.search(r"(?i)llama|^ik$", str(text))]
+    assert wrong == []
+
+
+def is_documentation(node):
+    return (
+        isinstance(node.value, ast.Constant)
+        if isinstance(node, ast.Expr)
+        else "typer." in ast.unparse(node) or "_option(" in ast.unparse(node)
+    )
 
 
 def test_help_loads_nothing_heavy():
@@ -49,7 +72,7 @@ def test_the_reference_page_is_the_help():
 
 
 def test_links_in_the_docs_lead_somewhere():
-    pages = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+    pages = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
     links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())]
     assert links
     assert [link for page, link in links if not (page.parent / link).exists()] == []

@@ -1,30 +1,17 @@
 """What a check says."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel, computed_field
 
-from specdec.errors import InputError, RefusedError
+from specdec.catalog import EngineName
+from specdec.errors import RefusedError
 from specdec.formats.description import Drafter, Target
 
 Severity = Literal["error", "warning", "note", "unchecked"]
-Engine = Literal["llama.cpp", "ik_llama.cpp", "exllamav3"]
-
-ENGINES: tuple[Engine, ...] = get_args(Engine)
-_ENGINE_ALIASES: dict[str, Engine] = {
-    **dict.fromkeys(("llama", "llamacpp", "llamaserver"), "llama.cpp"),
-    **dict.fromkeys(("ik", "ikllama", "ikllamacpp"), "ik_llama.cpp"),
-    **dict.fromkeys(("exl3", "exllama", "exllamav3", "tabbyapi"), "exllamav3"),
-}
-
-
-def parse_engine(text: str) -> Engine:
-    if engine := _ENGINE_ALIASES.get(re.sub(r"[\W_]", "", text.lower())):
-        return engine
-    raise InputError(f"{text!r} is not an engine that specdec knows", fix="Choose one of: llama.cpp, ik, exllamav3.")
 
 
 @dataclass(frozen=True)
@@ -52,7 +39,7 @@ class Origin:
 
 
 @dataclass(frozen=True)
-class Server:
+class ServerFacts:
     """The llama-server that the user has. Without a name: none, so it will be the one that specdec builds."""
 
     name: str = ""
@@ -65,20 +52,28 @@ class Server:
 
 @dataclass(frozen=True)
 class Pair:
-    """All that the checks may look at."""
+    """A drafter with a target, and all else that the checks may look at."""
 
     drafter: Drafter
     target: Target
     trained_for: str | None = None  # the repository that the drafter names as its target
+    target_found_by: str | None = None  # None: the user named it
     trained_target: Target | None = None  # that repository's metadata, where it was needed and could be had
-    engine: Engine = "llama.cpp"
+    engine: EngineName = "llama.cpp"
     origin: Origin | None = None
-    server: Server | None = None  # None: not looked for
+    server: ServerFacts | None = None  # None: not looked for
     finite: Mapping[str, bool | None] = field(default_factory=dict)  # by tensor, if the weights were read
 
     @property
     def original(self) -> Drafter | None:
         return self.origin.original if self.origin else None
+
+    @property
+    def local_files(self) -> list[Path]:
+        """Those of both models, and of the drafter's original, that are on this machine."""
+        models = filter(None, (self.drafter, self.target, self.origin.drafter if self.origin else None))
+        named = ((model.source, name) for model in models for name in model.files)
+        return [source.path(name) for source, name in named if name in source.files and source.is_here(name)]
 
     @property
     def is_named_target(self) -> bool:
@@ -91,7 +86,7 @@ class Verification(BaseModel):
     target: str
     verdict: Literal["matched", "not ruled out", "incompatible"]
     findings: list[Finding]
-    engine: Engine | None = None  # the one that the pair was judged for
+    engine: EngineName | None = None  # the one that the pair was judged for
     dialect: str | None = None
     loads_in: list[str] = []
     files: list["Verification"] = []  # one for each GGUF, where a name fits several

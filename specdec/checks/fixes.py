@@ -1,19 +1,22 @@
 """The commands that findings offer."""
 
 import re
-import shlex
 
 from specdec.checks.findings import Finding, Pair
 from specdec.formats import dialects
 from specdec.formats.description import Drafter
+from specdec.quoting import shell_line
 
 MEASURE = "Measure the pair with specdec sweep."
 GET_AGAIN = "Download or convert the drafter again."
 CONVERT_ANEW = "Make the file anew from the original drafter, with specdec convert."
 OTHER_ENGINE = "Run this drafter in the engine that its model card names."
 NAME_SOURCE = "Add --source with the safetensors drafter that the file was made from."
-_REPAIR = "Run: specdec repair"
 _LUCEBOX_ROPE_BASE = 1e6
+
+
+class RepairFix(str):
+    """A fix that `repair` carries out."""
 
 
 def repair_fix(pair: Pair, *options: str, needs_source: bool = False) -> str:
@@ -25,8 +28,9 @@ def repair_fix(pair: Pair, *options: str, needs_source: bool = False) -> str:
     if pair.engine == "ik_llama.cpp":
         words += ["--for", "ik"]
     stem = re.sub(r"(?i)(-\d{5}-of-\d{5})?\.gguf$", "", pair.drafter.label.rpartition("/")[2])
-    command = f"{_REPAIR} {shlex.join([*words, '-o', f'./{stem}-repaired.gguf'])}"
-    return command + ("  # ORIGINAL: the safetensors drafter that it was made from" if "ORIGINAL" in words else "")
+    command = f"Run: specdec repair {shell_line([*words, '-o', f'./{stem}-repaired.gguf'])}"
+    hint = "  # ORIGINAL: the safetensors drafter that it was made from" if "ORIGINAL" in words else ""
+    return RepairFix(command + hint)
 
 
 def only_in_original(drafter: Drafter) -> list[str]:
@@ -52,4 +56,4 @@ def lacks_block_size(drafter: Drafter) -> bool:
 
 
 def is_repairable(finding: Finding) -> bool:
-    return finding.fix.startswith(_REPAIR)
+    return isinstance(finding.fix, RepairFix)

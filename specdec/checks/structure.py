@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from specdec.catalog import FORMAT_OF
 from specdec.checks.findings import Finding, Pair
 from specdec.checks.fixes import GET_AGAIN, MEASURE, OTHER_ENGINE, repair_fix
 from specdec.formats import exl3
@@ -21,7 +22,7 @@ def target_weights(pair: Pair) -> Iterator[Finding]:
 
 
 def formats(pair: Pair) -> Iterator[Finding]:
-    foreign = "gguf" if pair.engine == "exllamav3" else "exl3"
+    foreign = "gguf" if FORMAT_OF[pair.engine] == "exl3" else "exl3"
     for role, model in (("drafter", pair.drafter), ("target", pair.target)):
         if model.format == foreign:
             message = f"The {role} {model.label} is in {foreign.upper()} format, which {pair.engine} does not load."

@@ -3,20 +3,20 @@
 import re
 from collections.abc import Iterator
 
-from specdec.checks.findings import ENGINES, Engine
+from specdec.catalog import FORMAT_OF, EngineName
 from specdec.formats import dialects, exl3
 from specdec.formats.description import Drafter
 from specdec.formats.safetensors_header import FLOAT_SIZES
 
 # ExLlamaV3's drafter architectures, each with the tap_shift that it assumes.
 DEFAULT_TAP_SHIFTS = {"DFlashDraftModel": 1, "DFlash2DraftModel": 0}
-_ACTIVATIONS: dict[Engine, tuple[str, ...]] = {
+_ACTIVATIONS: dict[EngineName, tuple[str, ...]] = {
     "llama.cpp": ("silu", "gelu", "gelu_pytorch_tanh", "swigluoai"),
     "ik_llama.cpp": ("silu",),
     "exllamav3": ("silu",),
 }
 # A pattern of tensor names: the feature, and the engines that lack it.
-_TENSOR_FEATURES: dict[str, tuple[str, tuple[Engine, ...]]] = {
+_TENSOR_FEATURES: dict[str, tuple[str, tuple[EngineName, ...]]] = {
     r"attn_\w+\.bias": ("attention biases", ("llama.cpp",)),
     r"^d2t$": ("a reduced vocabulary", ("ik_llama.cpp", "exllamav3")),
     r"^selector_": ("a DFlash2 head", ("ik_llama.cpp",)),
@@ -29,7 +29,7 @@ _FIRST_FORK_TYPE = 90  # the forks number their own tensor types from about here
 _IK_MOST_LAYERS = 8
 
 
-def lacking(drafter: Drafter, engine: Engine) -> list[str]:
+def lacking(drafter: Drafter, engine: EngineName) -> list[str]:
     """The drafter's features that would be lost in this engine, or on the way to it."""
     found = [
         feature
@@ -43,7 +43,7 @@ def lacking(drafter: Drafter, engine: Engine) -> list[str]:
     return [*found, *(_exllama(drafter) if engine == "exllamav3" else _gguf_engine(drafter, engine))]
 
 
-def is_native(drafter: Drafter, engine: Engine) -> bool:
+def is_native(drafter: Drafter, engine: EngineName) -> bool:
     return drafter.format == "gguf" and engine in dialects.DIALECTS[drafter.dialect].engines
 
 
@@ -51,8 +51,8 @@ def engines_of(drafter: Drafter) -> list[str]:
     """The engines that load the files as they are; for safetensors, after `convert` where they need it."""
     if drafter.format == "gguf":
         named = dialects.DIALECTS[drafter.dialect].engines
-        return [name for name in named if not any(name == engine and lacking(drafter, engine) for engine in ENGINES)]
-    possible = [engine for engine in ENGINES if drafter.format != "exl3" or engine == "exllamav3"]
+        return [name for name in named if not any(name == engine and lacking(drafter, engine) for engine in FORMAT_OF)]
+    possible = [engine for engine in FORMAT_OF if drafter.format != "exl3" or engine == "exllamav3"]
     return [
         engine
         for engine in possible
@@ -76,7 +76,7 @@ def _exllama(drafter: Drafter) -> Iterator[str]:
         yield "a mask embedding in a file of its own (mask_embedding.pt)"
 
 
-def _gguf_engine(drafter: Drafter, engine: Engine) -> Iterator[str]:
+def _gguf_engine(drafter: Drafter, engine: EngineName) -> Iterator[str]:
     if not is_native(drafter, engine):
         yield from drafter.unsupported
         if drafter.other_network:

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from specdec.catalog import EngineName
 from specdec.checks import against_source, exllama, fit, gguf_engines, identity, loading, structure, support
-from specdec.checks.findings import Engine, Finding, Pair, Verification
+from specdec.checks.findings import Finding, Pair, Verification
 
 Check = Callable[[Pair], Iterator[Finding]]
 
@@ -36,7 +37,7 @@ _GGUF_CHECKS: tuple[Check, ...] = (
     loading.pre_tokenizer,
     against_source.causality,
 )
-ENGINE_CHECKS: dict[Engine, tuple[Check, ...]] = {
+ENGINE_CHECKS: dict[EngineName, tuple[Check, ...]] = {
     "llama.cpp": (
         *_GGUF_CHECKS,
         loading.header,

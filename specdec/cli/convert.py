@@ -9,7 +9,7 @@ from specdec.progress import format_size
 
 if TYPE_CHECKING:
     from specdec.cli.terminal import Terminal
-    from specdec.commands.convert import Converted
+    from specdec.conversion.drafter import Converted
 
 
 def convert(
@@ -66,6 +66,6 @@ def convert(
 
 
 def _render(terminal: "Terminal", converted: "Converted") -> None:
-    kind = converted.quant.upper() if converted.bits is None else f"{converted.bits:g}-bit ExLlamaV3"
+    kind = converted.quant.upper() if converted.bits is None else f"{converted.bits:g}-bit EXL3"
     terminal.line(f"The {kind} drafter ({format_size(converted.size_bytes)}) is at:")
     terminal.line(converted.output)

@@ -2,6 +2,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from specdec.catalog import LLAMA_SERVER
 from specdec.cli.boundary import session
 from specdec.cli.options import JsonOption
 
@@ -47,4 +48,4 @@ def _render_all(terminal: "Terminal", found: "Engines") -> None:
     for engine in found.engines:
         render_engine(terminal, engine)
     if not found.engines:
-        terminal.line("No llama-server was found. Run: specdec engine install")
+        terminal.line(f"No {LLAMA_SERVER} was found. Run: specdec engine install")

@@ -4,6 +4,7 @@ import typer
 
 import specdec
 from specdec import progress
+from specdec.catalog import LLAMA_SERVER
 from specdec.cli import options
 from specdec.cli.boundary import session
 
@@ -21,7 +22,7 @@ def export(
             metavar="SERVER",
             help="llama-server, router-ini, llama-swap, ik, tabbyapi, ollama, vllm or sglang.",
         ),
-    ] = "llama-server",
+    ] = LLAMA_SERVER,
     trial: Annotated[str | None, typer.Option(metavar="ID", help="The trial. Default: the recommended one.")] = None,
     into: Annotated[
         str | None, typer.Option(metavar="FILE", help="Update the model's entry in a router INI or llama-swap file.")

@@ -9,7 +9,7 @@ from specdec.cli.options import JsonOption, TargetOption
 if TYPE_CHECKING:
     from specdec.cli.terminal import Terminal
     from specdec.commands.fetch import Fetched
-    from specdec.pairing.search import Candidates
+    from specdec.pairing.search import FoundDrafters
 
 
 def fetch(
@@ -30,7 +30,7 @@ def fetch(
             terminal.show(specdec.fetch(drafter, target), _render)
 
 
-def _render_candidates(terminal: "Terminal", found: "Candidates") -> None:
+def _render_candidates(terminal: "Terminal", found: "FoundDrafters") -> None:
     rows = [
         [
             drafter.name,

@@ -2,6 +2,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from specdec.catalog import LLAMA_CPP
 from specdec.cli import options
 from specdec.cli.boundary import session
 from specdec.cli.verify import SourceOption, show_findings
@@ -16,7 +17,7 @@ def repair(
     drafter: options.DrafterArgument,
     target: options.TargetOption = None,
     source: SourceOption = None,
-    engine: Annotated[str, typer.Option("--for", metavar="ENGINE", help="llama.cpp or ik.")] = "llama.cpp",
+    engine: Annotated[str, typer.Option("--for", metavar="ENGINE", help="llama.cpp or ik.")] = LLAMA_CPP,
     self_contained: Annotated[
         bool, typer.Option("--self-contained", help="Add the target's embeddings and head, for a split by tensor.")
     ] = False,

@@ -37,8 +37,6 @@ def run(
     as_json: options.JsonOption = False,
 ) -> None:
     """Fetch, verify, convert and sweep as a recipe says, and pin it in a lock file."""
-    from specdec.cli.sweep_table import compares_nothing
-
     with session(as_json) as terminal:
         ran = specdec.run(
             recipe,
@@ -55,7 +53,7 @@ def run(
             yes=terminal.consent(yes),
         )
         terminal.show(ran, _render_plan if dry_run else _render)
-    if ran.result and compares_nothing(ran.result):
+    if ran.result and ran.result.has_too_many_failures:
         raise typer.Exit(ExternalError.exit_code)
     if ran.failures:
         raise typer.Exit(RefusedError.exit_code)

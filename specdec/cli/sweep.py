@@ -79,41 +79,8 @@ def sweep(
 ) -> None:
     """Measure ways of drafting on the real engine and recommend one."""
     from specdec.cli.sweep_table import show_sweep
-    from specdec.tuning.plan import parse_variations
 
+    arguments = {name: value for name, value in command.params.items() if name != "as_json"}
     with session(as_json) as terminal:
-        result = specdec.sweep(
-            drafters,
-            target,
-            target_weights=target_weights,
-            n_max=n_max,
-            methods=methods,
-            draft_models=draft_model,
-            eagle3=eagle3,
-            quant=quant,
-            bits=bits,
-            causal=causal,
-            self_contained=self_contained,
-            vary=parse_variations(vary or ()),
-            prompts=prompts,
-            system=system,
-            max_tokens=max_tokens,
-            temperature=temperature,
-            top_p=top_p,
-            thinking=thinking,
-            depth=depth,
-            context=context,
-            concurrency=concurrency,
-            budget=budget,
-            passes=passes,
-            fresh=fresh,
-            engine=engine,
-            server=server,
-            pythons=python,
-            urls=url,
-            engine_flags=options.engine_flags(command),
-            output=output,
-            save_recipe=save_recipe,
-            yes=terminal.consent(yes),
-        )
-        show_sweep(terminal, result)
+        arguments |= {"engine_flags": options.engine_flags(command), "yes": terminal.consent(yes)}
+        show_sweep(terminal, specdec.sweep(**arguments))

@@ -6,12 +6,11 @@ from statistics import median
 
 import typer
 
+from specdec.catalog import NO_DRAFTING
 from specdec.cli.terminal import Terminal
-from specdec.engines.exllama.adapter import tap_shift_advice
 from specdec.errors import ExternalError
 from specdec.progress import format_size
 from specdec.quoting import shell_line
-from specdec.tuning.protocol import NO_DRAFTING
 from specdec.tuning.result import SweepResult, Trial
 
 
@@ -49,15 +48,8 @@ _COST: _Columns = {
 
 def show_sweep(terminal: Terminal, result: SweepResult) -> None:
     terminal.show(result, render_sweep)
-    if compares_nothing(result):
+    if result.has_too_many_failures:
         raise typer.Exit(ExternalError.exit_code)
-
-
-def compares_nothing(result: SweepResult) -> bool:
-    """Whether the baseline, or all that was to be held against it, failed."""
-    advice, trials = result.recommendation, result.trials
-    lost_drafting = advice.best_drafting is None and any(trial.method != NO_DRAFTING for trial in trials)
-    return advice.baseline is None or lost_drafting or sum(not trial.error for trial in trials) == 1 < len(trials)
 
 
 def render_sweep(terminal: Terminal, result: SweepResult) -> None:
@@ -76,7 +68,7 @@ def render_sweep(terminal: Terminal, result: SweepResult) -> None:
             terminal.line(f"{trial.id} failed: {textwrap.indent(trial.error, '  ').strip()}", "red")
     for warning in result.warnings:
         terminal.line(f"warning: {warning}", "yellow")
-    for line in tap_shift_advice(result.trials):
+    for line in result.notes:
         terminal.line(line)
     _render_advice(terminal, result)
 
@@ -108,7 +100,7 @@ def _render_advice(terminal: Terminal, result: SweepResult) -> None:
     chosen = result.trial(advice.trial)
     best = result.trial(advice.best_drafting) if advice.best_drafting else None
     ties = f", tied with {', '.join(advice.ties)}" if advice.ties else ""
-    if compares_nothing(result):
+    if result.has_too_many_failures:
         terminal.line("Too many trials failed for a recommendation.", "bold")
     elif len(result.trials) == 1:
         terminal.line("One setting was measured, so there is nothing to compare it with.")

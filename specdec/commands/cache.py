@@ -7,12 +7,13 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from specdec import storage
+from specdec.catalog import LLAMA_SERVER
 from specdec.errors import InputError
 
 _EVERYTHING = "all"
 # Each kind: what it holds, and its folders. The locks are never cleared, since another specdec may hold one.
 _KINDS = {
-    "engines": ("llama-server builds and their source", ("engines",)),
+    "engines": (f"{LLAMA_SERVER} builds and their source", ("engines",)),
     "drafters": ("converted drafters", ("drafters", "quantised")),
     "targets": ("targets converted to GGUF", ("targets",)),
     "sweeps": ("interrupted sweeps, and recipes' finished ones", ("sweeps", "runs")),

@@ -24,7 +24,7 @@ class Engines(BaseModel):
 
 def install_engine(source: str | Path | None = None) -> FoundEngine:
     """Build llama-server from the pinned source, or from a source package or checkout at `source`."""
-    built = binary.Binary(install.install(storage.user_path(source) if source else None, True), "built by specdec")
+    built = binary.Binary(install.install(storage.user_path(source) if source else None, True), binary.OWN_BUILD)
     if warning := binary.idle_gpu_warning(built):
         progress.warn(warning)
     return describe(built)

@@ -6,8 +6,9 @@ from pydantic import BaseModel
 
 from specdec.errors import InputError
 from specdec.formats.description import Model
-from specdec.pairing.pairs import ModelName, open_models
-from specdec.pairing.search import Candidates, find_drafters
+from specdec.pairing.pairs import open_pair
+from specdec.pairing.search import FoundDrafters, find_drafters
+from specdec.sources.reference import ModelName
 
 
 class FetchedModel(BaseModel):
@@ -27,8 +28,8 @@ class Fetched(BaseModel):
 @overload
 def fetch(drafter: ModelName, target: ModelName | None = None) -> Fetched: ...
 @overload
-def fetch(drafter: None = None, target: ModelName | None = None) -> Candidates: ...
-def fetch(drafter: ModelName | None = None, target: ModelName | None = None) -> Fetched | Candidates:
+def fetch(drafter: None = None, target: ModelName | None = None) -> FoundDrafters: ...
+def fetch(drafter: ModelName | None = None, target: ModelName | None = None) -> Fetched | FoundDrafters:
     """Download a drafter, and of its target only the config and tokenizer (or a GGUF's header).
 
     Without a drafter, list those that fit the target.
@@ -37,11 +38,11 @@ def fetch(drafter: ModelName | None = None, target: ModelName | None = None) -> 
         if target is None:
             raise InputError("there is nothing to fetch", fix="Name a drafter, or --target to list those that fit it.")
         return find_drafters(target)
-    models = open_models(drafter, target)
+    pair = open_pair(drafter, target)
     return Fetched(
-        drafter=_download(models.drafter, (*models.drafter.metadata_files, *models.drafter.weight_files)),
-        target=_download(models.target, models.target.metadata_files),
-        target_found_by=models.target_found_by,
+        drafter=_download(pair.drafter, pair.drafter.files),
+        target=_download(pair.target, pair.target.metadata_files),
+        target_found_by=pair.target_found_by,
     )
 
 

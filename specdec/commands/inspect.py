@@ -10,7 +10,7 @@ from specdec.checks.support import engines_of
 from specdec.formats.description import Drafter, Target
 from specdec.formats.reader import read_model
 from specdec.formats.tensor_layout import borrows_tables
-from specdec.pairing.pairs import ModelName
+from specdec.sources.reference import ModelName
 from specdec.sources.resolve import open_source
 
 

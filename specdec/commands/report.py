@@ -1,11 +1,11 @@
 """report: a page, a forum post or a spreadsheet, from results and logs."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from specdec import storage
 from specdec.errors import InputError
+from specdec.numbering import numbered_apart
 from specdec.publish.reports.from_logs import logs_section
 from specdec.publish.reports.from_sweep import differences, sweep_section
 from specdec.publish.reports.logs import read_log
@@ -15,37 +15,40 @@ from specdec.publish.reports.privacy import last_part
 from specdec.publish.reports.spreadsheet import render_csv
 from specdec.publish.reports.summary import Report
 from specdec.textfiles import encodable
-from specdec.toolchain.llamacpp import diagnosis
-from specdec.tuning.result_file import read_result
+from specdec.tuning.result import SweepResult
+from specdec.tuning.result_file import read_result, starts_as_result
 from specdec.version import __version__
 
 _RENDERERS = {"html": render_page, "md": render_markdown, "csv": render_csv}
 _ALIASES = {"htm": "html", "markdown": "md"}
-_RESULT_START = re.compile(rb'[\xef\xbb\xbf\xff\xfe\s]*\{\s*"(format|specdec|trials)"')
+Input = str | Path | SweepResult
 
 
 def report(
-    inputs: str | Path | Sequence[str | Path],
+    inputs: Input | Sequence[Input],
     *,
     output: str | Path | None = None,
     to: str | None = None,
     unredacted: bool = False,
 ) -> Report:
     """Summarise sweeps' results and servers' logs. `output` gets the form that `to`, or else its suffix, names."""
-    names = [inputs] if isinstance(inputs, str | Path) else inputs
-    paths = list({file.resolve(): file for name in names for file in _files(storage.user_path(name))}.values())
+    given = [inputs] if isinstance(inputs, Input) else list(inputs)
+    named = (storage.user_path(item) for item in given if not isinstance(item, SweepResult))
+    paths = list({file.resolve(): file for path in named for file in _files(path)}.values())
     destination = storage.user_path(output) if output else None
     form = _form(to or (destination.suffix[1:] if destination else "md"))
     if destination:
         storage.require_writable(destination)
-        if destination.exists() and any(destination.samefile(path) for path in paths):
-            raise InputError(f"{destination} is one of this command's inputs", fix="Choose another output file.")
+        storage.require_not_input(destination, paths)
 
-    results = {path: read_result(path) for path in paths if _is_result(path)}
-    logs = [(path, read_log(path)) for path in paths if path not in results]
-    sections = [sweep_section(result, _label(path, paths), redact=not unredacted) for path, result in results.items()]
-    sections += [logs_section(logs, diagnosis.explain, redact=not unredacted)] if logs else []
-    made = Report(specdec=__version__, sections=sections, warnings=differences(list(results.values())))
+    stored = [path for path in paths if path.suffix.lower() == ".json" or starts_as_result(path)]
+    objects = [item for item in given if isinstance(item, SweepResult)]
+    results = [(_label(path, paths), read_result(path)) for path in stored]
+    results += zip(numbered_apart(["result"] * len(objects), " "), objects, strict=True)
+    logs = [(path, read_log(path)) for path in paths if path not in stored]
+    sections = [sweep_section(result, label, redact=not unredacted) for label, result in results]
+    sections += [logs_section(logs, redact=not unredacted)] if logs else []
+    made = Report(specdec=__version__, sections=sections, warnings=differences([result for _, result in results]))
     if destination:
         storage.write_text(destination, render(made, form))
         made.output = str(output)
@@ -71,11 +74,6 @@ def _files(path: Path) -> list[Path]:
         problem = "holds no .json or .log files" if path.is_dir() else "is not a file"
         raise InputError(f"{path} {problem}", fix="Name a sweep's result or a server's log.")
     return files
-
-
-def _is_result(path: Path) -> bool:
-    with path.open("rb") as file:
-        return path.suffix.lower() == ".json" or bool(_RESULT_START.match(file.read(200).replace(b"\0", b"")))
 
 
 def _label(path: Path, paths: Sequence[Path]) -> str:

@@ -1,25 +1,30 @@
 """Put a model card beside a converted drafter."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+import yaml
+
 from specdec import progress, storage
-from specdec.conversion.card_text import SIGNATURE, render_card
+from specdec.checks.findings import Pair
 from specdec.formats.description import Model
-from specdec.pairing.pairs import Opened
+from specdec.quoting import markdown_text
 from specdec.version import __version__
 
+_SIGNATURE = "<!-- Written by specdec, which replaces this file while this line is here. -->"
 
-def write_model_card(models: Opened, converted: Path, quant: str) -> None:
+
+def write_model_card(pair: Pair, converted: Path, quant: str) -> None:
     """A folder gets a README.md. A GGUF's card bears its name, since the folder may hold other models."""
     card = converted / "README.md" if converted.is_dir() else converted.with_name(f"{converted.stem}.README.md")
-    if card.exists() and not (card.is_file() and SIGNATURE.encode() in card.read_bytes()):
+    if card.exists() and not (card.is_file() and _SIGNATURE.encode() in card.read_bytes()):
         progress.note(f"{card} was not written by specdec, so it stays as it is.")
         return
-    drafter, target = models.drafter, models.target
+    drafter, target = pair.drafter, pair.target
     facts = {
         "Original drafter": _origin(drafter),
-        "Original's content": drafter.source.identity((*drafter.metadata_files, *drafter.weight_files)),
-        "Trained for": models.trained_for or "not stated",
+        "Original's content": drafter.source.identity(drafter.files),
+        "Trained for": pair.trained_for or "not stated",
         "Converted for": _origin(target),
         "Type": quant,
         "Longest draft (n-max)": str(drafter.longest_draft),
@@ -27,10 +32,28 @@ def write_model_card(models: Opened, converted: Path, quant: str) -> None:
     }
     if drafter.source.repo:
         del facts["Original's content"]
-    bases = [repo for repo in (models.trained_for or target.source.repo, drafter.source.repo) if repo]
-    storage.write_text(card, render_card(converted.name, "exl3" if converted.is_dir() else "gguf", bases, facts))
+    bases = [repo for repo in (pair.trained_for or target.source.repo, drafter.source.repo) if repo]
+    storage.write_text(card, _card_text(converted.name, "exl3" if converted.is_dir() else "gguf", bases, facts))
 
 
 def _origin(model: Model) -> str:
     """Never a local path: the card is for publishing."""
     return f"{model.label} at {model.source.commit}" if model.source.commit else model.label
+
+
+def _card_text(title: str, kind: str, base_models: Sequence[str], facts: Mapping[str, str]) -> str:
+    """`kind` is gguf or exl3."""
+    metadata: dict[str, object] = {"base_model": list(base_models)} if base_models else {}
+    if len(base_models) > 1:  # or the Hub takes it for a merge
+        metadata["base_model_relation"] = "quantized"
+    metadata["tags"] = ["dflash", "speculative-decoding", "draft-model", kind]
+    lines = [
+        f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---",
+        _SIGNATURE,
+        f"\n# {markdown_text(title)}\n",
+        "A DFlash drafter for speculative decoding. It speeds up its target and generates nothing by itself.",
+        "The original drafter's licence applies.\n",
+        "| Provenance | |\n| --- | --- |",
+        *(f"| {label} | {markdown_text(value)} |" for label, value in facts.items()),
+    ]
+    return "\n".join(lines) + "\n"

@@ -1,1 +1,1 @@
-"""Start, ask and stop inference engines, behind one protocol."""
+"""One adapter an engine: what it accepts, when it is chosen, and how it is made ready and run."""

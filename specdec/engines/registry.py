@@ -1,28 +1,65 @@
-"""Which engine a sweep runs on."""
+"""The adapters, and the one place where an engine is chosen and its options are held against it."""
 
-from specdec.engines import builds
-from specdec.engines.adapter import Rig, open_sweep_models
-from specdec.engines.exllama import adapter as exllama
-from specdec.engines.live import adapter as live
-from specdec.engines.llama_python import adapter as llama_python
-from specdec.engines.llamacpp import adapter as llamacpp
-from specdec.engines.unusable import refuse_options
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+
+from specdec.engines.adapter import Adapter
+from specdec.engines.builds import Builds
+from specdec.engines.exllama.adapter import ExLlamaAdapter
+from specdec.engines.live.adapter import LiveAdapter
+from specdec.engines.llama_python.adapter import LlamaPythonAdapter
+from specdec.engines.llamacpp.adapter import LlamaServerAdapter
+from specdec.engines.models import Models
+from specdec.errors import InputError
 from specdec.progress import Consent
-from specdec.tuning.options import SweepOptions
+from specdec.tuning.options import SweepOptions, flag_of
+from specdec.tuning.sweep import Sweep
+from specdec.tuning.workload import Workload
 
 
-def prepare_rig(options: SweepOptions, context: int, consent: Consent) -> Rig:
-    """`context` is the number of tokens that one request needs."""
-    if options.urls:
-        return live.prepare(options)
-    models = open_sweep_models(options)
-    if options.engine == "exllamav3" or (options.engine is None and exllama.is_meant(options, models)):
-        return exllama.prepare(options, models, context, consent)
-    refuse_options(options, ("bits",), "GGUF files", fix="Use --quant.")
-    if options.engine == "llama-server":
-        refuse_options(options, ("pythons",), "--engine llama-server", fix="Leave one of them out.")
-    if len(options.servers) + len(options.pythons) > 1:
-        return builds.prepare(options, models, context, consent)
-    if options.pythons or options.engine == "llama-cpp-python":
-        return llama_python.prepare(options, models, context, consent)
-    return llamacpp.prepare(options, models, context, consent)
+def choose(options: SweepOptions, models: Models) -> Adapter:
+    """An option that the engine can't act on is refused, so that no result seems to have had it."""
+    require_known(options.engine)
+    adapter = next(adapter for adapter in ADAPTERS if adapter.claims(options, models))
+    for option in options.given():
+        if option not in adapter.accepts:
+            others = [f"--engine {other.name}" for other in ADAPTERS if other.name and option in other.accepts]
+            raise InputError(
+                f"{flag_of(option)} can't be used with {adapter.label}",
+                detail=adapter.limits,
+                fix=f"Leave it out, or use {' or '.join(others)}." if others and adapter.name else "Leave it out.",
+            )
+    return adapter
+
+
+# The first that claims a sweep gets it. Builds of those below `Builds` can be compared.
+ADAPTERS: list[Adapter] = [
+    LiveAdapter(),
+    ExLlamaAdapter(),
+    Builds(choose),
+    LlamaPythonAdapter(),
+    LlamaServerAdapter(),
+]
+
+
+def engine_names() -> list[str]:
+    """What --engine takes."""
+    return sorted(adapter.name for adapter in ADAPTERS if adapter.name)
+
+
+def require_known(engine: str | None) -> None:
+    if engine not in (None, *engine_names()):
+        raise InputError(f"--engine can't be {engine!r}", fix=f"Choose one of: {', '.join(engine_names())}.")
+
+
+@contextmanager
+def prepared_sweep(options: SweepOptions, consent: Consent) -> Iterator[Sweep]:
+    """All that can be refused cheaply is, before the first download or build. The engine ends with the block."""
+    workload, models = Workload(options), Models(options)
+    adapter = choose(options, models)
+    adapter.check(options, models)
+    if own := adapter.own_workload(options):
+        workload = Workload(own)
+    prepared = adapter.prepare(options, models, workload.context, consent)
+    with closing(prepared.engine):
+        yield Sweep(prepared, workload)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from specdec.tuning.protocol import Engine, EngineInfo, Session, Setting, close_engine
+from specdec.tuning.protocol import Engine, EngineInfo, Session, Setting
 
 
 class SeveralEngines:
@@ -34,4 +34,4 @@ class SeveralEngines:
 
     def close(self) -> None:
         for engine in self._engines.values():
-            close_engine(engine)
+            engine.close()

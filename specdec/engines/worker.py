@@ -1,22 +1,29 @@
-"""The process that holds the models."""
+"""A child process that holds the models and answers calls, one JSON line each way."""
 
 import json
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from specdec import processes
-from specdec.toolchain.exllama import diagnosis
-from specdec.toolchain.exllama.installation import Installation
+from specdec.errors import SpecdecError
+
+# From what happened and the log, to the error.
+Explain = Callable[[str, str], SpecdecError]
 
 
-class Child:
-    def __init__(self, process: "subprocess.Popen[bytes]", log: Path, reader: ThreadPoolExecutor) -> None:
-        self._process, self._log, self._reader = process, log, reader
+@dataclass(frozen=True)
+class Worker:
+    _label: str
+    _process: "subprocess.Popen[bytes]"
+    _log: Path
+    _reader: ThreadPoolExecutor
+    _explain: Explain
 
     def call(self, name: str, timeout: float, **arguments: Any) -> Any:
         """Run one of the worker's methods."""
@@ -41,22 +48,26 @@ class Child:
             return b""
         return self._process.stdout.readline()
 
-    def _failure(self, what: str) -> Exception:
-        return diagnosis.explain(f"ExLlamaV3 {what}", self._log.read_text(encoding="utf-8", errors="replace"))
+    def take_log(self) -> str:
+        """What it has logged so far, which then explains no later failure."""
+        log = self._log.read_text(encoding="utf-8", errors="replace")
+        self._log.write_bytes(b"")
+        return log
+
+    def _failure(self, what: str) -> SpecdecError:
+        return self._explain(f"{self._label} {what}", self.take_log())
 
 
 @contextmanager
-def running_child(installation: Installation) -> Iterator[Child]:
+def running_worker(
+    label: str, command: processes.Command, env: Mapping[str, str], explain: Explain
+) -> Iterator[Worker]:
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as reader:
         log = Path(folder, "worker.log")
         with (
             log.open("ab") as output,
             processes.spawned(
-                [installation.python, Path(__file__).parent / "exllama" / "worker.py"],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=output,
-                env=installation.environment(),
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=output, env=env
             ) as process,
         ):
-            yield Child(process, log, reader)
+            yield Worker(label, process, log, reader, explain)

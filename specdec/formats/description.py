@@ -78,6 +78,10 @@ class Model:
         return self.source.label
 
     @property
+    def files(self) -> tuple[str, ...]:
+        return (*self.metadata_files, *self.weight_files)
+
+    @property
     def all_names(self) -> tuple[str, ...]:
         """Every hint at which model it is, the most telling first."""
         return (*filter(None, [self.source.repo]), self.label, *self.names, *self.base_models)

@@ -63,7 +63,7 @@ def _is_outdated(origin: Origin, reference: HubReference) -> bool:
     then = origin.drafter.source
     with suppress(SpecdecError):
         now = open_source(replace(reference, revision=None))
-        files = (*origin.drafter.metadata_files, *origin.drafter.weight_files)
+        files = origin.drafter.files
         return now.commit != then.commit and any(
             name not in now.files or now.checksum(name) != then.checksum(name) for name in files
         )

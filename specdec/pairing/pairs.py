@@ -1,12 +1,12 @@
 """From two names to a verified pair."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from dataclasses import replace
 
 from specdec import progress
-from specdec.checks.findings import Engine, IncompatibleError, Origin, Pair, Server, Verification
+from specdec.catalog import EXLLAMA, LLAMA_CPP, EngineName
+from specdec.checks.findings import IncompatibleError, Origin, Pair, ServerFacts, Verification
 from specdec.checks.verification import check_pair
 from specdec.errors import InputError, SpecdecError
 from specdec.formats.description import Drafter, Target
@@ -16,34 +16,22 @@ from specdec.pairing.origin import find_origin
 from specdec.sources.intended_target import IntendedTarget, find_intended_targets, is_drafter_name, is_repo_name
 from specdec.sources.names import published_drafter
 from specdec.sources.published import published_target
-from specdec.sources.reference import HubReference
+from specdec.sources.reference import HubReference, ModelName
 from specdec.sources.resolve import open_source
 
-ModelName = str | Path | HubReference
 
-
-@dataclass(frozen=True)
-class Opened:
-    drafter: Drafter
-    target: Target
-    trained_for: str | None
-    target_found_by: str | None  # None: the user named it
-    origin: Origin | None = None
-    finite: Mapping[str, bool | None] = field(default_factory=dict)  # by tensor, if the weights were read
-
-
-def open_models(drafter_name: ModelName, target_name: ModelName | None, source: ModelName | None = None) -> Opened:
+def open_pair(drafter_name: ModelName, target_name: ModelName | None, source: ModelName | None = None) -> Pair:
     """Read the descriptions. No weights are downloaded. `source` is the drafter that a GGUF was made from."""
     drafter = read_drafter(open_source(drafter_name))
     return pair_up(drafter, None if target_name is None else read_target(open_source(target_name)), source)
 
 
-def pair_up(drafter: Drafter, target: Target | None, source: ModelName | None = None) -> Opened:
+def pair_up(drafter: Drafter, target: Target | None, source: ModelName | None = None) -> Pair:
     origin = find_origin(drafter, source)
     candidates = _intended_targets(drafter, origin)
     trained_for = candidates[0].repo if len(candidates) == 1 else None
     if target:
-        return Opened(drafter, target, trained_for, None, origin)
+        return Pair(drafter, target, trained_for, origin=origin)
     if not trained_for:
         names = ", ".join(candidate.repo for candidate in candidates)
         raise InputError(
@@ -52,51 +40,36 @@ def pair_up(drafter: Drafter, target: Target | None, source: ModelName | None = 
             fix="Name it with --target.",
         )
     progress.note(f"The target is {trained_for}, going by {candidates[0].how}.")
-    return Opened(drafter, _read_hub_target(trained_for), trained_for, candidates[0].how, origin)
+    return Pair(drafter, _read_hub_target(trained_for), trained_for, candidates[0].how, origin=origin)
 
 
-def default_engine(models: Opened) -> Engine:
-    drafter = models.drafter
-    is_written_for_it = drafter.format == "safetensors" and "bits" in drafter.provenance
-    return "exllamav3" if is_written_for_it or "exl3" in (drafter.format, models.target.format) else "llama.cpp"
+def default_engine(drafters: Sequence[Drafter], target: Target) -> EngineName:
+    """The one rule by which every command picks an engine from the files."""
+    is_exl3 = any(model.format == "exl3" for model in (*drafters, target))
+    # `convert --bits 16` writes plain safetensors, which llama.cpp can take too.
+    is_written_for_exllama = any(d.format == "safetensors" and "bits" in d.provenance for d in drafters)
+    return EXLLAMA if is_exl3 or (is_written_for_exllama and target.format != "gguf") else LLAMA_CPP
 
 
-def verify_models(models: Opened, engine: Engine | None = None, server: Server | None = None) -> Verification:
-    drafter, target = models.drafter, models.target
-    pair = Pair(
-        drafter,
-        target,
-        models.trained_for,
-        None,
-        engine or default_engine(models),
-        models.origin,
-        server,
-        models.finite,
-    )
+def verify_pair(pair: Pair, engine: EngineName | None = None, server: ServerFacts | None = None) -> Verification:
+    drafter, target = pair.drafter, pair.target
+    pair = replace(pair, engine=engine or default_engine([drafter], target), server=server)
     trained_target = target if pair.is_named_target else None
     knows_depth = drafter.target_depth or (pair.original and pair.original.target_depth)
     # A drafter without a tokenizer is compared through the model that it was trained for.
-    if models.trained_for and not trained_target and not (drafter.vocabulary and knows_depth):
+    if pair.trained_for and not trained_target and not (drafter.vocabulary and knows_depth):
         with suppress(SpecdecError):  # gated or offline: the checks say what went unchecked
-            trained_target = _read_hub_target(models.trained_for, with_tokenizer=not drafter.vocabulary)
+            trained_target = _read_hub_target(pair.trained_for, with_tokenizer=not drafter.vocabulary)
     return check_pair(replace(pair, trained_target=trained_target))
 
 
-def require_compatible(models: Opened, engine: Engine | None = None) -> Verification:
-    verification = verify_models(models, engine)
+def require_compatible(pair: Pair, engine: EngineName | None = None) -> Verification:
+    verification = verify_pair(pair, engine)
     if not verification.compatible:
         raise IncompatibleError(verification)
     for finding in verification.findings:
         (progress.warn if finding.severity == "warning" else progress.note)(finding.message)
     return verification
-
-
-def require_not_input(output: Path, models: Opened) -> None:
-    for model in filter(None, (models.drafter, models.target, models.origin.drafter if models.origin else None)):
-        source = model.source
-        here = (name for name in (*model.metadata_files, *model.weight_files) if name in source.files)
-        if output.exists() and any(source.is_here(name) and output.samefile(source.path(name)) for name in here):
-            raise InputError(f"{output} is one of this command's inputs", fix="Choose another output file.")
 
 
 def _intended_targets(drafter: Drafter, origin: Origin | None) -> list[IntendedTarget]:

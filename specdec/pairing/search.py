@@ -8,17 +8,17 @@ from specdec.checks.fixes import is_repairable
 from specdec.errors import SpecdecError
 from specdec.formats.description import Target
 from specdec.formats.reader import read_drafter, read_target
-from specdec.pairing.pairs import ModelName, pair_up, verify_models
+from specdec.pairing.pairs import pair_up, verify_pair
 from specdec.sources import names
 from specdec.sources.published import PUBLISHED_TARGETS
-from specdec.sources.reference import HubReference
+from specdec.sources.reference import HubReference, ModelName
 from specdec.sources.resolve import open_each, open_source
 
 _MOST_CANDIDATES = 12  # each costs a header
 _OFFICIAL_OWNER = "z-lab"
 
 
-class Candidate(BaseModel):
+class FoundDrafter(BaseModel):
     name: str
     official: bool  # from DFlash's authors, or from the target's own publisher
     method: str
@@ -27,15 +27,15 @@ class Candidate(BaseModel):
     verification: Verification
 
 
-class Candidates(BaseModel):
+class FoundDrafters(BaseModel):
     target: str
     has_mtp: bool
-    drafters: list[Candidate]
+    drafters: list[FoundDrafter]
     unread: list[str]  # repositories that may fit, but could not be read
     searched: bool  # False: the Hub's search failed, and only the known pairs were tried
 
 
-def find_drafters(target_name: ModelName) -> Candidates:
+def find_drafters(target_name: ModelName) -> FoundDrafters:
     from specdec.sources.hub_listing import search
 
     target = read_target(open_source(target_name))
@@ -60,17 +60,21 @@ def find_drafters(target_name: ModelName) -> Candidates:
             except SpecdecError:
                 unread.append(repo)
             task.advance()
-    return Candidates(target=target.label, has_mtp=target.has_mtp, drafters=drafters, unread=unread, searched=searched)
+    return FoundDrafters(
+        target=target.label, has_mtp=target.has_mtp, drafters=drafters, unread=unread, searched=searched
+    )
 
 
-def _if_it_fits(repo: str, target: Target, *, official: bool) -> list[Candidate]:
+def _if_it_fits(repo: str, target: Target, *, official: bool) -> list[FoundDrafter]:
     """A repository of several quants is judged by its first."""
     drafter = read_drafter(open_each(HubReference(repo))[0])
-    verification = verify_models(pair_up(drafter, target))
+    verification = verify_pair(pair_up(drafter, target))
     errors = [finding for finding in verification.findings if finding.severity == "error"]
     if not all(map(is_repairable, errors)):
         return []
     facts = {"method": drafter.method, "format": drafter.format}
     return [
-        Candidate(name=drafter.label, official=official, needs_repair=bool(errors), verification=verification, **facts)
+        FoundDrafter(
+            name=drafter.label, official=official, needs_repair=bool(errors), verification=verification, **facts
+        )
     ]

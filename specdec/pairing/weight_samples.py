@@ -7,10 +7,9 @@ from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 from numpy.typing import NDArray
 
 from specdec import progress
-from specdec.conversion.gguf.encoding import as_float32
-from specdec.conversion.gguf.tensors import read_chunks
 from specdec.formats import safetensors_header
 from specdec.formats.description import Drafter, Tensor
+from specdec.formats.weights import as_float32, read_chunks
 from specdec.sources.source import Source
 
 # Norms are trained, small, and kept as floats by every converter and quantiser.

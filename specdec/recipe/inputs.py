@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from specdec import progress, storage
-from specdec.engines.adapter import numbered
 from specdec.errors import SpecdecError
 from specdec.formats.description import Drafter, Model, Target
 from specdec.formats.reader import read_drafter, read_target
+from specdec.numbering import numbered
 from specdec.pairing.pairs import pair_up
 from specdec.recipe.lock import Pin
 from specdec.recipe.schema import Recipe

@@ -1,23 +1,28 @@
 """A recipe, its models and the user's flags, turned into the commands' own arguments."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from specdec.conversion.gguf.quants import DIRECT_QUANTS, parse_quant
+from specdec.catalog import FORMAT_OF, USUAL_ENGINE, EngineFormat, EngineName
+from specdec.conversion.drafter import ConvertOptions
+from specdec.conversion.gguf.quants import parse_quant
+from specdec.engines.adapter import Adapter
+from specdec.engines.models import Models
+from specdec.engines.registry import choose
 from specdec.errors import InputError
+from specdec.formats.description import Drafter, Target
 from specdec.recipe.inputs import Input
 from specdec.recipe.schema import Recipe, listed
 from specdec.recipe.trust import located
-from specdec.toolchain.llamacpp import binary
 from specdec.tuning.options import SweepOptions, parse_options
 
 
 @dataclass(frozen=True)
 class Conversion:
     role: str  # the drafter's
-    arguments: dict[str, Any]  # of specdec.convert
+    options: ConvertOptions
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class Job:
     servers: Sequence[str | Path]  # the user's, which replace the recipe's
     pythons: Sequence[str | Path]
     engine_flags: Sequence[str]
+    fresh: bool = False
 
     @property
     def prompts(self) -> tuple[str, Path] | None:
@@ -41,60 +47,13 @@ class Job:
         files = [source.path(name) for source, own in names for name in own]
         return [*files, self.prompts[1]] if self.prompts else files
 
-    @property
-    def running_target(self) -> Input | None:
-        return self.inputs.get("target_weights") or self.inputs.get("target")
-
-    @property
-    def is_for_exllama(self) -> bool:
-        convert, sweep = self.recipe.convert, self.recipe.sweep
-        if sweep and sweep.engine:
-            return sweep.engine == "exllamav3"
-        if convert.to:
-            return convert.to == "exl3"
-        return self._has_exl3_inputs
-
-    @property
-    def sweeps_with_server(self) -> bool:
-        sweep = self.recipe.sweep
-        if sweep is None or sweep.urls or self.is_for_exllama:
-            return False
-        return bool(self.programs("servers")) or not (self.programs("pythons") or sweep.engine == "llama-cpp-python")
-
-    @property
-    def is_for_ik(self) -> bool:
-        server = self.sweeps_with_server and binary.named_server(next(iter(self.programs("servers")), None))
-        return isinstance(server, binary.Binary) and server.flavour == "ik_llama.cpp"
-
-    @property
-    def needs_quantiser(self) -> bool:
-        return any(parse_quant(quant) not in DIRECT_QUANTS for quant in listed(self.recipe.convert.quant))
-
-    def conversions(self) -> list[Conversion]:
-        convert = self.recipe.convert
-        given = convert.model_dump(exclude_none=True, exclude={"output", "quant"})
-        if self.is_for_exllama:
-            given |= {"to": convert.to or "exl3", "python": next(iter(self.programs("pythons")), None)}
-        elif not (self.needs_quantiser and self.is_for_ik):  # the quantiser must be llama.cpp's
-            given |= {"server": next(iter(self.programs("servers")), None)}
-        return [
-            Conversion(role, given | ({"quant": quant} if quant else {}))
-            for role, drafter in self.inputs.items()
-            if drafter.key == "drafter" and not self._is_ready(drafter)
-            for quant in dict.fromkeys(map(parse_quant, listed(convert.quant))) or [""]
-        ]
-
-    def sweep_options(self, *, fresh: bool) -> SweepOptions | None:
+    @cached_property
+    def options(self) -> SweepOptions | None:
         sweep, convert = self.recipe.sweep, self.recipe.convert
         if sweep is None:
             return None
-        runs_exl3 = self.is_for_exllama or (not sweep.engine and self._has_exl3_inputs)
-        if convert.to and runs_exl3 != (convert.to == "exl3"):
-            raise InputError(
-                f"the recipe converts to {convert.to}, but its sweep runs {'EXL3' if runs_exl3 else 'GGUF'} models",
-                fix="Leave out `to`, or change the sweep's engine or models.",
-            )
         places = {key: [model.place for model in self._named(key)] for key in self.recipe.models}
+        converts_to_exl3 = convert.to == "exl3" or convert.tap_shift is not None
         given = sweep.model_dump(exclude={"output"}) | convert.model_dump(include=set(SweepOptions.model_fields))
         given |= {
             "drafters": places["drafter"],
@@ -102,14 +61,53 @@ class Job:
             "target_weights": next(iter(places["target_weights"]), None),
             "draft_models": places["draft_models"],
             "eagle3": places["eagle3"],
-            "engine": sweep.engine or ("exllamav3" if self.is_for_exllama else None),
+            "engine": sweep.engine or (USUAL_ENGINE["exl3"] if converts_to_exl3 else None),
             "prompts": self.prompts and self.prompts[1],
             "servers": self.programs("servers"),
             "pythons": self.programs("pythons"),
             "engine_flags": [*(sweep.engine_flags or ()), *self.engine_flags],
-            "fresh": fresh,
+            "fresh": self.fresh,
         }
         return parse_options(**given)
+
+    @cached_property
+    def models(self) -> Models:
+        return Models(self.options or SweepOptions())
+
+    @cached_property
+    def adapter(self) -> Adapter | None:
+        return choose(self.options, self.models) if self.options else None
+
+    @cached_property
+    def drafter_engine(self) -> EngineName | None:
+        """The one that loads the drafters in the sweep."""
+        if not (self.adapter and self.options):
+            return None
+        engine, to = self.adapter.loads_drafters_as(self.options), self.recipe.convert.to
+        if to not in (None, FORMAT_OF[engine]):
+            raise InputError(
+                f"the recipe converts to {to}, but its sweep runs {FORMAT_OF[engine].upper()} models",
+                fix="Leave out `to`, or change the sweep's engine or models.",
+            )
+        return engine
+
+    def conversions(self) -> list[Conversion]:
+        convert, engine, found = self.recipe.convert, self.drafter_engine, []
+        quants: list[str | None] = [*dict.fromkeys(map(parse_quant, listed(convert.quant)))]
+        given = convert.model_dump(exclude_none=True, exclude={"output", "quant"})
+        for role, drafter in self.inputs.items():
+            if isinstance(drafter.model, Drafter) and not self._is_ready(drafter):
+                for options in (ConvertOptions(**given, quant=quant) for quant in quants or [None]):
+                    to = FORMAT_OF[engine] if engine else options.format_for(drafter.model, self.target)
+                    found.append(Conversion(role, self._with_program(options, to)))
+        return found
+
+    @property
+    def target(self) -> Target:
+        """The one that the drafters are converted for."""
+        model = self.inputs["target"].model
+        assert isinstance(model, Target)
+        return model
 
     def with_converted(self, options: SweepOptions, made: Sequence[Path]) -> SweepOptions:
         """A sweep converts for itself, from the same cache. If it lacks one of the keys, it gets the outputs."""
@@ -125,12 +123,10 @@ class Job:
         own = [located(name, self.base) if "/" in name or "\\" in name else name for name in named]
         return list(getattr(self, key)) or own
 
-    @property
-    def _has_exl3_inputs(self) -> bool:
-        convert, target = self.recipe.convert, self.running_target
-        has_exl3_keys = convert.bits is not None or convert.tap_shift is not None
-        models = [*self._named("drafter"), *([target] if target else [])]
-        return has_exl3_keys or any(model.model.format == "exl3" for model in models)
+    def _with_program(self, options: ConvertOptions, to: EngineFormat) -> ConvertOptions:
+        if to == "exl3":
+            return replace(options, to=to, python=next(iter(self.programs("pythons")), None))
+        return replace(options, to=to, server=next(iter(self.programs("servers")), None))
 
     def _is_ready(self, drafter: Input) -> bool:
         """A sweep takes a converted drafter as it is, unless a tap_shift is to be written into it."""

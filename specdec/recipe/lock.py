@@ -41,6 +41,21 @@ class Change:
     old: str | None
     new: str | None
 
+    @property
+    def section(self) -> str:
+        """engine, tools, settings, inputs or outputs."""
+        return self.key[0]
+
+    @property
+    def entry(self) -> str | None:
+        """The tool, the setting, the input's role or the output's name."""
+        return self.key[1] if len(self.key) > 1 else None
+
+    @property
+    def pin_field(self) -> str | None:
+        """For an input: name, commit, header or files."""
+        return self.key[2] if self.section == "inputs" else None
+
     def __str__(self) -> str:
         return f"{' '.join(part for part in self.key if part != 'files')}: {_shown(self.old)} -> {_shown(self.new)}"
 

@@ -1,22 +1,20 @@
 """A recipe's converted drafters: made in the cache, and put in the output folder once the lock agrees."""
 
-import os
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from specdec import storage
-from specdec.checks.findings import IncompatibleError
-from specdec.commands.convert import convert
+from specdec.catalog import USUAL_ENGINE
+from specdec.checks.findings import IncompatibleError, Pair
+from specdec.conversion.drafter import Converted, convert_drafter
 from specdec.conversion.exl3.drafter import own_config
-from specdec.conversion.gguf.drafter import GgufOptions, write_gguf_drafter
-from specdec.conversion.gguf.quants import DEFAULT_QUANT, parse_quant
 from specdec.conversion.model_card import write_model_card
 from specdec.errors import InputError, SpecdecError
 from specdec.formats.gguf_drafter import read_gguf_drafter
-from specdec.pairing.pairs import open_models, require_compatible, require_not_input
+from specdec.pairing.pairs import open_pair
 from specdec.progress import Consent
 from specdec.recipe.inputs import sha256_of
 from specdec.recipe.job import Conversion, Job
@@ -42,26 +40,28 @@ def make_outputs(job: Job, consent: Consent, *, force: bool = False) -> list[Out
     outputs: list[Output] = []
     for conversion in job.conversions():
         role = conversion.role
-        made, quant = _make(job, conversion, consent, force)
+        converted = _make(job, conversion, consent, force)
+        made, quant = Path(converted.output), converted.quant
         name = job.recipe.convert.output or made.name
         is_taken = any(output.name == name for output in outputs)
         outputs.append(Output(role, f"{role}-{name}" if is_taken else name, made, quant))
     return outputs
 
 
-def _make(job: Job, conversion: Conversion, consent: Consent, force: bool) -> tuple[Path, str]:
-    pair, given = (job.inputs[conversion.role].place, job.inputs["target"].place), conversion.arguments
+def _make(job: Job, conversion: Conversion, consent: Consent, force: bool) -> Converted:
+    pair, options = _pair(job, conversion.role), conversion.options
     try:
-        converted = convert(*pair, yes=consent, force=force, **given)
+        return convert_drafter(pair, options, None, consent, force=force)
     except IncompatibleError:
-        if not job.is_for_ik:
+        engine = job.drafter_engine
+        if engine is None or engine in USUAL_ENGINE.values():
             raise
-        # The fork runs drafters that llama.cpp has no place for.
-        require_compatible(models := open_models(*pair), "ik_llama.cpp")
-        quant, self_contained = parse_quant(given.get("quant", DEFAULT_QUANT)), given.get("self_contained", False)
-        options = GgufOptions(quant, consent=consent, self_contained=self_contained, engine="ik_llama.cpp")
-        return write_gguf_drafter(models, options, force=force), quant
-    return Path(converted.output), converted.quant
+        # A fork runs drafters that the format's usual engine has no place for.
+        return convert_drafter(pair, replace(options, causal=None, dialect_of=engine), None, consent, force=force)
+
+
+def _pair(job: Job, role: str) -> Pair:
+    return open_pair(job.inputs[role].place, job.inputs["target"].place)
 
 
 def hashes_of(outputs: list[Output]) -> dict[str, str]:
@@ -77,21 +77,10 @@ def are_in_place(hashes: Mapping[str, str], folder: Path) -> bool:
     )
 
 
-def require_apart(written: Sequence[Path], read: Sequence[Path]) -> None:
-    fix = "Change `output` in the recipe, -o or --folder."
-    places = [Path(os.path.realpath(path)) for path in written]
-    inputs = [Path(os.path.realpath(path)) for path in read]
-    for path, place in zip(written, places, strict=True):
-        if any(file.is_relative_to(place) for file in inputs):
-            raise InputError(f"{path} is one of this command's inputs", fix=fix)
-        if sum(other.is_relative_to(place) for other in places) > 1:
-            raise InputError(f"two of this run's outputs would be written to {path}", fix=fix)
-
-
 def place_outputs(job: Job, outputs: list[Output], hashes: Mapping[str, str], folder: Path, own_folder: Path) -> None:
     """Copies, not links: they must outlive the cache. Outside `own_folder`, only specdec's drafters are replaced."""
     for output in outputs:
-        models = open_models(job.inputs[output.role].place, job.inputs["target"].place)
+        pair = _pair(job, output.role)
         destination = located(output.name, folder)
         if destination.is_symlink() and output.made.is_dir():
             raise InputError(f"{destination} is a link", fix="Remove it, or choose another --folder.")
@@ -101,7 +90,7 @@ def place_outputs(job: Job, outputs: list[Output], hashes: Mapping[str, str], fo
         stale = [path for path in destination.glob("*.safetensors*") if path not in files]
         is_replaceable = destination.parent.resolve().is_relative_to(own_folder) or _is_converted(destination)
         for path in (*due, *stale):
-            require_not_input(path, models)
+            storage.require_not_input(path, pair.local_files)
             storage.require_writable(path)
             if path.exists() and not is_replaceable:
                 raise InputError(
@@ -114,7 +103,7 @@ def place_outputs(job: Job, outputs: list[Output], hashes: Mapping[str, str], fo
                 shutil.copyfile(files[path][0], partial)
         for path in stale:
             path.unlink()
-        write_model_card(models, destination, output.quant)
+        write_model_card(pair, destination, output.quant)
 
 
 def _is_converted(place: Path) -> bool:

@@ -55,8 +55,11 @@ class Pinning:
 
     def has_other_bytes(self, hashes: Mapping[str, str]) -> bool:
         """Whether an output differs from its pin though no model or conversion setting does."""
-        if any(change.key[0] == "inputs" or change.key[-1].startswith("convert.") for change in self._differences):
-            return False
+        for change in self._differences:
+            if change.section == "inputs" or (
+                change.section == "settings" and str(change.entry).startswith("convert.")
+            ):
+                return False
         return any(self.now.outputs.get(name, digest) != digest for name, digest in hashes.items())
 
     def see_outputs(self, hashes: dict[str, str]) -> None:
@@ -75,15 +78,15 @@ class Pinning:
         found = [change for change in self.changes if not self._only_fills_in(change)]
         # An output is named after its drafter's folder, which a clone may call otherwise.
         has_same_bytes = self._old and list(self._old.outputs.values()) == list(self.now.outputs.values())
-        return [change for change in found if not (has_same_bytes and change.key[0] == "outputs")]
+        return [change for change in found if not (has_same_bytes and change.section == "outputs")]
 
     def _only_fills_in(self, change: Change) -> bool:
         """A lock lacks the files that had not been downloaded, and an older one lacks the addresses."""
         if change.old is not None:
             return False
-        if change.key[0] == "inputs":
-            return change.key[2] == "files" and self._is_same_commit(change.key[1])
-        return change.key == ("settings", "sweep.urls")
+        if change.section == "inputs":
+            return change.pin_field == "files" and self._is_same_commit(str(change.entry))
+        return (change.section, change.entry) == ("settings", "sweep.urls")
 
     def _check(self) -> None:
         found = self._differences
@@ -97,18 +100,20 @@ class Pinning:
             raise error
 
     def _is_forbidden(self, change: Change, found: list[Change]) -> bool:
-        kind = change.key[0]
         if self._mode == "locked":
-            return kind != "tools"  # another version may well write the same bytes
-        if kind == "inputs":
-            is_renamed = any(other.key == (*change.key[:2], "name") for other in found)
-            return not is_renamed and not (None in (change.old, change.new) and self._is_recipe_edited(found))
-        return kind == "outputs" and all(other.key[0] == "outputs" for other in found)
+            return change.section != "tools"  # another version may well write the same bytes
+        if change.section == "outputs":  # other bytes need a cause
+            return all(other.section == "outputs" for other in found)
+        if change.section != "inputs":
+            return False
+        renamed = {other.entry for other in found if other.pin_field == "name"}
+        if change.entry in renamed:  # the recipe names another model
+            return False
+        # An edit can change which of a model's files are used, as when a sweep is added.
+        is_recipe_edited = bool(renamed) or any(other.section == "settings" for other in found)
+        is_added_or_dropped = change.old is None or change.new is None
+        return not (is_recipe_edited and is_added_or_dropped)
 
     def _is_same_commit(self, role: str) -> bool:
         old, new = (pins.get(role) for pins in (self._old.inputs if self._old else {}, self.now.inputs))
         return bool(old and new and old.commit and old.commit == new.commit)
-
-    def _is_recipe_edited(self, found: list[Change]) -> bool:
-        """An edit can change which of a model's files are used, as when a sweep is added."""
-        return any(change.key[0] == "settings" or change.key[-1] == "name" for change in found)

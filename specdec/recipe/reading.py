@@ -4,16 +4,17 @@ import difflib
 import tomllib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from specdec.conversion.gguf.quants import parse_quant
+from specdec.engines.registry import require_known
 from specdec.errors import InputError
 from specdec.recipe import schema
 from specdec.textfiles import read_text
-from specdec.tuning import plan
 from specdec.tuning.options import SweepOptions
 
 Key = Sequence[str | int]
@@ -91,23 +92,22 @@ def _text_problems(value: object, key: Key = ()) -> Iterator[tuple[Key, str]]:
 def _value_problems(recipe: schema.Recipe) -> Iterator[tuple[Key, str]]:
     """The commands' own checks, before anything is downloaded."""
     sweep = recipe.sweep or schema.SweepTable()
+    given = sweep.model_dump(exclude_none=True, exclude={"output"})
     checks: dict[Key, Callable[[], object]] = {
-        ("convert", "quant"): lambda: list(map(parse_quant, schema.listed(recipe.convert.quant))),
-        ("sweep", "n_max"): lambda: plan.parse_n_max(sweep.n_max),
-        ("sweep", "budget"): lambda: plan.parse_budget(sweep.budget),
+        ("sweep", key): partial(SweepOptions, **{key: given[key]}) for key in given
     }
+    with suppress(InputError, ValidationError):  # each is judged alone first
+        lengths = SweepOptions(n_max=given.get("n_max")).n_max
+        checks["sweep", "passes"] = partial(SweepOptions, passes=sweep.passes, n_max=lengths)
+    checks["convert", "quant"] = lambda: list(map(parse_quant, schema.listed(recipe.convert.quant)))
+    checks["sweep", "engine"] = lambda: require_known(sweep.engine)
     for key, check in checks.items():
         try:
             check()
         except InputError as error:
             yield key, f"{error.message}. {error.fix}"
-    if sweep.passes and str(sweep.n_max).strip().lower() == plan.AUTO:
-        yield ("sweep", "passes"), 'n_max = "auto" chooses its own passes. Leave it out; budget limits the time.'
-    try:
-        SweepOptions(**sweep.model_dump(exclude_none=True, exclude={"output"}))
-    except ValidationError as error:
-        for problem in error.errors():
-            yield ("sweep", problem["loc"][0]), f"{problem['msg'].replace('Input', 'It')}."
+        except ValidationError as error:
+            yield key, f"{error.errors()[0]['msg'].replace('Input', 'It')}."
 
 
 def _missing_steps(recipe: schema.Recipe) -> Iterator[tuple[Key, str]]:

@@ -1,22 +1,18 @@
 """Finished sweeps. They are kept in the cache: a result that came with the recipe proves nothing about this machine."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from specdec import storage
-from specdec.errors import InputError
 from specdec.recipe.job import Job
 from specdec.recipe.lock import Pin
 from specdec.toolchain.hardware import describe_hardware
-from specdec.toolchain.llamacpp import binary
 from specdec.tuning.options import SweepOptions
+from specdec.tuning.protocol import EngineInfo
 from specdec.tuning.result import SweepResult
 from specdec.version import __version__
-
-_LIBRARY = re.compile(r"(llama|ggml).*\.(so|dylib|dll)\b")
 
 
 def record_path(job: Job, options: SweepOptions, pins: Mapping[str, Pin]) -> Path:
@@ -25,31 +21,22 @@ def record_path(job: Job, options: SweepOptions, pins: Mapping[str, Pin]) -> Pat
     hardware = describe_hardware()
     machine = (hardware.cpu, hardware.cpu_threads, [(gpu.name, gpu.driver) for gpu in hardware.gpus])
     asked = options.model_copy(update={"fresh": False})
-    files = [_stamp(file) for file in (*_builds(job, options), *_flag_files(options))]
+    files = [
+        _stamp(file) for file in (*(job.adapter.build_files(options) if job.adapter else ()), *_flag_files(options))
+    ]
     key = storage.short_digest(__version__, repr(asked), stamps, contents, machine, files)
     return storage.cache_path("runs", f"{key}.json")
 
 
-def read_record(path: Path) -> SweepResult | None:
+def read_record(path: Path, engine: EngineInfo | None = None) -> SweepResult | None:
+    """With `engine`, only a sweep that ran on it counts."""
     with suppress(OSError, ValueError):
-        return SweepResult.model_validate_json(path.read_bytes())
+        result = SweepResult.model_validate_json(path.read_bytes())
+        if engine is None or all(
+            getattr(engine, f) == getattr(result.engine, f) for f in ("name", "version", "devices")
+        ):
+            return result
     return None
-
-
-def _builds(job: Job, options: SweepOptions) -> Iterator[Path]:
-    """The programs that may run, with their libraries: two builds can share a version string."""
-    yield from filter(os.path.isfile, map(storage.user_path, options.pythons))
-    if not (options.servers or job.sweeps_with_server):
-        return
-    with suppress(InputError, OSError):  # the sweep says which program is missing
-        named = [server for name in options.servers or [""] if (server := binary.named_server(name))]
-        for server in named or binary.unnamed_servers():
-            yield server.path
-            yield from sorted(file for file in server.path.resolve().parent.iterdir() if _is_library(file))
-
-
-def _is_library(file: Path) -> bool:
-    return bool(_LIBRARY.search(file.name)) and file.is_file()
 
 
 def _flag_files(options: SweepOptions) -> Iterator[Path]:

@@ -1,7 +1,7 @@
 """Write the recipe that repeats a command."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,10 @@ import tomlkit
 
 from specdec import progress, storage
 from specdec.errors import InputError
-from specdec.pairing.pairs import ModelName
 from specdec.quoting import shell_line
 from specdec.recipe import trust
 from specdec.recipe.schema import ConvertTable, Recipe
-from specdec.sources.reference import HubReference, parse_reference
+from specdec.sources.reference import HubReference, ModelName, parse_reference
 from specdec.tuning.options import SweepOptions
 
 _HEADER = "# Saved by specdec. While this line is here, --save-recipe may replace the file.\n"
@@ -30,9 +29,13 @@ def save_convert_recipe(
     _save(file, _given(models) | {"convert": _given(convert)}, programs)
 
 
-def save_sweep_recipe(options: SweepOptions, path: str | Path) -> None:
+def save_sweep_recipe(options: SweepOptions, path: str | Path, as_typed: Mapping[str, object] | None = None) -> None:
+    """Options whose text is in `as_typed` keep their spelling, such as 10m."""
+    if isinstance(options.prompts, list):
+        raise InputError("a recipe names a file of prompts, not a list", fix="Save them as JSON, and name that file.")
     file = storage.user_path(path)
-    sweep = {key: value for key, value in options if value != getattr(SweepOptions(), key) and key != "fresh"}
+    sweep = {key: value for key, value in options.given().items() if key != "fresh"}
+    sweep |= {key: text for key, text in (as_typed or {}).items() if isinstance(text, str)}
     for key in sweep.keys() & {"drafters", "draft_models", "eagle3"}:
         sweep[key] = [_name(name, file) for name in sweep[key]]
     for key in sweep.keys() & {"target", "target_weights", "prompts"}:

@@ -1,13 +1,18 @@
 """What a recipe may say. recipes/recipe.schema.json is made from this, with the docstrings as descriptions."""
 
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
-from specdec.tuning.options import Method
-from specdec.tuning.protocol import Option
+from specdec.catalog import Option
+from specdec.engines.registry import engine_names
+from specdec.publish.servers.table import SERVERS
+from specdec.tuning.options import Family
 
-Server = Literal["llama-server", "router-ini", "llama-swap", "ik", "tabbyapi", "ollama", "vllm", "sglang"]
+if TYPE_CHECKING:
+    ServerName = str
+else:
+    ServerName = Literal[tuple(SERVERS)]
 
 
 class _Table(BaseModel):
@@ -36,7 +41,7 @@ class ConvertTable(_Table):
 class SweepTable(_Table):
     """What is measured. Without this table, a recipe only converts."""
 
-    methods: list[Method] | None = None
+    methods: list[Family] | None = None
     """Default: all that the models allow."""
     draft_models: list[str] | None = None
     """Small models to draft with."""
@@ -66,7 +71,7 @@ class SweepTable(_Table):
     """A time limit, such as "10m"."""
     passes: int | None = None
     """Starts of each setting. Default: until the winner is clear."""
-    engine: Literal["llama-server", "exllamav3", "llama-cpp-python"] | None = None
+    engine: Annotated[str, WithJsonSchema({"enum": engine_names(), "type": "string"})] | None = None
     """Default: by the target's format."""
     engine_flags: list[str] | None = None
     """One word an item. Flags other than those that tune speed and memory need --allow flags."""
@@ -91,7 +96,7 @@ class RequireTable(_Table):
 class PublishTable(_Table):
     """What is written from the result."""
 
-    export: list[Server] = []
+    export: list[ServerName] = []
     """The servers to write settings for."""
     trial: str | None = None
     """The trial to export. Default: the recommended one."""

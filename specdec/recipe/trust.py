@@ -7,10 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 
 from specdec import storage
-from specdec.engines.llamacpp.flags import option_flags
+from specdec.catalog import TAP_SHIFT
 from specdec.errors import InputError
 from specdec.recipe.schema import Recipe, SweepTable
-from specdec.toolchain.llamacpp.flags import usual_name
+from specdec.toolchain.llamacpp.drafting import IK_STAGE_KEYS
+from specdec.toolchain.llamacpp.flags import option_flags, usual_name
+from specdec.tuning.options import parse_variations
 
 PERMISSIONS = ("programs", "urls", "flags", "paths")
 
@@ -32,7 +34,7 @@ _HARMLESS_FLAGS = """
     --smart-expert-reduction --k-cache-hadamard --v-cache-hadamard --mtp-requantize-output-tensor --spec-ckpt-mode
 """
 # Keys of `vary` that are harmless as numbers only: ik_llama.cpp packs them into a list, whose other keys name files.
-_NUMERIC_SETTINGS = ("p-min", "tap-shift", "spec-n-min", "spec-cross-ctx", "spec-heads")
+_NUMERIC_SETTINGS = (TAP_SHIFT, *IK_STAGE_KEYS)
 _NUMBER = re.compile(r"-?[0-9.]+(e-?[0-9]+)?")
 
 
@@ -95,7 +97,7 @@ def is_free_or_marked(path: Path, first_line: str) -> bool:
 def _other_flags(sweep: SweepTable) -> list[str]:
     """Every word that an engine could take for a flag is judged, wherever it stands."""
     words = list(sweep.engine_flags or ())
-    for key, value in ((key, value) for key, values in (sweep.vary or {}).items() for value in values):
+    for key, value in ((key, value) for key, values in parse_variations(sweep.vary).items() for value in values):
         if key not in _NUMERIC_SETTINGS:
             words += option_flags({key: value})
         elif not _NUMBER.fullmatch(str(value)):

@@ -3,13 +3,13 @@
 import re
 import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import httpx2
-from huggingface_hub import constants, get_hf_file_metadata, get_session, hf_hub_download, hf_hub_url
-from huggingface_hub.utils import build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
+from huggingface_hub import constants, get_hf_file_metadata, hf_hub_download, hf_hub_url
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_stream_backoff  # type: ignore[attr-defined]
 from tqdm import tqdm
 
 from specdec import progress, storage
@@ -73,7 +73,7 @@ def _stream(url: str, start: int, end: int) -> Iterator[bytes]:
     failures = 0
     while start < end:
         try:
-            with closing(_request_range(url, start, end)) as response:
+            with _request_range(url, start, end) as response:
                 # A server that ignores ranges sends the file from its first byte.
                 position = start if response.status_code == 206 else 0
                 for chunk in response.iter_bytes():
@@ -92,15 +92,18 @@ def _stream(url: str, start: int, end: int) -> Iterator[bytes]:
             time.sleep(0.5 * failures)
 
 
-def _request_range(url: str, start: int, end: int) -> httpx2.Response:
-    client = get_session()
+@contextmanager
+def _request_range(url: str, start: int, end: int) -> Iterator[httpx2.Response]:
+    """The client waits for a busy Hub. A broken connection is left to the caller, which knows how far it got."""
     headers = {**build_hf_headers(), "Range": f"bytes={start}-{end - 1}", "Accept-Encoding": "identity"}
-    request = client.build_request("GET", url, headers=headers, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT)
-    response = client.send(request, stream=True, follow_redirects=True)
-    if response.is_error:
-        response.read()
-        hf_raise_for_status(response)
-    return response
+    timeout = constants.HF_HUB_DOWNLOAD_TIMEOUT
+    with http_stream_backoff(
+        "GET", url, headers=headers, timeout=timeout, follow_redirects=True, retry_on_exceptions=()
+    ) as response:
+        if response.is_error:
+            response.read()
+            hf_raise_for_status(response)
+        yield response
 
 
 def _url(listing: Listing, name: str) -> str:

@@ -28,6 +28,9 @@ class HubReference:
     quant: str | None = None
 
 
+ModelName = str | Path | HubReference
+
+
 def parse_reference(text: str | Path, base: Path | None = None) -> Path | HubReference:
     """A local path if it exists (relative ones start at `base`), else a place on the Hub."""
     name = str(text).strip()

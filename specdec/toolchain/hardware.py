@@ -2,7 +2,6 @@
 
 import os
 import platform
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -64,37 +63,38 @@ def gpus() -> list[Gpu]:
 def nvidia_gpus() -> list[Gpu]:
     import pynvml
 
-    try:
-        pynvml.nvmlInit()
-    except pynvml.NVMLError:
-        return []
-    found = []
-    with suppress(pynvml.NVMLError):
-        for index in range(pynvml.nvmlDeviceGetCount()):
-            with suppress(pynvml.NVMLError):  # one card that we may not open hides no other
-                found.append(_nvidia_gpu(pynvml.nvmlDeviceGetHandleByIndex(index)))
-    pynvml.nvmlShutdown()
-    return found
+    def read(function: str, gpu: Any, *arguments: int, unit: int = 1) -> int | None:
+        return (ask_nvml(function, gpu, *arguments) or 0) // unit or None
+
+    return [
+        Gpu(
+            name=name,
+            driver=ask_nvml("nvmlSystemGetDriverVersion"),
+            memory_bytes=getattr(ask_nvml("nvmlDeviceGetMemoryInfo", gpu), "total", None),
+            max_clock_mhz=read("nvmlDeviceGetMaxClockInfo", gpu, pynvml.NVML_CLOCK_SM),
+            max_memory_clock_mhz=read("nvmlDeviceGetMaxClockInfo", gpu, pynvml.NVML_CLOCK_MEM),
+            power_limit_watts=read("nvmlDeviceGetEnforcedPowerLimit", gpu, unit=1000),
+            default_power_limit_watts=read("nvmlDeviceGetPowerManagementDefaultLimit", gpu, unit=1000),
+        )
+        for gpu in nvidia_handles()
+        if (name := ask_nvml("nvmlDeviceGetName", gpu))
+    ]
 
 
-def _nvidia_gpu(handle: Any) -> Gpu:
+def nvidia_handles() -> list[Any]:
+    """One card that we may not open hides no other."""
+    ask_nvml("nvmlInit")
+    handles = (ask_nvml("nvmlDeviceGetHandleByIndex", index) for index in range(ask_nvml("nvmlDeviceGetCount") or 0))
+    return [handle for handle in handles if handle is not None]
+
+
+def ask_nvml(function: str, *arguments: object) -> Any:
+    """None where there is no driver or no answer: laptops and virtual GPUs each leave something out."""
     import pynvml
 
-    def optional(read: Callable[[], int]) -> int | None:
-        """Laptops, virtual GPUs and cards that share the system's memory each leave something out."""
-        with suppress(pynvml.NVMLError):
-            return read()
-        return None
-
-    return Gpu(
-        name=pynvml.nvmlDeviceGetName(handle),
-        driver=pynvml.nvmlSystemGetDriverVersion(),
-        memory_bytes=optional(lambda: pynvml.nvmlDeviceGetMemoryInfo(handle).total),
-        max_clock_mhz=optional(lambda: pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_SM)),
-        max_memory_clock_mhz=optional(lambda: pynvml.nvmlDeviceGetMaxClockInfo(handle, pynvml.NVML_CLOCK_MEM)),
-        power_limit_watts=optional(lambda: pynvml.nvmlDeviceGetEnforcedPowerLimit(handle) // 1000),
-        default_power_limit_watts=optional(lambda: pynvml.nvmlDeviceGetPowerManagementDefaultLimit(handle) // 1000),
-    )
+    with suppress(pynvml.NVMLError):
+        return getattr(pynvml, function)(*arguments)
+    return None
 
 
 def _cpu_setting(name: str) -> str | None:

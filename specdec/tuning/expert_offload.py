@@ -4,23 +4,22 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from specdec import progress
+from specdec.catalog import AUTO, CPU_EXPERTS, LLAMA_SERVER, Option
 from specdec.errors import ExternalError, InputError, OutOfMemoryError
-from specdec.tuning.plan import AUTO, Plan
-from specdec.tuning.protocol import Engine, Option, Request, Setting
-
-_KEY = "n-cpu-moe"
+from specdec.tuning.plan import Plan
+from specdec.tuning.protocol import Engine, Request, Setting
 
 
 def fit_experts(plan: Plan, engine: Engine, depth: int | None, request: Request) -> Plan:
     """Replace `n-cpu-moe=auto` by a number. A drafter takes memory too, so each way of drafting gets its own."""
     groups: dict[str, Setting] = {}
     for setting in sorted(plan.settings, key=lambda setting: setting.n_max):  # the longest draft needs the most
-        if setting.options.get(_KEY) == AUTO:
+        if setting.options.get(CPU_EXPERTS) == AUTO:
             groups[_group(setting)] = setting
     if not groups:
         return plan
     if not depth:
-        raise InputError(f"{_KEY}=auto needs a mixture of experts on llama-server", fix="Leave it out.")
+        raise InputError(f"{CPU_EXPERTS}=auto needs a mixture of experts on {LLAMA_SERVER}", fix="Leave it out.")
     least = {group: _least_that_fits(engine, setting, depth, request) for group, setting in groups.items()}
 
     def fitted(setting: Setting) -> Setting:
@@ -51,5 +50,5 @@ def _group(setting: Setting) -> str:
 
 
 def _with_count(setting: Setting, count: int) -> Setting:
-    options: Mapping[str, Option] = {**setting.options, _KEY: count}
+    options: Mapping[str, Option] = {**setting.options, CPU_EXPERTS: count}
     return replace(setting, options=options)

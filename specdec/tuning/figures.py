@@ -1,10 +1,10 @@
-"""From the evidence to the figures of each trial."""
+"""From the measurements to the figures of each trial."""
 
 import math
 from collections.abc import Callable, Sequence
 
-from specdec.tuning.measurements import Evidence, Record
-from specdec.tuning.posterior import Outlook
+from specdec.tuning.measurements import Measurements, Record
+from specdec.tuning.posterior import Posterior
 from specdec.tuning.protocol import Setting
 from specdec.tuning.result import CategoryFigures, Estimate, Trial
 from specdec.tuning.statistics import Comparison
@@ -13,17 +13,17 @@ _NOT_REACHED = "not measured: the budget ran out first\nRaise --budget, or try f
 
 
 def trials(
-    evidence: Evidence,
+    measurements: Measurements,
     comparison: Comparison,
     baseline: str | None,
     categories: Sequence[str],
     command: Callable[[Setting], list[str]],
 ) -> list[Trial]:
     """A trial for each setting that was measured in full, failed, or was asked for by name."""
-    on_ladder = {setting.id for ladder in evidence.plan.ladders for setting in ladder}
+    on_ladder = {setting.id for ladder in measurements.plan.ladders for setting in ladder}
     found = {}
-    for setting in evidence.plan.settings:
-        record = evidence.records[setting.id]
+    for setting in measurements.plan.settings:
+        record = measurements.records[setting.id]
         if setting.id in on_ladder and not (record.complete or record.error):
             continue
         found[setting.id] = trial = _bare_trial(setting, record, command(setting))
@@ -36,21 +36,22 @@ def trials(
     return list(found.values())
 
 
-def estimates(evidence: Evidence, comparison: Comparison, baseline: str | None) -> list[Estimate]:
-    if not (evidence.plan.ladders and baseline):
+def estimates(measurements: Measurements, comparison: Comparison, baseline: str | None) -> list[Estimate]:
+    if not (measurements.plan.ladders and baseline):
         return []
-    outlook = Outlook(evidence, comparison)
+    posterior = Posterior(measurements, comparison)
     return [
         Estimate(
             id=setting.id,
             method=setting.method,
             n_max=setting.n_max,
-            estimated_speedup=math.exp(outlook.log_speed(setting.id) - outlook.log_speed(baseline)),
+            series=setting.series,
+            estimated_speedup=math.exp(posterior.log_speed(setting.id) - posterior.log_speed(baseline)),
             estimated_accepted_length=length,
-            samples=evidence.records[setting.id].samples,
+            samples=measurements.records[setting.id].samples,
         )
-        for setting in evidence.working()
-        if not evidence.records[setting.id].complete and (length := evidence.tokens_per_step(setting.id))
+        for setting in measurements.working()
+        if not measurements.records[setting.id].complete and (length := measurements.tokens_per_step(setting.id))
     ]
 
 
@@ -60,6 +61,9 @@ def _bare_trial(setting: Setting, record: Record, command: list[str]) -> Trial:
         id=setting.id,
         method=setting.method,
         n_max=setting.n_max,
+        series=setting.series or setting.id,
+        drafter_input=setting.drafter_input,
+        engine=setting.engine,
         settings=dict(setting.options),
         error=record.error or (None if record.complete else _NOT_REACHED),
         drafter=str(setting.drafter) if setting.drafter else None,
@@ -73,8 +77,7 @@ def _bare_trial(setting: Setting, record: Record, command: list[str]) -> Trial:
 
 def _add_speeds(trial: Trial, record: Record, comparison: Comparison, categories: Sequence[str]) -> None:
     speed = trial.tokens_per_second = comparison.speed(trial.id)
-    length = math.log(record.tokens_per_step)
-    trial.speed_by_start = [math.exp(log + (0 if own is None else length - own)) for _, log, own in record.timings]
+    trial.speed_by_start = [timing.speed_at(record.tokens_per_step) for timing in record.timings]
     prompt_seconds = record.sum_of("prompt_seconds")
     if prompt_seconds:
         trial.prompt_tokens_per_second = record.sum_of("prompt_tokens") / prompt_seconds

@@ -41,6 +41,20 @@ def speed_of(samples: Sequence[Sample]) -> float:
     return sum(sample.timed_tokens for sample in samples) / sum(sample.seconds for sample in samples)
 
 
+@dataclass(frozen=True)
+class Timing:
+    """One visit's speed."""
+
+    pass_number: int
+    speed: float
+    tokens_per_step: float  # on the prompts that it ran
+    is_full: bool  # it ran every prompt
+
+    def speed_at(self, tokens_per_step: float) -> float:
+        """Its speed on the whole workload, which yields so many tokens a step."""
+        return self.speed if self.is_full else self.speed * tokens_per_step / self.tokens_per_step
+
+
 @dataclass
 class Record:
     """One setting's visits."""
@@ -48,15 +62,14 @@ class Record:
     visits: list[Visit] = field(default_factory=list)
     error: str | None = None
     complete: bool = False  # every prompt has run
-    # For each visit: its pass, its log speed, and, if it was short, the log of its own tokens a step.
-    timings: list[tuple[int, float, float | None]] = field(default_factory=list)
+    timings: list[Timing] = field(default_factory=list)
     by_prompt: dict[int, list[Sample]] = field(default_factory=lambda: defaultdict(list))
     tokens_per_step: float = 1.0
 
     def total(self, values: Iterable[tuple[Sample, float]]) -> float:
         """A sum over one run of the workload, however often each prompt ran."""
         # Requests that ran together share their counts, so whole visits must weigh alike.
-        if all(own_length is None for _, _, own_length in self.timings):
+        if all(timing.is_full for timing in self.timings):
             return sum(value for _, value in values) / len(self.visits)
         return sum(value / len(self.by_prompt[sample.prompt]) for sample, value in values)
 
@@ -75,7 +88,7 @@ class Record:
         return [sample for visit in self.visits for sample in visit.samples]
 
 
-class Evidence:
+class Measurements:
     def __init__(self, plan: Plan, prompt_count: int) -> None:
         self.plan, self.prompt_count = plan, prompt_count
         self.records = {setting.id: Record() for setting in plan.settings}
@@ -95,9 +108,7 @@ class Evidence:
             record.by_prompt[sample.prompt].append(sample)
         is_full = len(visit.samples) >= self.prompt_count
         own_length = sum(sample.timed_tokens for sample in visit.samples) / sum(map(steps_of, visit.samples))
-        record.timings.append(
-            (visit.pass_number, math.log(speed_of(visit.samples)), None if is_full else math.log(own_length))
-        )
+        record.timings.append(Timing(visit.pass_number, speed_of(visit.samples), own_length, is_full))
         record.tokens_per_step = record.sum_of("timed_tokens") / record.steps
         if is_full and not record.complete:
             record.complete = True
@@ -118,9 +129,8 @@ class Evidence:
         observations = []
         for setting in self.working():
             if length := self.tokens_per_step(setting.id):
-                for number, log_speed, own in self.records[setting.id].timings:
-                    correction = 0 if own is None else math.log(length) - own
-                    observations.append(Observation(setting.id, number, log_speed + correction))
+                for timing in self.records[setting.id].timings:
+                    observations.append(Observation(setting.id, timing.pass_number, math.log(timing.speed_at(length))))
         return Comparison(observations)
 
     def _estimate_shorter_drafts(self) -> None:

@@ -1,36 +1,109 @@
-"""All that a sweep can be told, by flags, by a recipe or from Python."""
+"""All that a sweep can be told, by flags, by a recipe or from Python. It is parsed here, once."""
 
+import difflib
+import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
-from specdec.conversion.gguf.quants import DEFAULT_QUANT
+from specdec.catalog import AUTO, FAMILIES, Option
+from specdec.conversion.gguf.quants import DEFAULT_QUANT, parse_quant
 from specdec.errors import InputError
-from specdec.pairing.pairs import ModelName
-from specdec.tuning.protocol import Option
+from specdec.sources.reference import ModelName
 
-Method = Literal["dflash", "mtp", "eagle3", "draft", "ngram"]
+Lengths = list[int] | Literal["auto"] | None
+if TYPE_CHECKING:
+    Family = str
+else:
+    Family = Literal[FAMILIES]
+
+# The options that the command takes one at a time, by their flags' names.
+_PLURALS = {
+    "drafter": "drafters",
+    "draft_model": "draft_models",
+    "server": "servers",
+    "python": "pythons",
+    "url": "urls",
+}
+_UNIT_SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
+_RANGE = re.compile(r"([1-9]\d{0,2})(?:-([1-9]\d{0,2}))?")
 
 
-def _one_or_many(value: object) -> object:
-    return [] if value is None else value if isinstance(value, list | tuple) else [value]
+def parse_n_max(given: object) -> Lengths:
+    if given is None:
+        return None
+    text = ",".join(map(str, _listed(given))).strip(", ").lower()
+    if text == AUTO:
+        return AUTO
+    ranges = [_RANGE.fullmatch(word) for word in re.split(r"[,;\s]+", text)]
+    spans = [range(int(found[1]), int(found[2] or found[1]) + 1) if found else () for found in ranges]
+    if not all(spans):
+        raise InputError(
+            f"{given!r} is not a list of draft lengths",
+            fix="Write --n-max 2,4,8 or 1-15 or auto. No drafting is always measured.",
+        )
+    return sorted({n for span in spans for n in span})
 
 
-def _words(value: object) -> object:
-    return value.lower().replace(",", " ").split() if isinstance(value, str) else _one_or_many(value)
+def parse_budget(given: object) -> float | None:
+    if given is None:
+        return None
+    found = re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-z]*)", str(given).strip().lower())
+    if not found or found[2] not in _UNIT_SECONDS or not float(found[1]):
+        raise InputError(f"{given!r} is not a length of time", fix="Write --budget 90s, 10m or 1h.")
+    return float(found[1]) * _UNIT_SECONDS[found[2]]
 
 
-_Many = BeforeValidator(_one_or_many)
-_Words = BeforeValidator(_words)
+def parse_variations(given: object) -> dict[str, list[Any]]:
+    """From a table of keys with their values, or from `KEY=A,B` as the command takes it."""
+    items = given.items() if isinstance(given, Mapping) else map(_variation, map(str, _listed(given)))
+    variations: dict[str, dict[str, Any]] = {}
+    for key, values in items:
+        known = variations.setdefault(str(key).strip("- ").replace("_", "-"), {})
+        known |= {str(value): value for value in _listed(values)}
+    return {key: list(values.values()) for key, values in variations.items()}
 
 
-class Workload(BaseModel):
+def _variation(text: str) -> tuple[str, list[Option]]:
+    """Values that hold commas themselves are separated by `|`."""
+    key, _, rest = text.partition("=")
+    values = [value.strip() for value in rest.split("|" if "|" in rest else ",")]
+    if not key.strip("- ") or not all(values):
+        raise InputError(f"{text!r} is not a setting with its values", fix="Write --vary p-min=0,0.5,0.75.")
+    return key, list(map(_typed, values))
+
+
+def _typed(text: str) -> Option:
+    if text.lower() in ("true", "false"):
+        return text.lower() == "true"
+    if re.fullmatch(r"-?(0|[1-9]\d*)(\.\d+)?", text):
+        return float(text) if "." in text else int(text)
+    return text
+
+
+def _listed(value: object) -> list[Any]:
+    return [] if value is None else list(value) if isinstance(value, list | tuple | range) else [value]
+
+
+def _words(value: object) -> list[Any]:
+    return value.lower().replace(",", " ").split() if isinstance(value, str) else _listed(value)
+
+
+def _quants(value: object) -> list[str]:
+    return list(dict.fromkeys(parse_quant(str(word)) for word in _words(value)))
+
+
+_Many = BeforeValidator(_listed)
+
+
+class RequestOptions(BaseModel):
     """What the engine is asked."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    prompts: Path | None = None
+    prompts: Path | list[Any] | None = None  # a file, or what a JSON file would list
     system: str | None = None
     max_tokens: Annotated[int, Field(ge=2)] = 128
     temperature: Annotated[float, Field(ge=0, le=10)] = 0.0
@@ -45,39 +118,64 @@ class Workload(BaseModel):
         return self.temperature == 0 and self.concurrency == 1
 
 
-class SweepOptions(Workload):
+class SweepOptions(RequestOptions):
     drafters: Annotated[list[ModelName], _Many] = []
     target: ModelName | None = None
     target_weights: ModelName | None = None
     draft_models: Annotated[list[ModelName], _Many] = []
     eagle3: Annotated[list[ModelName], _Many] = []
-    methods: Annotated[list[Method], _Words] = []  # none: every one that the models allow
+    methods: Annotated[list[Family], BeforeValidator(_words)] = []  # none: every one that the models allow
 
-    quant: Annotated[list[str], _Words, Field(min_length=1)] = [DEFAULT_QUANT]
+    quant: Annotated[list[str], Field(min_length=1), BeforeValidator(_quants)] = [DEFAULT_QUANT]
     causal: bool | None = None
     self_contained: bool = False
     bits: float | None = None
 
-    n_max: str | list[int] | None = None
-    vary: dict[str, Annotated[list[Option], _Many, Field(min_length=1)]] = {}
+    n_max: Annotated[Lengths, BeforeValidator(parse_n_max)] = None  # an empty list: no drafting at all
+    vary: Annotated[dict[str, Annotated[list[Option], Field(min_length=1)]], BeforeValidator(parse_variations)] = {}
     context: Annotated[int, Field(gt=0)] | None = None  # tokens a request; none: enough for the workload
-    budget: str | float | None = None
+
+    budget: Annotated[float | None, BeforeValidator(parse_budget)] = None  # seconds
     passes: Annotated[int, Field(ge=2)] | None = None  # none: until the winner is clear
     fresh: bool = False
 
-    engine: Literal["llama-server", "exllamav3", "llama-cpp-python"] | None = None  # none: by the target's format
+    engine: str | None = None  # an adapter's name; none: by the models' format
     servers: Annotated[list[str | Path], _Many] = []
     pythons: Annotated[list[str | Path], _Many] = []
     urls: Annotated[list[str], _Many] = []
     engine_flags: Annotated[list[str], _Many] = []
 
+    @model_validator(mode="after")
+    def _has_one_plan(self) -> Self:
+        if self.passes and self.n_max == AUTO:
+            raise InputError("--n-max auto chooses its own passes", fix="Leave out --passes; --budget limits the time.")
+        return self
+
+    def given(self) -> dict[str, Any]:
+        """Those that are not at their default."""
+        return {name: value for name, value in self if value != SweepOptions.model_fields[name].default}
+
 
 def parse_options(**given: Any) -> SweepOptions:
+    """None is an option that was not given."""
+    named = {_PLURALS.get(name, name): value for name, value in given.items() if value is not None}
+    for name in given:
+        if _PLURALS.get(name, name) not in SweepOptions.model_fields:
+            close = difflib.get_close_matches(name, SweepOptions.model_fields, n=1)
+            fix = f"Did you mean {close[0]}?" if close else "See: help(specdec.sweep)"
+            raise InputError(f"sweep has no such option: {name}", fix=fix)
     try:
-        return SweepOptions(**{name: value for name, value in given.items() if value is not None})
+        return SweepOptions(**named)
     except ValidationError as error:
         problem = error.errors()[0]
-        flag = "--" + str(problem["loc"][0]).replace("_", "-")
         raise InputError(
-            f"{flag} can't be {problem['input']!r}", detail=f"{problem['msg']}.", fix="See: specdec sweep --help"
+            f"{flag_of(str(problem['loc'][0]))} can't be {problem['input']!r}",
+            detail=f"{problem['msg']}.",
+            fix="See: specdec sweep --help",
         ) from error
+
+
+def flag_of(option: str) -> str:
+    """What a user of the command calls it."""
+    singular = next((one for one, many in _PLURALS.items() if many == option), option)
+    return {"drafter": "a drafter", "engine_flags": "an engine flag"}.get(singular, "--" + singular.replace("_", "-"))

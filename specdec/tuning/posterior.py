@@ -1,11 +1,11 @@
-"""A belief about every setting's speed, the untried ones too. It steers sampling and breaks ties."""
+"""A Gaussian posterior over every setting's log speed, the untried ones too. It steers sampling and breaks ties."""
 
 import math
 from statistics import NormalDist
 
 import numpy as np
 
-from specdec.tuning.measurements import Evidence
+from specdec.tuning.measurements import Measurements
 from specdec.tuning.statistics import Comparison
 
 # Standard deviations, in log speed, of what is believed before measuring.
@@ -17,36 +17,38 @@ _ESTIMATED_LENGTH = 0.015
 _LEAST_NOISE = 1e-3
 
 
-class Outlook:
-    def __init__(self, evidence: Evidence, comparison: Comparison) -> None:
-        lengths = {s.id: length for s in evidence.working() if (length := evidence.tokens_per_step(s.id))}
+class Posterior:
+    def __init__(self, measurements: Measurements, comparison: Comparison) -> None:
+        lengths = {s.id: length for s in measurements.working() if (length := measurements.tokens_per_step(s.id))}
         self.names = list(lengths)
         self._index = index = {name: i for i, name in enumerate(lengths)}
         expected = np.log(list(lengths.values()))
-        belief = np.eye(len(index)) * _ANY_SPEED**2
-        for ladder in evidence.plan.ladders:
+        prior = np.eye(len(index)) * _ANY_SPEED**2
+        for ladder in measurements.plan.ladders:
             rungs = [setting for setting in ladder if setting.id in index]
             n, at = np.array([setting.n_max for setting in rungs]), [index[setting.id] for setting in rungs]
             smooth = _TREND**2 * np.outer(n, n) + _BEND**2 * np.outer(np.log(n), np.log(n))
-            belief[np.ix_(at, at)] = _ANY_SPEED**2 + smooth + _STEP**2 * np.minimum.outer(n, n)
+            prior[np.ix_(at, at)] = _ANY_SPEED**2 + smooth + _STEP**2 * np.minimum.outer(n, n)
 
         seen = [index[name] for name in comparison.index]
-        information, fitted = np.zeros_like(belief), expected.copy()
+        information, fitted = np.zeros_like(prior), expected.copy()
         information[np.ix_(seen, seen)] = comparison.information / max(comparison.variance, _LEAST_NOISE**2)
         fitted[seen] = comparison.means
-        self._covariance = np.linalg.inv(np.linalg.inv(belief) + information)
+        self._covariance = np.linalg.inv(np.linalg.inv(prior) + information)
         self._means = expected + self._covariance @ information @ (fitted - expected)
-        self._covariance += np.diag([0 if evidence.records[name].complete else _ESTIMATED_LENGTH**2 for name in index])
+        self._covariance += np.diag(
+            [0 if measurements.records[name].complete else _ESTIMATED_LENGTH**2 for name in index]
+        )
 
     def log_speed(self, name: str) -> float:
         return float(self._means[self._index[name]])
 
-    def doubt(self, name: str, leader: str, margin: float) -> float:
+    def z_score(self, name: str, leader: str, margin: float) -> float:
         """By how many standard deviations `name` should beat `leader` by more than `margin`; negative if not."""
         gap = self._gap(name, leader, margin)
         return gap.mean / gap.stdev
 
-    def prospect(self, name: str, leader: str, margin: float) -> float:
+    def expected_improvement(self, name: str, leader: str, margin: float) -> float:
         """The gain beyond `margin` to be expected from knowing the truth about `name`."""
         gap = self._gap(name, leader, margin)
         return gap.mean * (1 - gap.cdf(0)) + gap.variance * gap.pdf(0)

@@ -23,10 +23,11 @@ class Prompt:
     category: str = ""
 
 
-def load_prompts(path: Path | None) -> list[Prompt]:
-    """A JSON list, JSON Lines, or plain text with one prompt a line."""
-    path = storage.user_path(path) if path else _BUILT_IN
-    prompts = [_prompt(entry, f"{place} of {path}") for place, entry in _entries(path) if str(entry).strip()]
+def load_prompts(given: Path | list[object] | None) -> list[Prompt]:
+    """From a JSON list, JSON Lines, or plain text with one prompt a line; or from such a list itself."""
+    path = "the list" if isinstance(given, list) else storage.user_path(given or _BUILT_IN)
+    entries = _entries(path) if isinstance(path, Path) else _numbered(given)
+    prompts = [_prompt(entry, f"{place} of {path}") for place, entry in entries if str(entry).strip()]
     if not prompts:
         raise InputError(f"{path} holds no prompts", fix="Add some, or leave out --prompts to use the built-in ones.")
     return prompts
@@ -45,8 +46,13 @@ def _entries(path: Path) -> list[tuple[str, object]]:
     whole = parse_json(text, path)
     if isinstance(whole, dict) and isinstance(whole.get("prompts"), list):
         whole = whole["prompts"]
-    is_one = not isinstance(whole, list) or any(isinstance(item, dict) and "role" in item for item in whole)
-    return [(f"entry {number}", entry) for number, entry in enumerate([whole] if is_one else whole, 1)]
+    return _numbered(whole)
+
+
+def _numbered(whole: object) -> list[tuple[str, object]]:
+    if not isinstance(whole, list) or any(isinstance(item, dict) and "role" in item for item in whole):
+        return [("entry 1", whole)]
+    return [(f"entry {number}", entry) for number, entry in enumerate(whole, 1)]
 
 
 def _is_json(text: str) -> bool:

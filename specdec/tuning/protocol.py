@@ -9,10 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from pydantic import BaseModel
 
-NO_DRAFTING = "none"
-UNKNOWN_METHOD = "unknown"  # a running server that does not say how it drafts
-
-Option = bool | int | float | str
+from specdec.catalog import Option
 
 
 @dataclass(frozen=True)
@@ -24,6 +21,10 @@ class Setting:
     n_max: int  # drafted tokens a round, without the anchor token
     drafter: Path | None = None
     options: Mapping[str, Option] = field(default_factory=dict)
+    # For the result alone. A sweep's journal is found by the fields above.
+    series: str = field(default="", repr=False)
+    drafter_input: str | None = field(default=None, repr=False)
+    engine: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -31,10 +32,11 @@ class Candidate:
     """A way of drafting, before its draft length is chosen."""
 
     name: str  # starts its trials' ids
-    method: str  # dflash, mtp, eagle3, draft (a small model), ngram, ...
+    method: str  # a key of catalog.METHODS
     longest: int
     drafter: Path | None = None
     options: Mapping[str, Option] = field(default_factory=dict)
+    drafter_input: str | None = None  # its key among the result's inputs
 
 
 @dataclass(frozen=True)
@@ -97,8 +99,6 @@ class BatchSession(Protocol):
 
 
 class Engine(Protocol):
-    """One that keeps something loaded between starts also has `close()`."""
-
     def info(self) -> EngineInfo: ...
 
     def start(self, setting: Setting) -> AbstractContextManager[Session]: ...
@@ -106,10 +106,8 @@ class Engine(Protocol):
     def command(self, setting: Setting) -> list[str]:
         """What the user runs to get this setting as it was measured."""
 
-
-def close_engine(engine: Engine) -> None:
-    """Free whatever the engine keeps between starts."""
-    getattr(engine, "close", lambda: None)()
+    def close(self) -> None:
+        """Free whatever is kept between starts."""
 
 
 def in_parallel(generate: Callable[[Request], Reply], requests: Sequence[Request]) -> list[Reply]:

@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from specdec.tuning.measurements import Evidence
-from specdec.tuning.posterior import Outlook
-from specdec.tuning.protocol import NO_DRAFTING, Setting
+from specdec.catalog import NO_DRAFTING
+from specdec.tuning.measurements import Measurements
+from specdec.tuning.posterior import Posterior
+from specdec.tuning.protocol import Setting
 from specdec.tuning.result import Recommendation, Verdict
 from specdec.tuning.statistics import Comparison
 
@@ -28,13 +29,16 @@ def baseline_and_rivals(measured: Sequence[Setting], comparison: Comparison) -> 
     return measured[0], [setting for setting in by_speed if setting is not measured[0]]
 
 
-def recommend(evidence: Evidence, comparison: Comparison) -> Recommendation:
-    measured = evidence.measured()
+def recommend(measurements: Measurements, comparison: Comparison) -> Recommendation:
+    measured = measurements.measured()
     baseline, rivals = baseline_and_rivals(measured, comparison)
-    best = _cheapest_of_the_fastest(rivals, evidence, comparison, baseline) if rivals else baseline
-    planned_plain = any(setting.method == NO_DRAFTING for setting in evidence.plan.settings)
-    has_baseline = baseline.method == NO_DRAFTING or not planned_plain
-    verdict = _verdict(evidence, comparison, best, rivals, baseline) if rivals and has_baseline else "inconclusive"
+    planned = {setting.method for setting in measurements.plan.settings}
+    if planned != {NO_DRAFTING} and all(setting.method == NO_DRAFTING for setting in measured):
+        # All drafting failed, which leaves the best way not to draft, and no verdict.
+        baseline, rivals = max(measured, key=lambda setting: comparison.speed(setting.id)), []
+    best = _cheapest_of_the_fastest(rivals, measurements, comparison, baseline) if rivals else baseline
+    has_baseline = baseline.method == NO_DRAFTING or NO_DRAFTING not in planned
+    verdict = _verdict(measurements, comparison, best, rivals, baseline) if rivals and has_baseline else "inconclusive"
     if not has_baseline:
         best = max(measured, key=lambda setting: comparison.speed(setting.id))
     chosen = best if verdict == "faster" or not has_baseline else baseline
@@ -51,18 +55,19 @@ def recommend(evidence: Evidence, comparison: Comparison) -> Recommendation:
 
 
 def _cheapest_of_the_fastest(
-    rivals: Sequence[Setting], evidence: Evidence, comparison: Comparison, baseline: Setting
+    rivals: Sequence[Setting], measurements: Measurements, comparison: Comparison, baseline: Setting
 ) -> Setting:
-    """Among ties the outlook judges, since it knows that one lucky start beside slow neighbours means little."""
-    fastest, outlook = rivals[0].id, Outlook(evidence, comparison)
-    as_fast = _AS_FAST_ON_A_LADDER if evidence.plan.ladders else _AS_FAST
+    """Among ties the posterior judges, since it knows that one lucky start beside slow neighbours means little."""
+    fastest, posterior = rivals[0].id, Posterior(measurements, comparison)
+    as_fast = _AS_FAST_ON_A_LADDER if measurements.plan.ladders else _AS_FAST
     wins = _beats(comparison, fastest, baseline.id)
     tied = [r for r in rivals if comparison.tie(r.id, fastest) and _beats(comparison, r.id, baseline.id) >= wins]
-    leader = max((rival.id for rival in tied), key=outlook.log_speed)
+    leader = max((rival.id for rival in tied), key=posterior.log_speed)
     harmless = [
         rival
         for rival in tied
-        if outlook.doubt(leader, rival.id, as_fast) <= 0 or outlook.doubt(leader, rival.id, CLOSE_ENOUGH) < _SURELY
+        if posterior.z_score(leader, rival.id, as_fast) <= 0
+        or posterior.z_score(leader, rival.id, CLOSE_ENOUGH) < _SURELY
     ]
     return min(harmless, key=lambda rival: rival.n_max)
 
@@ -72,19 +77,16 @@ def _beats(comparison: Comparison, name: str, other: str) -> bool:
 
 
 def _verdict(
-    evidence: Evidence, comparison: Comparison, best: Setting, rivals: Sequence[Setting], baseline: Setting
+    measurements: Measurements, comparison: Comparison, best: Setting, rivals: Sequence[Setting], baseline: Setting
 ) -> Verdict:
-    planned_drafting = any(setting.method != NO_DRAFTING for setting in evidence.plan.settings)
-    if planned_drafting and best.method == baseline.method == NO_DRAFTING:
-        return "inconclusive"
     if _beats(comparison, best.id, baseline.id):
         return "faster"
     intervals = [comparison.interval(rival.id, baseline.id) for rival in rivals]
     # A setting that failed, that the budget left out, or that was only estimated might be the fast one.
-    outlook = Outlook(evidence, comparison)
+    posterior = Posterior(measurements, comparison)
     others_ruled_out = all(
-        setting.id in outlook.names and outlook.doubt(setting.id, baseline.id, WORTHWHILE_SPEEDUP) < _SURELY
-        for setting in evidence.plan.settings
+        setting.id in posterior.names and posterior.z_score(setting.id, baseline.id, WORTHWHILE_SPEEDUP) < _SURELY
+        for setting in measurements.plan.settings
         if setting not in (baseline, *rivals) and setting.method != NO_DRAFTING
     )
     is_slow = all(pair and pair[1] < WORTHWHILE_SPEEDUP for pair in intervals)

@@ -1,11 +1,13 @@
 """A sweep's result, as `--json` prints it and the result file stores it."""
 
-from typing import Literal
+import re
+from typing import Literal, Self
 
-from pydantic import BaseModel
+from pydantic import BaseModel, model_validator
 
+from specdec.catalog import METHODS, NO_DRAFTING, Option
 from specdec.toolchain.hardware import Hardware
-from specdec.tuning.protocol import EngineInfo, Measurement, Option
+from specdec.tuning.protocol import EngineInfo, Measurement
 
 Verdict = Literal["faster", "no-gain", "inconclusive"]
 
@@ -27,6 +29,7 @@ class Trial(BaseModel):
     id: str
     method: str
     n_max: int
+    series: str = ""  # what the trials that differ only in n-max have in common
     settings: dict[str, Option] = {}
     tokens_per_second: float | None = None
     prompt_tokens_per_second: float | None = None
@@ -43,6 +46,8 @@ class Trial(BaseModel):
     peak_ram_bytes: int | None = None
     peak_vram_bytes: int | None = None
     drafter: str | None = None  # the file that the engine loaded
+    drafter_input: str | None = None  # the key in `inputs` of what that file was made from
+    engine: str | None = None  # its own, where builds are compared
     command: list[str] = []
     placements: list[str] = []
     samples: list[Sample] = []
@@ -54,6 +59,7 @@ class Estimate(BaseModel):
     id: str
     method: str
     n_max: int
+    series: str = ""
     estimated_speedup: float
     estimated_accepted_length: float
     samples: list[Sample] = []  # short runs that timed its rounds
@@ -96,6 +102,7 @@ class SweepResult(BaseModel):
     recommendation: Recommendation
     estimates: list[Estimate] = []
     warnings: list[str]
+    notes: list[str] = []  # the engine's advice
     synthetic: bool = False  # the engine faked its acceptance
     seconds: float = 0.0  # spent on starting the engine and measuring
     inputs: dict[str, PinnedModel]
@@ -103,5 +110,33 @@ class SweepResult(BaseModel):
     engine: EngineInfo
     hardware: Hardware
 
+    @model_validator(mode="after")
+    def _complete(self) -> Self:
+        """Version 0.1.0 kept these facts only in a trial's id and labels."""
+        for trial in (trial for trial in self.trials if not trial.series):
+            trial.engine = str(trial.settings.get("engine", "")).partition(" ")[0] or None
+            if trial.method in METHODS and (trial.drafter or METHODS[trial.method].named_by):
+                number = re.match(r"\w+\.([2-9])", trial.id)
+                loaded = (key for key, model in self.inputs.items() if model.file and model.file == trial.drafter)
+                trial.drafter_input = next(loaded, f"drafter-{number[1]}" if number else "drafter")
+        rows: list[Trial | Estimate] = [*self.trials, *self.estimates]
+        for row in rows:
+            row.series = row.series or without_n_max(row.id, row.n_max)
+        return self
+
+    @property
+    def has_too_many_failures(self) -> bool:
+        """Whether the baseline, or all that was to be held against it, failed."""
+        was_drafting_tried = any(trial.method != NO_DRAFTING for trial in self.trials)
+        if self.recommendation.baseline is None or (was_drafting_tried and self.recommendation.best_drafting is None):
+            return True
+        working = [trial for trial in self.trials if not trial.error]
+        return len(working) == 1 and len(self.trials) > 1
+
     def trial(self, trial_id: str) -> Trial:
         return next(trial for trial in self.trials if trial.id == trial_id)
+
+
+def without_n_max(name: str, n_max: int | None) -> str:
+    """For a name that was stored without its parts: dflash-4 and dflash_n4 become dflash."""
+    return re.sub(rf"[-_]n?{n_max}(?![\w.])", "", name, count=1)

@@ -1,15 +1,38 @@
-"""Read a sweep's result file."""
+"""Read and write a sweep's result file."""
 
 import math
+import re
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
 
+from specdec import storage
 from specdec.errors import InputError
-from specdec.textfiles import read_json_object
+from specdec.textfiles import first_characters, read_json_object
 from specdec.tuning.result import SweepResult
 
 _MAKE_ONE = "Make one with: specdec sweep ... -o result.json"
+_START = re.compile(r'\s*\{\s*"(format|specdec|trials)"')
+
+
+def starts_as_result(path: Path) -> bool:
+    return bool(_START.match(first_characters(path, 200)))
+
+
+def require_result_file(path: Path) -> None:
+    """An earlier result may be replaced; a model or a prompt file named by mistake may not."""
+    storage.require_writable(path)
+    if not (path.exists() and path.stat().st_size):
+        return
+    with suppress(InputError):
+        if starts_as_result(path) and read_result(path):
+            return
+    raise InputError(f"{path} exists and is not a sweep's result", fix="Choose another output file.")
+
+
+def write_result(path: Path, result: SweepResult) -> None:
+    storage.write_text(path, result.model_dump_json(indent=1) + "\n")
 
 
 def read_result(path: Path) -> SweepResult:

@@ -7,18 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from specdec import progress, storage
+from specdec.catalog import NGRAM, NO_DRAFTING, UNKNOWN_METHOD
 from specdec.errors import ExternalError
 from specdec.tuning.measurements import Visit
-from specdec.tuning.protocol import (
-    NO_DRAFTING,
-    UNKNOWN_METHOD,
-    BatchSession,
-    Engine,
-    Reply,
-    Request,
-    Session,
-    in_parallel,
-)
+from specdec.tuning.protocol import BatchSession, Engine, Reply, Request, Session, in_parallel
 from specdec.tuning.result import Sample
 from specdec.tuning.schedule import Order
 from specdec.tuning.telemetry import Monitor, running_children
@@ -115,6 +107,6 @@ def _require_meaning(order: Order, samples: Sequence[Sample], *, is_full: bool) 
         raise ExternalError(
             "nothing was drafted",
             fix="An n-gram drafter needs text that repeats, such as an edit of code in the prompt."
-            if method == "ngram"
+            if method == NGRAM
             else "Run specdec verify on the pair, and check the engine flags and --max-tokens.",
         )

@@ -1,12 +1,13 @@
 """Decide what to measure next: everything at first, then only where the winner is in doubt."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from specdec.tuning.measurements import Evidence, Visit
-from specdec.tuning.posterior import Outlook
-from specdec.tuning.protocol import NO_DRAFTING, Setting
+from specdec.catalog import NO_DRAFTING
+from specdec.tuning.measurements import Measurements, Visit
+from specdec.tuning.posterior import Posterior
+from specdec.tuning.protocol import Setting
 from specdec.tuning.recommend import CLOSE_ENOUGH, WORTHWHILE_SPEEDUP, baseline_and_rivals
 from specdec.tuning.statistics import Comparison, t_critical
 
@@ -35,22 +36,33 @@ class Limits:
     short_visits: bool = True  # false where the same prompt gives another answer each time
 
 
-def measure(evidence: Evidence, limits: Limits, visit: Callable[[Order], Visit]) -> bool:
-    """Add visits to `evidence`. True if that settled the question, false if the budget ran out first."""
-    default = math.inf if limits.passes else DEFAULT_AUTO_BUDGET if evidence.plan.ladders else DEFAULT_BUDGET
+@dataclass(frozen=True)
+class _Pass:
+    """The settings that the next pass visits."""
+
+    names: Collection[str] = ()
+    in_full: Collection[str] = ()  # those that run every prompt; for the others a few prompts do
+
+
+def measure(measurements: Measurements, limits: Limits, visit: Callable[[Order], Visit]) -> bool:
+    """Add visits to `measurements`. True if that settled the question, false if the budget ran out first."""
     while True:
-        opening = _opening_pass(evidence, limits.passes or _OPENING_PASSES)
-        chosen = opening or ({} if limits.passes else _doubtful(evidence))
-        if not chosen:
+        chosen = _opening_pass(measurements, limits.passes or _OPENING_PASSES)
+        budget = limits.budget or math.inf
+        if not chosen.names and not limits.passes:
+            chosen = _deciding_pass(measurements)
+            budget = limits.budget or (DEFAULT_AUTO_BUDGET if measurements.plan.ladders else DEFAULT_BUDGET)
+        if not chosen.names:
             return True
-        budget = limits.budget or (math.inf if opening else default)
-        number, subset = evidence.next_pass, _next_prompts(evidence)
-        settings = [setting for setting in evidence.plan.settings if setting.id in chosen]
+        number, few_prompts = measurements.next_pass, _next_prompts(measurements)
+        settings = [setting for setting in measurements.plan.settings if setting.id in chosen.names]
         for setting in order_of_pass(settings, number):
-            if evidence.seconds >= budget and _has_a_comparison(evidence):
+            if measurements.seconds >= budget and _has_a_comparison(measurements):
                 return False
-            is_full = chosen[setting.id] or limits.passes or not limits.short_visits
-            evidence.add(visit(Order(setting, number, range(evidence.prompt_count) if is_full else subset)))
+            is_full = setting.id in chosen.in_full or limits.passes or not limits.short_visits
+            measurements.add(
+                visit(Order(setting, number, range(measurements.prompt_count) if is_full else few_prompts))
+            )
 
 
 def order_of_pass(settings: Sequence[Setting], number: int) -> list[Setting]:
@@ -60,47 +72,51 @@ def order_of_pass(settings: Sequence[Setting], number: int) -> list[Setting]:
     return rotated[::-1] if number % 2 else rotated
 
 
-def _has_a_comparison(evidence: Evidence) -> bool:
+def _has_a_comparison(measurements: Measurements) -> bool:
     """No budget is so short that it stops before one setting with drafting and one without have run."""
-    measured, working = evidence.measured(), evidence.working()
+    measured, working = measurements.measured(), measurements.working()
     kinds = [{setting.method == NO_DRAFTING for setting in group} for group in (measured, working)]
     return kinds[0] == kinds[1] and len(measured) >= min(2, len(working))
 
 
-def _most_promising(evidence: Evidence, outlook: Outlook) -> str | None:
-    drafting = {setting.id for setting in evidence.working() if setting.method != NO_DRAFTING}
-    return max((name for name in outlook.names if name in drafting), key=outlook.log_speed, default=None)
+def _most_promising(measurements: Measurements, posterior: Posterior) -> str | None:
+    drafting = {setting.id for setting in measurements.working() if setting.method != NO_DRAFTING}
+    return max((name for name in posterior.names if name in drafting), key=posterior.log_speed, default=None)
 
 
-def _opening_pass(evidence: Evidence, passes: int) -> dict[str, bool]:
-    """The ids of the settings that are behind, each with whether its visit must be full."""
-    records = {s.id: evidence.records[s.id] for s in evidence.plan.opening() if not evidence.records[s.id].error}
+def _opening_pass(measurements: Measurements, passes: int) -> _Pass:
+    """The settings that have had the fewest of their first `passes` visits."""
+    records = {
+        s.id: measurements.records[s.id] for s in measurements.plan.opening() if not measurements.records[s.id].error
+    }
     fewest = min((len(record.visits) for record in records.values()), default=passes)
     # On a ladder the longest draft's acceptance stands in for the shorter ones', once it has run.
-    estimable = {s.id for ladder in evidence.plan.ladders for s in ladder[:-1]} if fewest == 0 else set()
-    chosen = {
-        name: name not in estimable and evidence.tokens_per_step(name) is None
-        for name, record in records.items()
-        if len(record.visits) == fewest < passes
-    }
+    estimable = {s.id for ladder in measurements.plan.ladders for s in ladder[:-1]} if fewest == 0 else set()
+    behind = [name for name, record in records.items() if len(record.visits) == fewest < passes]
+    in_full = [name for name in behind if name not in estimable and measurements.tokens_per_step(name) is None]
     # However soon the time ends, the length that looks best has run in full and can be recommended.
-    if chosen and fewest and evidence.plan.ladders and evidence.measured():
-        favourite = _most_promising(evidence, Outlook(evidence, evidence.comparison()))
-        if favourite and not evidence.records[favourite].complete:
-            chosen[favourite] = True
-    return chosen
+    if behind and fewest and measurements.plan.ladders and measurements.measured():
+        favourite = _most_promising(measurements, Posterior(measurements, measurements.comparison()))
+        if favourite and not measurements.records[favourite].complete:
+            return _Pass([*behind, favourite], [*in_full, favourite])
+    return _Pass(behind, in_full)
 
 
-def _doubtful(evidence: Evidence) -> dict[str, bool]:
-    measured = evidence.measured()
+def _deciding_pass(measurements: Measurements) -> _Pass:
+    """The leader, and the settings that may still beat it or change the verdict."""
+    measured = measurements.measured()
     if len(measured) < 2:
-        return {}
-    comparison = evidence.comparison()
-    outlook = Outlook(evidence, comparison)
-    leader = max(outlook.names, key=outlook.log_speed)
+        return _Pass()
+    comparison = measurements.comparison()
+    posterior = Posterior(measurements, comparison)
+    leader = max(posterior.names, key=posterior.log_speed)
     limit = -t_critical(max(comparison.freedom, 1), _STOPPING_CONFIDENCE)
-    in_doubt = [name for name in outlook.names if name != leader and outlook.doubt(name, leader, CLOSE_ENOUGH) > limit]
-    names = sorted(in_doubt, key=lambda name: -outlook.prospect(name, leader, CLOSE_ENOUGH))[:_RIVALS_A_PASS]
+    in_doubt = [
+        name for name in posterior.names if name != leader and posterior.z_score(name, leader, CLOSE_ENOUGH) > limit
+    ]
+    names = sorted(in_doubt, key=lambda name: -posterior.expected_improvement(name, leader, CLOSE_ENOUGH))[
+        :_RIVALS_A_PASS
+    ]
 
     baseline, rivals = baseline_and_rivals(measured, comparison)
     fastest = max((baseline.id, rivals[0].id), key=comparison.speed)
@@ -108,19 +124,19 @@ def _doubtful(evidence: Evidence) -> dict[str, bool]:
         names.append(fastest)  # a lucky start must not win the table unchallenged
     if _is_verdict_open(comparison, rivals[0].id, baseline.id):
         names += [rivals[0].id, baseline.id]
-    best_drafting = _most_promising(evidence, outlook) or leader
-    if not evidence.records[best_drafting].complete:
+    best_drafting = _most_promising(measurements, posterior) or leader
+    if not measurements.records[best_drafting].complete:
         names.append(best_drafting)
     if not names:
-        return {}
-    if evidence.next_pass % _BASELINE_EVERY == 0 or set(names) == {leader}:
+        return _Pass()
+    if measurements.next_pass % _BASELINE_EVERY == 0 or set(names) == {leader}:
         names.append(baseline.id)
 
     def is_shortlisted(name: str) -> bool:
-        record = evidence.records[name]
+        record = measurements.records[name]
         return not record.complete and len(record.visits) >= (1 if name == best_drafting else _OPENING_PASSES)
 
-    return {name: is_shortlisted(name) for name in (leader, *names)}
+    return _Pass([leader, *names], [*filter(is_shortlisted, (leader, *names))])
 
 
 def _is_verdict_open(comparison: Comparison, best: str, baseline: str) -> bool:
@@ -128,12 +144,12 @@ def _is_verdict_open(comparison: Comparison, best: str, baseline: str) -> bool:
     return low <= 1 and high >= WORTHWHILE_SPEEDUP
 
 
-def _next_prompts(evidence: Evidence) -> list[int]:
+def _next_prompts(measurements: Measurements) -> list[int]:
     """The prompts of a short visit, in turn: enough of them that starting the engine is at most half its time."""
-    count, size = evidence.prompt_count, _FEWEST_PROMPTS
-    for setting in evidence.measured()[:1]:
-        latest = evidence.records[setting.id].visits[-1]
+    count, size = measurements.prompt_count, _FEWEST_PROMPTS
+    for setting in measurements.measured()[:1]:
+        latest = measurements.records[setting.id].visits[-1]
         answering = sum(sample.prompt_seconds + sample.seconds for sample in latest.samples)
         size = max(size, round((latest.seconds - answering) / answering * len(latest.samples)))
     size = min(size, count)
-    return [(evidence.next_pass + i * count // size) % count for i in range(size)]
+    return [(measurements.next_pass + i * count // size) % count for i in range(size)]

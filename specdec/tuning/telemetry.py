@@ -10,6 +10,9 @@ from typing import Any
 
 import psutil
 
+from specdec.toolchain.hardware import ask_nvml, nvidia_handles
+
+_gpus = cache(nvidia_handles)
 _INTERVAL_SECONDS = 0.5
 # NVML's reasons that mean trouble: hardware slowdown, heat (software and hardware), and the power brake.
 _THROTTLED = 0x08 | 0x20 | 0x40 | 0x80
@@ -75,7 +78,7 @@ class Monitor:
             )
             usage.peak_vram_bytes = max(usage.peak_vram_bytes or 0, vram) or None
             usage.throttled |= any(
-                _ask("nvmlDeviceGetCurrentClocksThrottleReasons", gpu, 0) & _THROTTLED for gpu in _gpus()
+                (ask_nvml("nvmlDeviceGetCurrentClocksThrottleReasons", gpu) or 0) & _THROTTLED for gpu in _gpus()
             )
 
 
@@ -92,28 +95,10 @@ def _own_seconds(children: Collection[psutil.Process]) -> float:
     return total
 
 
-@cache
-def _gpus() -> list[Any]:
-    import pynvml
-
-    with suppress(pynvml.NVMLError):
-        pynvml.nvmlInit()
-        return [pynvml.nvmlDeviceGetHandleByIndex(index) for index in range(pynvml.nvmlDeviceGetCount())]
-    return []
-
-
-def _ask(function: str, gpu: Any, default: Any) -> Any:
-    import pynvml
-
-    with suppress(pynvml.NVMLError):
-        return getattr(pynvml, function)(gpu)
-    return default
-
-
 def _device_memory(gpu: Any) -> int:
-    return getattr(_ask("nvmlDeviceGetMemoryInfo", gpu, None), "used", 0)
+    return getattr(ask_nvml("nvmlDeviceGetMemoryInfo", gpu), "used", 0)
 
 
 def _memory_of(pids: set[int]) -> int:
-    users = [user for gpu in _gpus() for user in _ask("nvmlDeviceGetComputeRunningProcesses", gpu, [])]
+    users = [user for gpu in _gpus() for user in ask_nvml("nvmlDeviceGetComputeRunningProcesses", gpu) or ()]
     return sum(user.usedGpuMemory or 0 for user in users if user.pid in pids)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from statistics import fmean, median
 
-from specdec.tuning.measurements import Evidence, Record
-from specdec.tuning.protocol import NO_DRAFTING
+from specdec.catalog import NO_DRAFTING, PLACEMENT_KEYS
+from specdec.tuning.measurements import Measurements, Record
 from specdec.tuning.statistics import Comparison
 
 _LOOP_WINDOW = 160
@@ -23,13 +23,13 @@ def is_looping(text: str) -> bool:
     return False
 
 
-def find_doubts(evidence: Evidence, comparison: Comparison, *, repeatable: bool) -> Iterator[str]:
-    records = {setting.id: evidence.records[setting.id] for setting in evidence.measured()}
+def find_warnings(measurements: Measurements, comparison: Comparison, *, repeatable: bool) -> Iterator[str]:
+    records = {setting.id: measurements.records[setting.id] for setting in measurements.measured()}
     yield from _answers(records)
     yield from _machine(records, comparison)
-    yield from _placement(evidence)
+    yield from _placement(measurements)
     if repeatable:
-        yield from _changed_answers(evidence)
+        yield from _changed_answers(measurements)
 
 
 def _answers(records: dict[str, Record]) -> Iterator[str]:
@@ -51,13 +51,13 @@ def _machine(records: dict[str, Record], comparison: Comparison) -> Iterator[str
         yield f"The machine slowed by about {drop:.0%} during the sweep, as throttling does. Speed-ups allow for it."
 
 
-def _placement(evidence: Evidence) -> Iterator[str]:
+def _placement(measurements: Measurements) -> Iterator[str]:
     """Among trials with the same options, so that a varied -ngl is no surprise."""
     places: dict[str, dict[str, str]] = {}
-    for setting in evidence.measured():
-        for visit in evidence.records[setting.id].visits:
+    for setting in measurements.measured():
+        for visit in measurements.records[setting.id].visits:
             if visit.placement:
-                asked = str([setting.options.get(key) for key in ("gpu-layers", "n-gpu-layers", "n-cpu-moe")])
+                asked = str([setting.options.get(key) for key in PLACEMENT_KEYS])
                 places.setdefault(asked, {}).setdefault(visit.placement, setting.id)
     for found in places.values():
         if len(found) > 1:
@@ -65,14 +65,14 @@ def _placement(evidence: Evidence) -> Iterator[str]:
             yield f"The engine placed the target differently from trial to trial ({examples}). Pin it with `-- -ngl N`."
 
 
-def _changed_answers(evidence: Evidence) -> Iterator[str]:
+def _changed_answers(measurements: Measurements) -> Iterator[str]:
     plain: set[tuple[int, str]] = set()
     drafted: set[tuple[int, str]] = set()
-    for setting in evidence.measured():
+    for setting in measurements.measured():
         answers = plain if setting.method == NO_DRAFTING else drafted
-        answers.update((sample.prompt, sample.text_digest) for sample in evidence.records[setting.id].samples)
+        answers.update((sample.prompt, sample.text_digest) for sample in measurements.records[setting.id].samples)
     if plain and (changed := {prompt for prompt, _ in drafted - plain}):
         yield (
-            f"Greedy output differs with drafting on {len(changed)} of {evidence.prompt_count} prompts. "
+            f"Greedy output differs with drafting on {len(changed)} of {measurements.prompt_count} prompts. "
             "Engines round differently when they check several tokens at once; read a few answers if it matters to you."
         )

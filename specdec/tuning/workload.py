@@ -4,10 +4,12 @@ import itertools
 import random
 from collections.abc import Sequence
 
-from specdec import progress
+from specdec import progress, storage
 from specdec.textfiles import encodable
-from specdec.tuning.prompts import Message, Prompt
+from specdec.tuning.options import SweepOptions
+from specdec.tuning.prompts import Message, Prompt, load_prompts
 from specdec.tuning.protocol import Request
+from specdec.tuning.result import WorkloadRecord
 
 _MOST_PROMPTS = 24
 _CONTEXT_STEP = 4096
@@ -24,6 +26,33 @@ _FILLER_WORDS = (
     ("the", "that", "our", "their"),
     ("river", "school", "market", "station", "garden", "office", "church", "bridge"),
 )
+
+
+class Workload:
+    """The prompts of a sweep as requests."""
+
+    def __init__(self, options: SweepOptions) -> None:
+        self.options = options
+        prompts = sample_prompts(load_prompts(options.prompts))
+        self.categories = [prompt.category for prompt in prompts]
+        sampling = options.model_dump(include={"max_tokens", "temperature", "top_p", "thinking"})
+        self.requests = [
+            Request(messages_for(prompt, options.system, options.depth), seed=1000 * index, **sampling)
+            for index, prompt in enumerate(prompts)
+        ]
+
+    @property
+    def context(self) -> int:
+        """The tokens that one request gets."""
+        return self.options.context or context_size(self.requests, self.options.depth)
+
+    def record(self) -> WorkloadRecord:
+        return WorkloadRecord(
+            prompts=len(self.requests),
+            prompts_digest=storage.short_digest(*(request.messages for request in self.requests)),
+            categories=self.categories,
+            **self.options.model_dump(include=WorkloadRecord.model_fields.keys() - {"prompts"}),
+        )
 
 
 def sample_prompts(prompts: Sequence[Prompt]) -> list[Prompt]:

@@ -5,7 +5,7 @@ import pytest
 
 import specdec
 from specdec.formats.reader import read_drafter, read_target
-from specdec.pairing.pairs import open_models, verify_models
+from specdec.pairing.pairs import open_pair, verify_pair
 from specdec.sources.source import LocalSource
 from tests.support.findings import checks
 from tests.support.models import DEMO, DEMO_EXL3, copy_metadata, edit_json, make_drafter, save_weights
@@ -32,9 +32,9 @@ def test_exl3_and_gguf_do_not_pair(smol_gguf, padded_target):
 
 
 def test_sizes_block_only_the_engine_that_minds_them(smol_folder):
-    models = open_models(DEMO, smol_folder)
-    assert checks(verify_models(models, "exllamav3")) == {"kernel-sizes"}
-    assert checks(verify_models(models)) == set()
+    models = open_pair(DEMO, smol_folder)
+    assert checks(verify_pair(models, "exllamav3")) == {"kernel-sizes"}
+    assert checks(verify_pair(models)) == set()
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 import pytest
 
 import specdec
-from specdec.pairing.pairs import open_models
+from specdec.pairing.pairs import open_pair
 from tests.support.models import DEMO_EXL3, copy_metadata
 
 
@@ -11,7 +11,7 @@ from tests.support.models import DEMO_EXL3, copy_metadata
 def test_nan_and_infinity_need_a_deep_look(original, tiny_target, tmp_path, quant, bad):
     drafter = specdec.convert(original, tiny_target, quant=quant).output if quant else original
     assert specdec.verify(drafter, tiny_target, deep=True).compatible
-    described = open_models(drafter, tiny_target).drafter
+    described = open_pair(drafter, tiny_target).drafter
     tensor = described.tensors["blk.1.ffn_up.weight"]
     with described.source.path(tensor.file).open("r+b") as file:
         file.seek(tensor.offset + tensor.size - 34)  # in Q8_0, the last block's scale

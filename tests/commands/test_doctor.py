@@ -1,13 +1,12 @@
 """specdec doctor, and the hardware record."""
 
-import sys
 from types import SimpleNamespace
 
 import pynvml
 import pytest
 
 from specdec.commands.doctor import doctor
-from specdec.toolchain import hardware
+from specdec.toolchain import advice, hardware
 from specdec.toolchain.exllama.installation import Installation
 from specdec.toolchain.llamacpp import install
 from tests.support.fake_builds import CURRENT, GPU_LISTING, OLD, fake_build
@@ -42,7 +41,7 @@ def card(monkeypatch):
 @pytest.fixture(autouse=True)
 def nothing_installed(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path / "bin"))
-    monkeypatch.setattr(sys.modules[doctor.__module__], "_installed_version", lambda package: None)
+    monkeypatch.setattr(advice, "_installed_version", lambda package: None)
 
 
 def warnings(checkup):
@@ -79,8 +78,7 @@ def test_a_server_that_does_not_start_shows_its_own_complaint(tmp_path):
 
 
 def test_an_exllamav3_that_cant_run_is_a_warning(monkeypatch):
-    module = sys.modules[doctor.__module__]
     facts = {"python": "python", "python_tag": "cp311", "platform": "linux", "version": "1.6.5", "torch": "2.9.0"}
-    monkeypatch.setattr(module, "_installed_version", lambda package: "1.6.5")
-    monkeypatch.setattr(module, "find_installation", lambda: Installation(**facts))
+    monkeypatch.setattr(advice, "_installed_version", lambda package: "1.6.5")
+    monkeypatch.setattr(advice, "find_installation", lambda: Installation(**facts))
     assert "needs a GPU" in warnings(doctor())["exllamav3"].message

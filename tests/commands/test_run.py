@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import tomllib
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -228,7 +230,7 @@ def test_a_dry_run_counts_the_build_that_the_quantiser_needs(local, monkeypatch)
         assert ("build llama-server" in [step.name for step in specdec.run(local, dry_run=True).steps]) == builds
 
 
-def test_a_sweep_on_the_fork_converts_what_only_the_fork_runs(local, tmp_path):
+def test_a_sweep_on_the_fork_converts_what_only_the_fork_runs(local, tmp_path, monkeypatch):
     sizes = {"q": 64, "k": 32, "v": 32, "o": 64}
     biases = {f"layers.{i}.self_attn.{name}_proj.bias": (size,) for i in (0, 1) for name, size in sizes.items()}
     make_drafter(local.parent / "drafter", tensors=biases, attention_bias=True)
@@ -242,15 +244,18 @@ def test_a_sweep_on_the_fork_converts_what_only_the_fork_runs(local, tmp_path):
     (output,) = outputs.make_outputs(job(), False)
     assert "blk.0.attn_q.bias" in header_of(output.made).tensors
     replace_in(local, "f16", "q4_k_m")
-    assert job().conversions()[0].arguments == {"quant": "q4_k_m"}  # not the fork's quantiser
+    monkeypatch.setenv("PATH", "/usr/bin:/bin")
+    with pytest.raises(InputError, match="Building llama-server"):  # the fork's quantiser won't do
+        outputs.make_outputs(job(), False)
 
 
 @pytest.fixture
 def swept(local, tmp_path, monkeypatch):
     """A recipe whose sweep gives a stored result, on a build that only describes itself."""
     gguf = specdec.convert(local.parent / "drafter", local.parent / "target").output
-    monkeypatch.setattr("specdec.commands.run.sweep_with", lambda *_: make_result(drafter=gguf))
-    monkeypatch.setattr("specdec.commands.run._engine_for", lambda *_: make_result().engine)
+    prepared = SimpleNamespace(engine=SimpleNamespace(info=lambda: make_result().engine))
+    sweep = SimpleNamespace(prepared=prepared, measure=lambda: make_result(drafter=gguf))
+    monkeypatch.setattr("specdec.commands.run.prepared_sweep", lambda *_: nullcontext(sweep))
     monkeypatch.setenv(binary.SERVER_VARIABLE, str(fake_build(tmp_path / "one", CURRENT)))
     local.write_text(local.read_text() + "[sweep]\n")
     return local

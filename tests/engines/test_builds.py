@@ -5,16 +5,18 @@ import os
 import pytest
 
 import specdec
-from specdec.commands import sweep
+from specdec.engines import builds
 from specdec.errors import InputError
+from tests.support import cli
 from tests.support.fake_builds import CURRENT, fake_build
 from tests.support.models import DEMO
 from tests.support.servers import ONE_THREAD
+from tests.support.serving_build import ServingBuild
 
 
 @pytest.fixture
 def two_names(llama_server, tmp_path, monkeypatch):
-    monkeypatch.setattr(sweep, "_PROBE_TOKENS", 12)
+    monkeypatch.setattr(builds, "_PROBE_TOKENS", 12)
     (tmp_path / "llama-server").symlink_to(llama_server)
     return [llama_server, tmp_path / "llama-server"]
 
@@ -48,3 +50,20 @@ def test_builds_can_be_compared_while_drafting(two_names, smol_gguf):
 def test_what_a_comparison_cant_honour_is_refused(options, message, smol_gguf, tmp_path):
     with pytest.raises(InputError, match=message):
         specdec.sweep(target=smol_gguf, server=[fake_build(tmp_path / "a", CURRENT)] * 2, **options)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "named"),
+    [
+        pytest.param(["--context", 131072, "--", "-c", 512], "--context", id="context"),
+        pytest.param(["--concurrency", 4, "--", "-np", 1], "--concurrency", id="slots"),
+        pytest.param(["--engine", "llama-cpp-python"], "llama-cpp-python", id="engine"),
+    ],
+)
+def test_what_is_refused_for_one_build_is_refused_for_two(arguments, named, build, gguf_target, tmp_path):
+    other = ServingBuild(tmp_path / "other")
+    for named_builds in (["--server", build.path], ["--server", build.path, "--server", other.path]):
+        done = cli.specdec("sweep", "--target", gguf_target, "--passes", 2, *named_builds, *arguments)
+        assert done.returncode == 2, f"{len(named_builds) // 2} builds: {done.stdout}"
+        assert named in done.stderr
+    assert build.starts() == other.starts() == []

@@ -1,13 +1,65 @@
 """Which engine takes which option."""
 
 import pytest
+from typer.testing import CliRunner
 
 import specdec
+from specdec.cli.main import app
+from specdec.engines import registry
 from specdec.errors import InputError
-from tests.support.models import DEMO
+from tests.engines.toy import ToyAdapter
+from tests.support import cli
+from tests.support.exllama import wide_drafter
+from tests.support.models import DEMO, DEMO_EXL3
 
 
 @pytest.mark.parametrize(("options", "message"), [({"bits": 4}, "--quant"), ({"pythons": "python"}, "--python")])
 def test_another_engines_option_is_refused(options, message, smol_gguf):
     with pytest.raises(InputError, match=message):
         specdec.sweep(DEMO, smol_gguf, engine="llama-server", **options)
+
+
+def test_verify_and_sweep_both_choose_exllama_for_a_drafter_written_for_it(exllama_target, tmp_path):
+    drafter = specdec.convert(wide_drafter(tmp_path / "drafter"), exllama_target, to="exl3", bits=16).output
+    assert specdec.verify(drafter, exllama_target).engine == "exllamav3"
+    assert specdec.sweep(drafter, exllama_target, n_max=[2], passes=2).engine.name == "exllamav3"
+
+
+def test_self_contained_is_refused_on_exllama(exllama, exllama_target):
+    done = cli.specdec("sweep", DEMO_EXL3, "--target", exllama_target, "--self-contained", "--n-max", 2, "--passes", 2)
+    assert done.returncode == 2, done.stdout
+    assert "--self-contained" in done.stderr
+    assert exllama.calls("load") == []
+
+
+def test_varying_p_min_is_refused_with_ngrams_alone(build, gguf_target):
+    arguments = ["--server", build.path, "--methods", "ngram", "--vary", "p-min=0,0.5", "--n-max", 2, "--passes", 2]
+    done = cli.specdec("sweep", "--target", gguf_target, *arguments)
+    assert done.returncode == 2, done.stdout
+    assert "p-min" in done.stderr
+    assert build.starts() == []
+
+
+@pytest.mark.parametrize(
+    ("verb", "arguments"), [("sweep", ("--n-max", 2, "--passes", 2)), ("convert", ())], ids=["sweep", "convert"]
+)
+def test_python_may_name_an_environment_for_exllama(verb, arguments, exllama_target, environment, tmp_path):
+    drafter = wide_drafter(tmp_path / "drafter")
+    cli.specdec_json(verb, drafter, "--target", exllama_target, "--bits", 4, "--python", environment, *arguments)
+    assert (environment / "used").exists()
+
+
+def test_an_engine_is_one_file_and_one_row(gguf_target, tmp_path, monkeypatch):
+    monkeypatch.setattr(registry, "ADAPTERS", [ToyAdapter(), *registry.ADAPTERS])
+
+    def command(*arguments, status=0):
+        done = CliRunner().invoke(app, list(map(str, arguments)))
+        assert done.exit_code == status, done.output
+        return done.output
+
+    result, recipe = tmp_path / "result.json", tmp_path / "recipe.toml"
+    sweep = ["sweep", "--target", gguf_target, "--engine", "toy", "--n-max", "1,3", "--passes", 2]
+    assert "The fastest setting is ngram-3, at 4.00x" in command(*sweep, "-o", result, "--save-recipe", recipe)
+    assert "wind up the toy" in command("run", recipe, "--dry-run")
+    assert "toy --draft 3" in command("report", result)
+    assert "--bits can't be used with toy" in command(*sweep, "--bits", 4, status=2)

@@ -3,13 +3,11 @@
 import json
 import re
 import tomllib
-from typing import get_args
 
 import jsonschema
 import pytest
 
 import specdec
-from specdec.commands.export import SERVERS
 from specdec.errors import InputError
 from specdec.recipe import schema, trust
 from specdec.recipe.inputs import open_inputs
@@ -60,7 +58,6 @@ def test_the_shipped_schema_is_current():
 def test_a_recipe_can_say_all_that_the_commands_can():
     keys = {key for table in (schema.Recipe, schema.ConvertTable, schema.SweepTable) for key in table.model_fields}
     assert SweepOptions.model_fields.keys() - keys == {"drafters", "fresh"}
-    assert get_args(schema.Server) == tuple(SERVERS)
 
 
 @pytest.mark.parametrize(
@@ -185,7 +182,7 @@ def test_a_saved_recipe_gives_back_the_sweeps_options(smol_folder, tmp_path):
     save_sweep_recipe(options, path := tmp_path / "r.toml")
     recipe = read_recipe(path)
     assert recipe.sweep.prompts == "./my prompts.txt" and recipe.target.startswith("../")
-    again = Job(recipe, tmp_path, open_inputs(recipe, tmp_path, {}), [], [], []).sweep_options(fresh=False)
+    again = Job(recipe, tmp_path, open_inputs(recipe, tmp_path, {}), [], [], []).options
     resolved = {"drafters": [path.resolve() for path in again.drafters], "target": again.target.resolve()}
     assert again.model_copy(update=resolved) == options
 

@@ -12,7 +12,7 @@ import pytest
 
 import specdec
 from tests.support import cli
-from tests.support.models import SWA
+from tests.support.models import DEMO, SWA
 
 WEIGHTS = "model.safetensors"
 SIGNALS = [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)]
@@ -96,3 +96,19 @@ def test_two_commands_share_one_cache(converting, hub):
     first, second = (process.communicate()[0] for process in both)
     assert ([process.returncode for process in both], first) == ([0, 0], second)
     assert hub.bytes_sent(WEIGHTS) < 1.1 * (SWA / WEIGHTS).stat().st_size
+
+
+def test_a_header_is_read_though_the_hub_is_busy_once(hub):
+    hub.publish("org/drafter", DEMO)
+    hub.busy_once = lambda name, count: name == "model.safetensors"
+    cli.specdec_json("inspect", "org/drafter", env=hub.env)
+    assert hub.busy_once is None
+
+
+def test_a_download_finishes_though_the_hub_is_busy_once(hub, smol_folder):
+    weights = (DEMO / "model.safetensors").read_bytes()
+    hub.publish("org/drafter", DEMO)
+    hub.busy_once = lambda name, count: name == "model.safetensors" and count > len(weights) / 2
+    fetched = cli.specdec_json("fetch", "org/drafter", "--target", smol_folder, env=hub.env)
+    assert hub.busy_once is None
+    assert Path(fetched["drafter"]["files"][-1]).read_bytes() == weights

@@ -13,7 +13,7 @@ from specdec.conversion.gguf.tensors import OutputTensor
 from specdec.conversion.gguf.writer import write_gguf
 from specdec.formats.description import UNUSED
 from specdec.formats.gguf_values import INT32, STRING, array, scalar
-from specdec.pairing.pairs import open_models
+from specdec.pairing.pairs import open_pair
 from tests.support.models import checkpoint_shapes, header_of, write_json
 from tests.support.vocabularies import vocabulary_gguf
 
@@ -220,7 +220,7 @@ def hollow_target(pair, llama_tree, folder, name="target", parts=1):
 
 def hollow_conversion(drafter, target, path):
     """What convert writes, but for the weights."""
-    models = open_models(drafter, target)
+    models = open_pair(drafter, target)
     causal, tokenizer = default_causality(models.drafter), models.target.tokenizer_values
     values = drafter_metadata(models.drafter, models.target, tokenizer=tokenizer, causal=causal)
     return hollow_gguf(path, values, {name: tensor.shape for name, tensor in models.drafter.tensors.items()})

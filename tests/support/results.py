@@ -3,8 +3,8 @@
 import json
 import subprocess
 
-from specdec.engines.llamacpp import flags
-from specdec.tuning.protocol import Setting
+from specdec.toolchain.llamacpp.drafting import llama_flags
+from specdec.toolchain.llamacpp.flags import option_flags
 from specdec.tuning.result import SweepResult
 from tests.support.models import DATA
 
@@ -29,8 +29,8 @@ def make_result(
     result.engine.flags = list(engine_flags)
     for trial in result.trials:
         trial.drafter, trial.settings = str(drafter) if trial.n_max else None, settings or {}
-        drafting = flags.drafting_flags(Setting(trial.id, trial.method, trial.n_max, trial.drafter))
-        varied = flags.option_flags(trial.settings)
+        drafting = llama_flags(trial.method, trial.n_max, trial.drafter) if trial.n_max else []
+        varied = option_flags(trial.settings)
         trial.command = [str(program), "-m", str(target), *drafting, *engine_flags, *varied]
     advice = {"trial": "dflash-4", "method": "dflash", "n_max": 4, "verdict": "faster", "best_drafting": "dflash-4"}
     result.recommendation = result.recommendation.model_copy(update=advice)
@@ -54,6 +54,7 @@ def drafting_by(result, method, drafter=None):
     for trial in result.trials:
         if trial.n_max:
             trial.method, trial.drafter = method, trial.drafter if drafter else None
+            trial.drafter_input = "drafter" if drafter else None
     if drafter:
         result.inputs["drafter"].reference = drafter
     return result

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from itertools import pairwise
 from pathlib import Path
 
-LLAMA_CPP = "--port N\n--spec-draft-n-max N\n--spec-type none,draft-simple,draft-dflash,ngram-simple\n"
+LLAMA_CPP = "--port N\n--spec-draft-n-max N\n--spec-type none,draft-simple,draft-eagle3,draft-dflash,ngram-simple\n"
 IK = "--port N\n--run-time-repack\n--spec-type SPEC[:k=v,...]\n types: none, draft, dflash, dspark, ngram-simple\n"
 _TOKENS, _SPEED_A_THREAD = 16, 50
 
@@ -28,17 +28,21 @@ class ServingBuild:
         return [json.loads(line) for line in self._starts.read_text().splitlines()]
 
 
-def hollow_gguf(path):
-    """Just enough of a model for specdec to describe. No real engine loads it."""
+def hollow_gguf(path, has_mtp=False):
+    """Just enough of a model for specdec to describe. No real engine loads it. It fits `make_drafter(vocab_size=32)`."""
     import numpy as np
     from gguf import GGUFWriter
 
     writer = GGUFWriter(path, "llama")
-    writer.add_embedding_length(32)
-    writer.add_block_count(2)
+    writer.add_embedding_length(64)
+    writer.add_block_count(12 + has_mtp)
+    if has_mtp:
+        writer.add_uint32("llama.nextn_predict_layers", 1)
+        writer.add_tensor("blk.12.nextn.enorm.weight", np.ones(64, np.float32))
     writer.add_tokenizer_model("gpt2")
-    writer.add_token_list(list("abcd"))
-    writer.add_tensor("token_embd.weight", np.ones((4, 32), np.float32))
+    writer.add_token_list([f"t{number}" for number in range(32)])
+    writer.add_token_merges(["t 1"])
+    writer.add_tensor("token_embd.weight", np.ones((32, 64), np.float32))
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
@@ -51,7 +55,8 @@ class _Handler(BaseHTTPRequestHandler):
         self._reply(b"")
 
     def do_POST(self):
-        self.rfile.read(int(self.headers["Content-Length"]))
+        with self.server.requests.open("ab") as requests:
+            requests.write(self.rfile.read(int(self.headers["Content-Length"])) + b"\n")
         speed = _SPEED_A_THREAD * int(self.server.flags.get("--threads", 1))
         timings = {"prompt_n": 8, "prompt_ms": 8, "predicted_n": _TOKENS, "predicted_ms": 1000 * (_TOKENS - 1) / speed}
         if "--spec-type" in self.server.flags:
@@ -77,7 +82,7 @@ def _main(told, arguments):
     if told["crashes_with"] in arguments:
         sys.exit("error: failed to load the model")
     with HTTPServer(("127.0.0.1", int(flags["--port"])), _Handler) as server:
-        server.flags = flags
+        server.flags, server.requests = flags, Path(told["starts"]).with_name("requests")
         server.serve_forever()
 
 

@@ -5,7 +5,8 @@ import random
 from dataclasses import dataclass
 
 from specdec.tuning import plan, schedule
-from specdec.tuning.measurements import Evidence, Visit
+from specdec.tuning.measurements import Measurements, Visit
+from specdec.tuning.options import parse_n_max
 from specdec.tuning.protocol import Candidate
 from specdec.tuning.recommend import recommend
 from specdec.tuning.result import Sample
@@ -90,8 +91,8 @@ def visitor(curve, machine, seed):
 
 
 def simulate(curve, machine, seed, n_max="auto", vary=None, **limits):
-    settings = plan.make_plan([Candidate("dflash", "dflash", LONGEST)], plan.parse_n_max(n_max), vary or {})
-    evidence = Evidence(settings, PROMPTS)
+    settings = plan.make_plan([Candidate("dflash", "dflash", LONGEST)], parse_n_max(n_max), vary or {})
+    evidence = Measurements(settings, PROMPTS)
     schedule.measure(evidence, schedule.Limits(**limits), visitor(curve, machine, seed))
     comparison = evidence.comparison()
     return evidence, comparison, recommend(evidence, comparison)

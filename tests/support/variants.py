@@ -5,8 +5,8 @@ import shutil
 
 import numpy as np
 
-from specdec.conversion.gguf.encoding import as_float32
 from specdec.formats.safetensors_header import read_weights
+from specdec.formats.weights import as_float32
 from specdec.sources.source import LocalSource
 from tests.support.models import save_weights, write_json
 

@@ -4,24 +4,25 @@ import pytest
 
 from specdec.errors import InputError
 from specdec.tuning import plan
+from specdec.tuning.options import parse_budget, parse_n_max, parse_variations
 from specdec.tuning.protocol import Candidate
 
 
 def test_default_lengths_fit_a_small_block():
     settings = plan.make_plan([Candidate("dflash", "dflash", 7)], None, {}).settings
     assert [setting.n_max for setting in settings] == [0, 2, 4, 7]
-    assert plan.parse_n_max("8, 2,4,2") == [2, 4, 8]
+    assert parse_n_max("8, 2,4,2") == [2, 4, 8]
 
 
 DFLASH = [Candidate("dflash", "dflash", 15)]
 
 
 def test_what_users_type():
-    assert plan.parse_n_max("1-3, 8") == [1, 2, 3, 8]
-    assert [plan.parse_budget(text) for text in ("90", "1.5 min", "2H")] == [90, 90, 7200]
-    typed = plan.parse_variations(["p_min=0, 0.5", "--tensor-split=1,1|3,1", "no-mmap=true,false"])
+    assert parse_n_max("1-3, 8") == [1, 2, 3, 8]
+    assert [parse_budget(text) for text in ("90", "1.5 min", "2H")] == [90, 90, 7200]
+    typed = parse_variations(["p_min=0, 0.5", "--tensor-split=1,1|3,1", "no-mmap=true,false"])
     assert typed == {"p-min": [0, 0.5], "tensor-split": ["1,1", "3,1"], "no-mmap": [True, False]}
-    for parse, text in ((plan.parse_n_max, "4-2"), (plan.parse_budget, "soon"), (plan.parse_variations, ["p-min"])):
+    for parse, text in ((parse_n_max, "4-2"), (parse_budget, "soon"), (parse_variations, ["p-min"])):
         with pytest.raises(InputError):
             parse(text)
 

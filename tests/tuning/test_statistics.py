@@ -3,7 +3,7 @@
 import pytest
 
 from specdec.tuning import figures, plan
-from specdec.tuning.measurements import Evidence, Visit
+from specdec.tuning.measurements import Measurements, Visit
 from specdec.tuning.protocol import Candidate
 from specdec.tuning.recommend import recommend
 from specdec.tuning.result import Sample
@@ -29,7 +29,7 @@ def test_only_drafting_can_be_called_faster():
 def judged(speeds, vary=None, **counts):
     """Trials and advice from each setting's speed in each pass. An empty list is a crash."""
     lengths = sorted({int(name.split(",")[0][7:]) for name in speeds if name.startswith("dflash")})
-    evidence = Evidence(plan.make_plan([Candidate("dflash", "dflash", 15)], lengths, vary or {}), 1)
+    evidence = Measurements(plan.make_plan([Candidate("dflash", "dflash", 15)], lengths, vary or {}), 1)
     for name, row in speeds.items():
         own = {"prompt_seconds": 0.1} | (counts if name.startswith("dflash") else {})
         common = {"prompt": 0, "text_digest": "", "prompt_tokens": 50, "tokens": 101, "timed_tokens": 100, **own}

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 import pytest
 
 from specdec.tuning import plan
-from specdec.tuning.measurements import Evidence, Visit
+from specdec.tuning.measurements import Measurements, Visit
 from specdec.tuning.protocol import Candidate, Measurement, Reply, Request, Setting
 from specdec.tuning.result import Sample
 from specdec.tuning.runner import Runner
 from specdec.tuning.schedule import Order
-from specdec.tuning.warnings import find_doubts, is_looping
+from specdec.tuning.warnings import find_warnings, is_looping
 
 USER = {"role": "user", "content": "Hi"}
 DFLASH = [Candidate("dflash", "dflash", 15)]
@@ -35,14 +35,14 @@ def test_loops_are_told_from_lists():
     ],
 )
 def test_each_warning_has_its_cause(sample, visit, expected):
-    evidence = Evidence(plan.make_plan(DFLASH, [2], {}), 1)
+    evidence = Measurements(plan.make_plan(DFLASH, [2], {}), 1)
     counts = {"prompt": 0, "prompt_tokens": 9, "prompt_seconds": 1, "tokens": 99, "timed_tokens": 98}
     for number, name in enumerate(["none", "dflash-2"] * 2):
         odd = number == 3
         made = Sample(start=number // 2, **counts, **{"seconds": 1, "text_digest": "same"} | (sample if odd else {}))
         extra = {"placement": "31/31 layers on GPU"} | (visit if odd else {})
         evidence.add(Visit(trial=name, pass_number=number // 2, seconds=1, samples=[made], **extra))
-    warnings = list(find_doubts(evidence, evidence.comparison(), repeatable=True))
+    warnings = list(find_warnings(evidence, evidence.comparison(), repeatable=True))
     assert [expected in warning for warning in warnings] == ([True] if expected else [])
 
 

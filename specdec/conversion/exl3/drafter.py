@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any
 
 from specdec import processes, storage
-from specdec.checks.findings import Verification
+from specdec.catalog import EXLLAMA
+from specdec.checks.findings import Pair, Verification
 from specdec.conversion.exl3.config import RECORD, matched_config
 from specdec.errors import ExternalError, InputError, SpecdecError
 from specdec.formats.description import Drafter, Model
@@ -19,7 +20,7 @@ from specdec.formats.hf_config import CONFIG
 from specdec.formats.hf_tokenizer import TOKENIZER_FILES
 from specdec.formats.reader import read_drafter
 from specdec.formats.safetensors_header import INDEX
-from specdec.pairing.pairs import Opened, require_compatible, verify_models
+from specdec.pairing.pairs import require_compatible, verify_pair
 from specdec.sources.source import LocalSource
 from specdec.textfiles import read_json_object
 from specdec.toolchain.exllama.installation import Installation
@@ -54,21 +55,21 @@ def needs_quantiser(drafter: Drafter, bits: float) -> bool:
     return drafter.format != "exl3" and bits != UNQUANTISED
 
 
-def require_fit(models: Opened, tap_shift: int) -> Verification:
+def require_fit(pair: Pair, tap_shift: int) -> Verification:
     """Verify the pair as it will be written."""
-    return require_compatible(replace(models, drafter=replace(models.drafter, tap_shift=tap_shift)), "exllamav3")
+    return require_compatible(replace(pair, drafter=replace(pair.drafter, tap_shift=tap_shift)), EXLLAMA)
 
 
 def write_exl3_drafter(
-    models: Opened, options: Exl3Options, output: str | Path | None = None, *, force: bool = False
+    pair: Pair, options: Exl3Options, output: str | Path | None = None, *, force: bool = False
 ) -> Path:
-    drafter, target = models.drafter, models.target
+    drafter, target = pair.drafter, pair.target
     record = {
         "converter": _CONVERTER_REVISION,
-        "drafter": drafter.source.identity((*drafter.metadata_files, *drafter.weight_files)),
+        "drafter": drafter.source.identity(drafter.files),
         "target": target.identity,
         "bits": options.bits,
-        "trained_for": models.trained_for,
+        "trained_for": pair.trained_for,
     }
     reads_it = options.installation.reads_tap_shift
     config = matched_config(drafter, target, options.tap_shift, record, engine_reads_it=reads_it)
@@ -77,12 +78,12 @@ def write_exl3_drafter(
         if not force and _holds(path, config):
             return path
         if output:
-            _require_replaceable(path, models, force)
+            _require_replaceable(path, pair, force)
         storage.require_writable(path / CONFIG)
         storage.require_space(path, sum(map(drafter.source.size, drafter.weight_files)))
         weights = drafter
         if needs_quantiser(drafter, options.bits):
-            weights = _quantised(models, options, config)
+            weights = _quantised(pair, options, config)
             config[_QUANTISATION] = read_json_object(weights.source.path(CONFIG))[_QUANTISATION]
         with storage.replacing(path) as partial:
             partial.mkdir()
@@ -94,9 +95,9 @@ def write_exl3_drafter(
     return path
 
 
-def _quantised(models: Opened, options: Exl3Options, config: Mapping[str, Any]) -> Drafter:
+def _quantised(pair: Pair, options: Exl3Options, config: Mapping[str, Any]) -> Drafter:
     """The quantiser's own output, which every target and tap_shift share."""
-    drafter = models.drafter
+    drafter = pair.drafter
     key = storage.short_digest(
         _CONVERTER_REVISION, config[RECORD]["drafter"], options.bits, options.installation.version
     )
@@ -105,7 +106,7 @@ def _quantised(models: Opened, options: Exl3Options, config: Mapping[str, Any]) 
     work = folder.with_name(f"work-{key}")
     with storage.locked(folder):
         with suppress(SpecdecError):
-            return _read_quantised(folder, models)
+            return _read_quantised(folder, pair)
         storage.require_space(work, 2 * sum(map(drafter.source.size, drafter.weight_files)))
         with storage.replacing(folder) as partial:
             source = work / "input"
@@ -116,7 +117,7 @@ def _quantised(models: Opened, options: Exl3Options, config: Mapping[str, Any]) 
             log = quantise(options.installation, source, partial, work, options.bits)
             storage.remove(work)
             try:
-                _read_quantised(partial, models)
+                _read_quantised(partial, pair)
             except SpecdecError as error:
                 raise ExternalError(
                     "ExLlamaV3's quantiser ended without a usable drafter",
@@ -124,18 +125,18 @@ def _quantised(models: Opened, options: Exl3Options, config: Mapping[str, Any]) 
                     fix="Upgrade ExLlamaV3, or use --bits 16.",
                 ) from error
             storage.remove(folder)
-        return _read_quantised(folder, models)
+        return _read_quantised(folder, pair)
 
 
-def _read_quantised(folder: Path, models: Opened) -> Drafter:
+def _read_quantised(folder: Path, pair: Pair) -> Drafter:
     if not (folder / CONFIG).is_file():
         raise ExternalError("It wrote nothing, or stopped before its config.")
     made = read_drafter(LocalSource(folder))
     if made.format != "exl3":
         raise ExternalError("Its output is not marked as EXL3.")
     # Layer ids are not its work, and are written anew.
-    as_trained = replace(made, target_layer_ids=models.drafter.target_layer_ids, tap_shift=0)
-    for finding in verify_models(Opened(as_trained, models.target, None, None), "exllamav3").findings:
+    as_trained = replace(made, target_layer_ids=pair.drafter.target_layer_ids, tap_shift=0)
+    for finding in verify_pair(Pair(as_trained, pair.target), EXLLAMA).findings:
         if finding.severity == "error":
             raise ExternalError(finding.message)
     return made
@@ -183,13 +184,12 @@ def _holds(folder: Path, config: Mapping[str, Any]) -> bool:
     return False
 
 
-def _require_replaceable(path: Path, models: Opened, force: bool) -> None:
+def _require_replaceable(path: Path, pair: Pair, force: bool) -> None:
     """Replacing a folder deletes all that it holds, so only specdec's own output is ever replaced."""
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
-    inputs = (Path(model.source.reference).resolve() for model in (models.drafter, models.target))
-    if any(place.is_relative_to(path) for place in inputs):
-        raise InputError(f"{path} is one of this command's inputs", fix="Choose another output folder.")
+    inputs = (Path(model.source.reference) for model in (pair.drafter, pair.target) if not model.source.repo)
+    storage.require_not_input(path, inputs, "Choose another output folder.")
     if own_config(path) is None:
         raise InputError(f"{path} exists and specdec did not write it", fix="Choose another output folder.")
     if not force:

@@ -8,7 +8,8 @@ from pathlib import Path
 from gguf import GGMLQuantizationType
 
 from specdec import progress, storage
-from specdec.checks.findings import Engine, Pair
+from specdec.catalog import LLAMA_CPP, EngineName
+from specdec.checks.findings import Pair
 from specdec.checks.fixes import repair_fix
 from specdec.conversion.gguf import output as gguf_output
 from specdec.conversion.gguf import tables
@@ -23,8 +24,8 @@ from specdec.formats.description import Drafter, Tensor
 from specdec.formats.gguf_header import read_gguf
 from specdec.formats.gguf_values import scalar
 from specdec.formats.tensor_layout import borrows_tables
-from specdec.pairing.pairs import Opened
 from specdec.sources.source import LocalSource
+from specdec.toolchain.llamacpp import tools
 
 # Raise it when the same input must give other bytes, so that cached files are made anew.
 _CONVERTER_REVISION = 2
@@ -38,13 +39,13 @@ class GgufOptions:
     server: str | Path | None = None
     consent: progress.Consent = False
     self_contained: bool = False  # with the target's embeddings and head
-    engine: Engine = "llama.cpp"  # whose dialect is written
+    engine: EngineName = LLAMA_CPP  # whose dialect is written
 
 
 def write_gguf_drafter(
-    models: Opened, options: GgufOptions, output: str | Path | None = None, *, force: bool = False
+    pair: Pair, options: GgufOptions, output: str | Path | None = None, *, force: bool = False
 ) -> Path:
-    drafter = models.drafter
+    drafter = pair.drafter
     if drafter.format != "safetensors":
         raise InputError(
             f"{drafter.label} is converted already",
@@ -53,31 +54,31 @@ def write_gguf_drafter(
     causal = _causality(drafter, options)
     # A mask embedding of its own has no place but in a copy of the table.
     needs_tables = options.self_contained or drafter.mask_embedding
-    borrowed = tables.borrowed_tables(drafter, models.target) if needs_tables else {}
-    facts = _provenance(models, options, causal, borrowed)
+    borrowed = tables.borrowed_tables(drafter, pair.target) if needs_tables else {}
+    facts = _provenance(pair, options, causal, borrowed)
     name = f"{drafter.label}-{options.quant.upper()}"
     # Hashing a local drafter takes as long as copying it, so it is done meanwhile and filled in afterwards.
     with ThreadPoolExecutor(1) as pool:
-        identity = pool.submit(drafter.source.identity, (*drafter.metadata_files, *drafter.weight_files))
+        identity = pool.submit(drafter.source.identity, drafter.files)
 
         def write(partial: Path) -> None:
             early = identity.result() if drafter.source.repo else _UNHASHED
-            _write(models, options, causal, borrowed, {"drafter": early, **facts}, partial)
+            _write(pair, options, causal, borrowed, {"drafter": early, **facts}, partial)
             correct_value(partial, f"{keys.PROVENANCE_PREFIX}drafter", scalar(early), scalar(identity.result()))
 
         return gguf_output.produce(
-            models, name, output, lambda: {"drafter": identity.result(), **facts}, write, force=force
+            pair, name, output, lambda: {"drafter": identity.result(), **facts}, write, force=force
         )
 
 
-def require_splittable(models: Opened, split_mode: str | None, *, self_contained: bool = False) -> None:
+def require_splittable(pair: Pair, split_mode: str | None, *, self_contained: bool = False) -> None:
     """Refuse a split by tensor that would crash llama-server. `self_contained`: the drafter is yet to be made so."""
-    drafter = models.drafter
+    drafter = pair.drafter
     gets_tables = drafter.format != "gguf" and (self_contained or drafter.mask_embedding)
     if split_mode != "tensor" or gets_tables or not borrows_tables(drafter):
         return
     fix = (
-        repair_fix(Pair(drafter, models.target), "--self-contained")
+        repair_fix(Pair(drafter, pair.target), "--self-contained")
         if drafter.format == "gguf"
         else "Make it with specdec convert --self-contained."
     )
@@ -89,14 +90,14 @@ def require_splittable(models: Opened, split_mode: str | None, *, self_contained
 
 
 def _write(
-    models: Opened,
+    pair: Pair,
     options: GgufOptions,
     causal: bool | None,
     borrowed: Mapping[str, Tensor],
     provenance: gguf_output.Provenance,
     path: Path,
 ) -> None:
-    drafter, target, dialect = models.drafter, models.target, dialects.OF_ENGINE[options.engine]
+    drafter, target, dialect = pair.drafter, pair.target, dialects.OF_ENGINE[options.engine]
     values = drafter_metadata(drafter, target, tokenizer=gguf_output.target_tokenizer(target), causal=causal)
     values |= {keys.PROVENANCE_PREFIX + key: scalar(value) for key, value in provenance.items()}
     values[keys.SEAL] = scalar(keys.seal(values))
@@ -113,11 +114,9 @@ def _write(
     if options.quant in DIRECT_QUANTS:
         write_as(options.quant, path, is_final=True)
         return
-    from specdec.toolchain.llamacpp import binary, tools
 
     # The quantiser is llama.cpp's, so it gets that dialect, and no tables that are quantised already.
-    server = options.server if dialect is dialects.CURRENT else None
-    quantiser = tools.find_quantiser(binary.find_server(server, options.consent))
+    quantiser = tools.find_quantiser(options.server, options.consent)
     unquantised, quantised = path.with_suffix(".unquantised"), path.with_suffix(".quantised")
     try:
         is_bf16 = all(tensor.dtype in ("BF16", "I64") for tensor in drafter.tensors.values())
@@ -134,7 +133,7 @@ def _write(
 
 
 def _causality(drafter: Drafter, options: GgufOptions) -> bool | None:
-    if options.engine != "llama.cpp":
+    if options.engine != LLAMA_CPP:
         if options.causal is not None:
             progress.warn("ik_llama.cpp makes exactly the sliding layers causal, whatever --causal says.")
         return None
@@ -149,15 +148,15 @@ def _causality(drafter: Drafter, options: GgufOptions) -> bool | None:
 
 
 def _provenance(
-    models: Opened, options: GgufOptions, causal: bool | None, borrowed: Mapping[str, Tensor]
+    pair: Pair, options: GgufOptions, causal: bool | None, borrowed: Mapping[str, Tensor]
 ) -> dict[str, int | str]:
-    drafter = models.drafter
+    drafter = pair.drafter
     facts = {
         "converter": _CONVERTER_REVISION,
-        "target": models.target.identity,
+        "target": pair.target.identity,
         "options": f"quant={options.quant} causal={causal} engine={options.engine}".lower(),
-        "tables": tables.fingerprint(models.target, borrowed) if borrowed else None,
-        "trained_for": models.trained_for,
+        "tables": tables.fingerprint(pair.target, borrowed) if borrowed else None,
+        "trained_for": pair.trained_for,
         "target_depth": drafter.target_depth,
     }
     return {key: value for key, value in facts.items() if isinstance(value, int | str)}

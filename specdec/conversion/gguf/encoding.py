@@ -10,15 +10,6 @@ _SIGN = np.uint32(0x8000_0000)
 _ALMOST_HALF = np.uint32(0x3EFF_FFFF)
 
 
-def as_float32(data: bytes, dtype: str) -> NDArray[np.float32]:
-    if dtype == "BF16":  # the upper half of a float32
-        bits: NDArray[np.uint32] = np.left_shift(np.frombuffer(data, "<u2"), 16, dtype=np.uint32)
-        return bits.view(np.float32)
-    if dtype in ("F16", "F32"):
-        return np.frombuffer(data, "<f2" if dtype == "F16" else "<f4").astype(np.float32)
-    return quants.dequantize(np.frombuffer(data, np.uint8), GGMLQuantizationType[dtype])
-
-
 def encode(values: NDArray[np.float32], kind: GGMLQuantizationType) -> bytes:
     """Raises FloatingPointError if a value does not fit. `values` is overwritten."""
     with np.errstate(over="raise", invalid="ignore", divide="ignore"):

@@ -7,19 +7,20 @@ from contextlib import suppress
 from pathlib import Path
 
 from specdec import storage
+from specdec.checks.findings import Pair
 from specdec.errors import InputError, SpecdecError
 from specdec.formats.description import Target
 from specdec.formats.gguf_values import Value
 from specdec.formats.hf_tokenizer import VOCABULARY_FILES
 from specdec.formats.reader import read_drafter, read_target
-from specdec.pairing.pairs import Opened, require_not_input
 from specdec.sources.source import LocalSource
+from specdec.toolchain.llamacpp import tools
 
 Provenance = Mapping[str, int | str]
 
 
 def produce(
-    models: Opened,
+    pair: Pair,
     name: str,
     output: str | Path | None,
     provenance: Callable[[], Provenance],
@@ -30,7 +31,7 @@ def produce(
     """Call `write`, unless a file with this provenance is in its place already. That is asked for only if need be."""
     path = _destination(name, output, provenance)
     if output:
-        require_not_input(path, models)
+        storage.require_not_input(path, pair.local_files)
     with storage.locked(path):
         if path.exists() and not force:
             if _is_made_from(path, provenance()):
@@ -63,7 +64,6 @@ def _is_made_from(path: Path, provenance: Provenance) -> bool:
 
 
 def _tokenizer_from_converter(target: Target) -> Mapping[str, Value]:
-    from specdec.toolchain.llamacpp import tools
 
     alternative = "Or name a GGUF of the model as the target."
     if not set(VOCABULARY_FILES) & set(target.metadata_files):

@@ -7,7 +7,8 @@ from pathlib import Path
 from gguf import GGMLQuantizationType
 
 from specdec import storage
-from specdec.checks.findings import Engine, IncompatibleError, Verification
+from specdec.catalog import EngineName
+from specdec.checks.findings import IncompatibleError, Pair, Verification
 from specdec.checks.fixes import CONVERT_ANEW, NAME_SOURCE, is_repairable, only_in_original
 from specdec.checks.loading import doubtful_pre_tokenizer
 from specdec.conversion.gguf import output as gguf_output
@@ -22,25 +23,25 @@ from specdec.formats.description import Drafter
 from specdec.formats.gguf_values import Value, scalar
 from specdec.formats.reader import read_drafter
 from specdec.formats.tensor_layout import narrow_vectors
-from specdec.pairing.pairs import Opened, verify_models
+from specdec.pairing.pairs import verify_pair
 from specdec.sources.source import LocalSource
 
 
 def repaired_gguf(
-    models: Opened,
-    engine: Engine,
+    pair: Pair,
+    engine: EngineName,
     output: str | Path | None = None,
     *,
     self_contained: bool = False,
     force: bool = False,
 ) -> tuple[Path, list[str], Verification]:
     """The file, what differs from the input, and the verdict on the file."""
-    drafter, target, dialect = models.drafter, models.target, dialects.OF_ENGINE[engine]
-    original = models.origin.original if models.origin else None
+    drafter, target, dialect = pair.drafter, pair.target, dialects.OF_ENGINE[engine]
+    original = pair.origin.original if pair.origin else None
     whole = repair_metadata.mended(drafter, original)
-    _require_repairable(replace(models, drafter=whole), engine, has_original=original is not None)
+    _require_repairable(replace(pair, drafter=whole), engine, has_original=original is not None)
     borrowed = tables.borrowed_tables(drafter, target) if self_contained else {}
-    values = _metadata(models, whole, original)
+    values = _metadata(pair, whole, original)
     changes = [*repair_metadata.describe_changes(drafter, values, dialect)]
     narrow = narrow_vectors(drafter)
     tensors = [
@@ -61,13 +62,13 @@ def repaired_gguf(
     inputs = (drafter.source.identity(drafter.weight_files), keys.seal(values), changes, engine)
     provenance = {
         **drafter.provenance,
-        **_provenance(models, whole, original),
+        **_provenance(pair, whole, original),
         "repaired": storage.short_digest(*inputs, target.identity, tables.fingerprint(target, borrowed)),
     }
     values |= {keys.PROVENANCE_PREFIX + key: scalar(value) for key, value in provenance.items()}
 
     def verify_file(file: Path) -> Verification:
-        return verify_models(replace(models, drafter=read_drafter(LocalSource(file))), engine)
+        return verify_pair(replace(pair, drafter=read_drafter(LocalSource(file))), engine)
 
     def write(partial: Path) -> None:
         for name in drafter.weight_files:
@@ -80,13 +81,13 @@ def repaired_gguf(
             raise IncompatibleError(check)
 
     name = f"{drafter.label.removesuffix('.gguf')}-repaired"
-    path = gguf_output.produce(models, name, output, lambda: provenance, write, force=force)
+    path = gguf_output.produce(pair, name, output, lambda: provenance, write, force=force)
     return path, changes, verify_file(path)
 
 
-def _require_repairable(models: Opened, engine: Engine, *, has_original: bool) -> None:
-    drafter = models.drafter
-    verification = verify_models(models, engine)
+def _require_repairable(pair: Pair, engine: EngineName, *, has_original: bool) -> None:
+    drafter = pair.drafter
+    verification = verify_pair(pair, engine)
     if any(finding.severity == "error" and not is_repairable(finding) for finding in verification.findings):
         verification.findings = [finding for finding in verification.findings if not is_repairable(finding)]
         raise IncompatibleError(verification)
@@ -99,22 +100,22 @@ def _require_repairable(models: Opened, engine: Engine, *, has_original: bool) -
         )
 
 
-def _metadata(models: Opened, whole: Drafter, original: Drafter | None) -> dict[str, Value]:
+def _metadata(pair: Pair, whole: Drafter, original: Drafter | None) -> dict[str, Value]:
     keeps_tokenizer = whole.vocabulary is not None and keys.has_whole_tokenizer(whole.gguf_values)
-    keeps_tokenizer &= not doubtful_pre_tokenizer(whole, models.target)
+    keeps_tokenizer &= not doubtful_pre_tokenizer(whole, pair.target)
     kept = repair_metadata.kept_values(whole, keeps_tokenizer=keeps_tokenizer)
-    tokenizer: Mapping[str, Value] = {} if keeps_tokenizer else gguf_output.target_tokenizer(models.target)
-    fresh = drafter_metadata(whole, models.target, tokenizer=tokenizer, causal=default_causality(whole))
+    tokenizer: Mapping[str, Value] = {} if keeps_tokenizer else gguf_output.target_tokenizer(pair.target)
+    fresh = drafter_metadata(whole, pair.target, tokenizer=tokenizer, causal=default_causality(whole))
     fresh = repair_metadata.written_values(whole, fresh)
     values = {**fresh, **kept, **{key: value for key, value in fresh.items() if not key.startswith("general.")}}
     is_confirmed = not original.unsupported if original else whole.is_sealed
     return values | ({keys.SEAL: scalar(keys.seal(values))} if is_confirmed else {})
 
 
-def _provenance(models: Opened, whole: Drafter, original: Drafter | None) -> dict[str, int | str]:
+def _provenance(pair: Pair, whole: Drafter, original: Drafter | None) -> dict[str, int | str]:
     facts = {
         "drafter": original.source.reference if original and original.source.repo else None,
-        "trained_for": models.trained_for,
+        "trained_for": pair.trained_for,
         "target_depth": whole.target_depth,
     }
     return {key: value for key, value in facts.items() if value is not None}

@@ -11,15 +11,14 @@ import numpy as np
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 from numpy.typing import NDArray
 
-from specdec.conversion.gguf.encoding import as_float32, encode
+from specdec.conversion.gguf.encoding import encode
 from specdec.errors import InputError
 from specdec.formats.description import Drafter, Tensor
 from specdec.formats.integrity import damaged
 from specdec.formats.tensor_layout import EMBEDDINGS
+from specdec.formats.weights import as_float32, read_chunks
 from specdec.sources.source import Source
 
-_CHUNK_BYTES = 2**19  # the work on it stays in the processor's cache
-_REMOTE_CHUNK_BYTES = 32 * 2**20
 _WORKERS = min(os.cpu_count() or 1, 8)
 _ROTATED = (".attn_q.weight", ".attn_k.weight", ".attn_q_norm.weight", ".attn_k_norm.weight", "_q.bias", "_k.bias")
 
@@ -90,19 +89,6 @@ def with_own_mask(drafter: Drafter, tensor: OutputTensor) -> OutputTensor:
             at -= len(chunk)
 
     return replace(tensor, chunks=chunks())
-
-
-def read_chunks(source: Source, tensor: Tensor, unit: int) -> Iterator[bytes]:
-    """The tensor's bytes, in pieces that are multiples of `unit`."""
-    # Few large requests, but small pieces to work on.
-    step = max(1, _CHUNK_BYTES // unit) * unit
-    fetched = step if source.is_here(tensor.file) else max(1, _REMOTE_CHUNK_BYTES // step) * step
-    for start in range(0, tensor.size, fetched):
-        size = min(fetched, tensor.size - start)
-        data = source.read(tensor.file, tensor.offset + start, size)
-        if len(data) != size:
-            raise damaged(tensor.file, "It became shorter while it was read.")
-        yield from (data[at : at + step] for at in range(0, size, step))
 
 
 def rope_factors(drafter: Drafter) -> OutputTensor:

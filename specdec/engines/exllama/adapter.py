@@ -1,135 +1,130 @@
-"""Get EXL3 and safetensors models ready for ExLlamaV3."""
+"""The adapter for ExLlamaV3."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
-from specdec.conversion.exl3 import drafter as exl3_drafter
+from specdec.catalog import EXLLAMA, TAP_SHIFT, EngineName
+from specdec.checks.findings import Pair
 from specdec.conversion.exl3.config import plausible_tap_shifts, tap_shift_applied
-from specdec.engines.adapter import LONGEST_OPEN_DRAFT, Models, Rig, chosen_methods, numbered, pinned
-from specdec.engines.exllama import target as exl3_target
+from specdec.conversion.exl3.drafter import Exl3Options, choose_bits, require_fit, write_exl3_drafter
+from specdec.engines.adapter import MEASURING, STARTING, Adapter
 from specdec.engines.exllama.engine import ExLlama, TargetSetup
-from specdec.engines.exllama.options import TAP_SHIFT, check_options
-from specdec.errors import InputError, RefusedError
-from specdec.formats.description import Target
-from specdec.formats.reader import read_target
-from specdec.pairing.pairs import ModelName, Opened
-from specdec.progress import Consent, listening
-from specdec.sources.resolve import open_source
+from specdec.engines.exllama.options import check_options
+from specdec.engines.exllama.target import approve_model, downloaded_folder, read_chat
+from specdec.engines.models import LONGEST_OPEN_DRAFT, Inputs, Models, built_in_candidates, check_drafting
+from specdec.errors import InputError
+from specdec.formats.description import Drafter
+from specdec.pairing.pairs import default_engine
+from specdec.progress import Consent
 from specdec.toolchain.exllama.installation import Installation, find_installation, require_usable
-from specdec.tuning import plan
 from specdec.tuning.options import SweepOptions
+from specdec.tuning.plan import make_plan
 from specdec.tuning.protocol import Candidate
 from specdec.tuning.result import Trial
-
-_LLAMA_ONLY = {"engine_flags": "flags after --", "servers": "--server", "eagle3": "--eagle3", "causal": "--causal"}
-
-
-def is_meant(options: SweepOptions, models: Models) -> bool:
-    """Whether a sweep that names no engine is one for ExLlamaV3."""
-    formats = {models.target.format, *(pair.drafter.format for pair in models.pairs)}
-    return "exl3" in formats or options.bits is not None
+from specdec.tuning.sweep import Prepared
 
 
-def prepare(options: SweepOptions, models: Models, context: int, consent: Consent) -> Rig:
-    _check_flags(options)
-    target, lengths = models.target, plan.parse_n_max(options.n_max)
-    methods = chosen_methods(options, models)
-    drafters = [(pair, _checked_bits(pair, target, options.bits)) for pair in models.pairs]
-    if set(methods) == {"dflash"}:
-        plan.require_reachable(lengths, max(pair.drafter.longest_draft for pair in models.pairs))
-    small_models = [_small_model(name, target) for name in options.draft_models]
-    for model in (target, *small_models):
-        exl3_target.approve_model(model, consent)
-    chat = exl3_target.read_chat(target)
-    installation = find_installation(options.pythons[0] if options.pythons else None)
-    require_usable(installation, consent)
+class ExLlamaAdapter(Adapter):
+    name, label = EXLLAMA, "ExLlamaV3"
+    accepts = MEASURING | STARTING | {"drafters", "draft_models", "bits", "pythons"}
+    limits = "It runs EXL3 and safetensors models, and --bits sets a drafter's size."
 
-    candidates: list[Candidate] = []
-    pins, layers = [], {}
-    for index, (pair, bits) in enumerate(drafters):
-        drafter, folders = pair.drafter, dict(_folders(pair, bits, installation))
-        for shift, folder in folders.items():
-            name = _name(drafter.method, index, len(drafters)) + (f"-shift{shift}" if len(folders) > 1 else "")
-            candidates.append(Candidate(name, drafter.method, drafter.longest_draft, folder, {TAP_SHIFT: shift}))
-            layers[folder] = [layer + shift for layer in drafter.target_layer_ids]
-        pins.append(pinned(drafter, next(iter(folders.values()))))
-    for index, model in enumerate(small_models):
-        folder = exl3_target.downloaded_folder(model)
-        candidates.append(Candidate(_name("draft", index, len(small_models)), "draft", LONGEST_OPEN_DRAFT, folder))
-        pins.append(pinned(model, folder))
-    candidates += [Candidate(name, name, LONGEST_OPEN_DRAFT) for name in ("mtp", "ngram") if name in methods]
+    def claims(self, options: SweepOptions, models: Models) -> bool:
+        if options.engine:
+            return options.engine == self.name
+        return options.bits is not None or default_engine(models.drafters, models.target) == EXLLAMA
 
-    with listening(lambda event: None):  # the sweep makes the same plan, and says what there is to say
-        longest = max(setting.n_max for setting in plan.make_plan(candidates, lengths, {}).settings)
-    setup = TargetSetup(exl3_target.downloaded_folder(target), chat, context, options.concurrency, longest)
-    inputs = {numbered("drafter", index): pin for index, pin in enumerate(pins)}
-    return Rig(ExLlama(installation, setup, layers), inputs | {"target": pinned(target, setup.folder)}, candidates)
+    def loads_drafters_as(self, options: SweepOptions) -> EngineName:
+        return EXLLAMA
+
+    def check(self, options: SweepOptions, models: Models) -> None:
+        check_options(options.vary)
+        check_drafting(options, models)
+        if len(options.pythons) > 1:  # each would keep its target on the GPU
+            raise InputError("a sweep runs on one ExLlamaV3", fix="Name one --python.")
+        if options.bits not in (None, *(_bits(drafter, options) for drafter in models.drafters)):
+            raise InputError(
+                "--bits applies to a drafter that specdec quantises, and there is none",
+                fix=f"Name the original safetensors drafter, or leave it out and use --engine {self.name}.",
+            )
+        for pair in models.pairs:
+            for each in models.as_run(pair):
+                require_fit(each, plausible_tap_shifts(pair.drafter, models.target)[0])
+
+    def prepare(self, options: SweepOptions, models: Models, context: int, consent: Consent) -> Prepared:
+        target = models.target
+        for model in (target, *(model for _, model in models.small)):
+            approve_model(model, consent)
+        chat = read_chat(target)
+        installation = find_installation(next(iter(options.pythons), None))
+        require_usable(installation, consent)
+
+        inputs, candidates, layers, names = Inputs(), [], {}, {}
+        for index, pair in enumerate(models.pairs):
+            drafter, folders = pair.drafter, dict(_folders(pair, _bits(pair.drafter, options), installation))
+            key = inputs.add(drafter, next(iter(folders.values())))
+            names[key] = _name(drafter.method, index, len(models.pairs))
+            for shift, folder in folders.items():
+                name = names[key] + (f"-shift{shift}" if len(folders) > 1 else "")
+                candidates.append(
+                    Candidate(name, drafter.method, drafter.longest_draft, folder, {TAP_SHIFT: shift}, key)
+                )
+                layers[folder] = [layer + shift for layer in drafter.target_layer_ids]
+        for index, (method, model) in enumerate(models.small):
+            name, folder = _name(method, index, len(models.small)), downloaded_folder(model)
+            candidates.append(Candidate(name, method, LONGEST_OPEN_DRAFT, folder, {}, inputs.add(model, folder)))
+
+        plan = make_plan([*candidates, *built_in_candidates(options, models)], options.n_max, options.vary)
+        longest = max(setting.n_max for setting in plan.settings)
+        setup = TargetSetup(downloaded_folder(target), chat, context, options.concurrency, longest)
+        return Prepared(
+            ExLlama(installation, setup, layers),
+            plan,
+            inputs.with_target(target, setup.folder),
+            notes_on=partial(_tap_shift_advice, names),
+        )
 
 
-def tap_shift_advice(trials: Sequence[Trial]) -> list[str]:
+def _tap_shift_advice(names: Mapping[str, str], trials: Sequence[Trial]) -> list[str]:
     """For each drafter that ran at both shifts: the one that gets more tokens accepted, and how to pin it."""
-    lengths: dict[str, dict[str, dict[str, float]]] = {}  # by drafter, shift and the rest of the trial's id
-    for trial in trials:
-        drafter, found, rest = trial.id.partition("-shift")
-        if found and TAP_SHIFT in trial.settings and trial.mean_accepted_length:
-            lengths.setdefault(drafter, {"0": {}, "1": {}})[rest[0]][rest[1:]] = trial.mean_accepted_length
     advice = []
-    for drafter, by_shift in lengths.items():
-        if shared := by_shift["0"].keys() & by_shift["1"].keys():
-            mean = {shift: fmean(found[key] for key in shared) for shift, found in by_shift.items()}
+    for key, name in names.items():
+        own = [trial for trial in trials if trial.drafter_input == key]
+        lengths = {shift: _accepted_lengths(own, shift) for shift in (0, 1)}
+        if at_both := lengths[0].keys() & lengths[1].keys():
+            mean = {shift: fmean(lengths[shift][setting] for setting in at_both) for shift in lengths}
             better, worse = sorted(mean, key=lambda shift: -mean[shift])
             advice.append(
-                f"{drafter} gets {mean[better]:.2f} tokens a round with tap_shift {better}, and {mean[worse]:.2f} with "
+                f"{name} gets {mean[better]:.2f} tokens a round with tap_shift {better}, and {mean[worse]:.2f} with "
                 f"{worse}. To pin it: specdec convert DRAFTER --to exl3 --tap-shift {better}"
             )
     return advice
 
 
-def _check_flags(options: SweepOptions) -> None:
-    check_options(options.vary)
-    for name, flag in _LLAMA_ONLY.items():
-        if getattr(options, name) not in (None, []):
-            raise InputError(f"ExLlamaV3 takes no {flag}", fix="Leave that out, or sweep GGUF models on llama.cpp.")
-    if options.quant != SweepOptions().quant:
-        raise InputError("ExLlamaV3 takes no --quant", fix="Use --bits.")
-    if len(options.pythons) > 1:
-        raise InputError("a sweep runs on one ExLlamaV3", fix="Name one --python.")
+def _accepted_lengths(trials: Sequence[Trial], shift: int) -> dict[tuple[object, ...], float]:
+    """Those at this shift, by all else that sets a trial apart."""
+    return {
+        (trial.n_max, *(value for key, value in trial.settings.items() if key != TAP_SHIFT)): trial.mean_accepted_length
+        for trial in trials
+        if trial.settings[TAP_SHIFT] == shift and trial.mean_accepted_length
+    }
 
 
-def _checked_bits(pair: Opened, target: Target, bits: float | None) -> float:
+def _bits(drafter: Drafter, options: SweepOptions) -> float:
     # Beside an original, --bits is meant for that one.
-    chosen = exl3_drafter.choose_bits(pair.drafter, None if pair.drafter.format == "exl3" else bits)
-    shift = plausible_tap_shifts(pair.drafter, target)[0]
-    exl3_drafter.require_fit(pair, shift)
-    if pair.target.identity != target.identity:
-        exl3_drafter.require_fit(replace(pair, target=target), shift)
-    return chosen
+    return choose_bits(drafter, None if drafter.format == "exl3" else options.bits)
 
 
-def _folders(pair: Opened, bits: float, installation: Installation) -> Iterator[tuple[int, Path]]:
+def _folders(pair: Pair, bits: float, installation: Installation) -> Iterator[tuple[int, Path]]:
     """A folder for each shift, so that a server given a trial's folder runs what was measured."""
     applied = tap_shift_applied(pair.drafter, engine_reads_it=installation.reads_tap_shift)
     for shift in plausible_tap_shifts(pair.drafter, pair.target):
         if pair.drafter.format == "exl3" and shift == applied and pair.drafter.tap_shift is not None:
-            yield shift, exl3_target.downloaded_folder(pair.drafter)
+            yield shift, downloaded_folder(pair.drafter)
         else:
-            yield shift, exl3_drafter.write_exl3_drafter(pair, exl3_drafter.Exl3Options(bits, shift, installation))
-
-
-def _small_model(name: ModelName, target: Target) -> Target:
-    model = read_target(open_source(name))
-    ours, theirs = (found.vocabulary.tokens if found.vocabulary else () for found in (target, model))
-    # Families pad their vocabularies differently and add special tokens at the end.
-    differing = sum(one != other for one, other in zip(ours, theirs, strict=False))
-    if differing > min(len(ours), len(theirs)) // 20:
-        raise RefusedError(
-            f"{model.label} can't draft for {target.label}",
-            detail=f"{differing} of their token ids mean different things.",
-            fix="Use a drafter of the target's own family.",
-        )
-    return model
+            yield shift, write_exl3_drafter(pair, Exl3Options(bits, shift, installation))
 
 
 def _name(method: str, index: int, count: int) -> str:

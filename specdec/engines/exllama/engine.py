@@ -6,12 +6,15 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from specdec.engines.exllama.options import CACHE, DRAFT_CACHE, cache_bits
-from specdec.engines.worker import Child, running_child
+from specdec.catalog import CACHE_TYPE, DRAFT_CACHE_TYPE, EXLLAMA
+from specdec.engines.exllama.options import cache_bits
+from specdec.engines.worker import Worker, running_worker
 from specdec.errors import ExternalError
+from specdec.toolchain.exllama import diagnosis
 from specdec.toolchain.exllama.installation import Installation
 from specdec.tuning.protocol import EngineInfo, Measurement, Reply, Request, Setting
 
+_WORKER = Path(__file__).with_name("worker.py")
 _LOAD_SECONDS = 1800
 _COMPILE_SECONDS = 4 * 3600
 
@@ -38,12 +41,12 @@ class ExLlama:
         """`layers` gives, for each DFlash folder, the target's layers that it is meant to read."""
         self._installation, self._target, self._layers = installation, target, layers
         self._stack = ExitStack()
-        self._loaded: tuple[int, Child, str] | None = None  # the cache's bits, the process, the placement
+        self._loaded: tuple[int, Worker, str] | None = None  # the cache's bits, the process, the placement
 
     def info(self) -> EngineInfo:
         found, target = self._installation, self._target
         return EngineInfo(
-            name="exllamav3",
+            name=EXLLAMA,
             version=f"{found.version} (torch {found.torch})",
             devices=found.devices,
             # In llama-server's words, from which settings for servers are made.
@@ -56,14 +59,14 @@ class ExLlama:
     @contextmanager
     def start(self, setting: Setting) -> Iterator["ExLlamaSession"]:
         try:
-            child, placement = self._with_target(cache_bits(setting.options, CACHE))
-            read = child.call(
+            worker, placement = self._with_target(cache_bits(setting.options, CACHE_TYPE))
+            read = worker.call(
                 "choose",
                 _LOAD_SECONDS,
                 method=setting.method,
                 n_max=setting.n_max,
                 folder=str(setting.drafter) if setting.drafter else None,
-                cache_bits=cache_bits(setting.options, DRAFT_CACHE),
+                cache_bits=cache_bits(setting.options, DRAFT_CACHE_TYPE),
             )
             meant = self._layers.get(setting.drafter) if setting.drafter else None
             if meant is not None and read != meant:
@@ -71,7 +74,7 @@ class ExLlama:
                     f"ExLlamaV3 reads the target's layers {read}, where {meant} were meant",
                     fix="This version counts layers in a way that specdec does not know. Use another.",
                 )
-            yield ExLlamaSession(child, placement, setting.n_max)
+            yield ExLlamaSession(worker, placement, setting.n_max)
         except BaseException:
             self.close()
             raise
@@ -80,13 +83,15 @@ class ExLlama:
         self._loaded = None
         self._stack.close()
 
-    def _with_target(self, bits: int) -> tuple[Child, str]:
+    def _with_target(self, bits: int) -> tuple[Worker, str]:
         if self._loaded is None or self._loaded[0] != bits:
             self.close()
-            child, target = self._stack.enter_context(running_child(self._installation)), self._target
-            placement = child.call(
+            found, target = self._installation, self._target
+            started = running_worker("ExLlamaV3", [found.python, _WORKER], found.environment(), diagnosis.explain)
+            worker = self._stack.enter_context(started)
+            placement = worker.call(
                 "load",
-                _LOAD_SECONDS if self._installation.kernels == "ready" else _COMPILE_SECONDS,
+                _LOAD_SECONDS if found.kernels == "ready" else _COMPILE_SECONDS,
                 folder=str(target.folder),
                 tokens=target.context,
                 slots=target.slots,
@@ -94,13 +99,13 @@ class ExLlama:
                 cache_bits=bits,
                 chat=asdict(target.chat),
             )
-            self._loaded = bits, child, placement
+            self._loaded = bits, worker, placement
         return self._loaded[1:]
 
 
 class ExLlamaSession:
-    def __init__(self, child: Child, placement: str, n_max: int) -> None:
-        self._child, self._n_max = child, n_max
+    def __init__(self, worker: Worker, placement: str, n_max: int) -> None:
+        self._worker, self._n_max = worker, n_max
         self.placement: str | None = placement
 
     def generate(self, request: Request) -> Reply:
@@ -108,7 +113,7 @@ class ExLlamaSession:
 
     def generate_together(self, requests: Sequence[Request]) -> list[Reply]:
         timeout = max(request.timeout for request in requests)
-        answers = self._child.call("generate", timeout, requests=[asdict(request) for request in requests])
+        answers = self._worker.call("generate", timeout, requests=[asdict(request) for request in requests])
         return [Reply(answer["full_completion"], self._measurement(answer)) for answer in answers]
 
     def _measurement(self, answer: Mapping[str, Any]) -> Measurement:

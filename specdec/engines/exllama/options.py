@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 
+from specdec.catalog import CACHE_TYPE, DRAFT_CACHE_TYPE, TAP_SHIFT, Option
 from specdec.errors import InputError
-from specdec.tuning.protocol import Option
 
-CACHE, DRAFT_CACHE, TAP_SHIFT = "cache-type", "draft-cache-type", "tap-shift"
 # TabbyAPI's names, and llama.cpp's for the same widths.
 _CACHE_BITS = {"fp16": 16, "q8": 8, "q6": 6, "q4": 4, "f16": 16, "q8_0": 8, "q4_0": 4}
 
@@ -17,8 +16,8 @@ def check_options(vary: Mapping[str, Sequence[Option]]) -> None:
                 f"{key} can't be varied by hand",
                 fix="Sweep a drafter whose config.json has no tap_shift, and both values are measured.",
             )
-        if key not in (CACHE, DRAFT_CACHE):
-            raise InputError(f"ExLlamaV3 has no setting {key!r}", fix=f"Vary {CACHE} or {DRAFT_CACHE}.")
+        if key not in (CACHE_TYPE, DRAFT_CACHE_TYPE):
+            raise InputError(f"ExLlamaV3 has no setting {key!r}", fix=f"Vary {CACHE_TYPE} or {DRAFT_CACHE_TYPE}.")
         for value in values:
             cache_bits({key: value}, key)
 

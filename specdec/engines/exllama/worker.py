@@ -1,4 +1,7 @@
-"""Hold a target in ExLlamaV3 and answer calls, one JSON line each way. Any failure ends the process."""
+"""Hold a target in ExLlamaV3 and answer calls, one JSON line each way. Any failure ends the process.
+
+The Python that has ExLlamaV3 runs it. That may be another one, from 3.10 up, so it imports nothing of specdec's.
+"""
 
 import gc
 import json

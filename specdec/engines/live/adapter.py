@@ -1,31 +1,47 @@
-"""Servers that are already running, each measured as it is set up."""
+"""The adapter for servers that are already running, each measured as it is set up."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack
 
 from specdec import progress
-from specdec.engines.adapter import Rig
+from specdec.engines.adapter import MEASURING, Adapter
 from specdec.engines.live.address import parse_address
 from specdec.engines.live.connection import KEY_VARIABLE, Connection
 from specdec.engines.live.server import LiveServer
+from specdec.engines.models import Models
 from specdec.engines.several import SeveralEngines
-from specdec.engines.unusable import refuse_options
 from specdec.errors import InputError
-from specdec.tuning.options import SweepOptions, Workload
+from specdec.tuning.options import SweepOptions
+from specdec.tuning.plan import Plan
 from specdec.tuning.protocol import Setting
+from specdec.tuning.sweep import Prepared
 
-_USABLE = {*Workload.model_fields, "urls", "budget", "passes", "fresh"}
 
-
-def prepare(options: SweepOptions) -> Rig:
-    refuse_options(
-        options,
-        (name for name in SweepOptions.model_fields if name not in _USABLE),
-        "--url",
-        detail="specdec measures a running server as it is set up, and changes nothing on it.",
-        fix="Start a server or a router preset for each setting, and give --url for each.",
+class LiveAdapter(Adapter):
+    label = "--url"
+    accepts = MEASURING | {"urls"}
+    limits = (
+        "specdec measures a running server as it is set up, and changes nothing on it. "
+        "Start a server or a router preset for each setting, and give --url for each."
     )
-    addresses = [parse_address(url) for url in options.urls]
+
+    def claims(self, options: SweepOptions, models: Models) -> bool:
+        return bool(options.urls)
+
+    def check(self, options: SweepOptions, models: Models) -> None:
+        for url in options.urls:
+            parse_address(url)
+
+    def prepare(self, options: SweepOptions, models: Models, context: int, consent: progress.Consent) -> Prepared:
+        servers = _examined(options.urls)
+        warnings = [f"{name} {limit}" for name, server in servers.items() for limit in server.limits()]
+        if not all(server.address.is_local for server in servers.values()):
+            warnings.append("The recorded hardware is this machine's, not the server's.")
+        return Prepared(SeveralEngines(servers), Plan([_setting(*item) for item in servers.items()]), {}, warnings)
+
+
+def _examined(urls: Sequence[str]) -> dict[str, LiveServer]:
+    addresses = list(map(parse_address, urls))
     hosts = list(dict.fromkeys(address.host for address in addresses))
     with ExitStack() as on_failure:
         found = []
@@ -40,11 +56,7 @@ def prepare(options: SweepOptions) -> Rig:
             with progress.Task(f"Asking {name} how it drafts"):
                 server.examine()
         on_failure.pop_all()
-    warnings = [f"{name} {limit}" for name, server in servers.items() for limit in server.limits()]
-    if not all(address.is_local for address in addresses):
-        warnings.append("The recorded hardware is this machine's, not the server's.")
-    settings = [_setting(name, server) for name, server in servers.items()]
-    return Rig(SeveralEngines(servers), {}, fixed=settings, warnings=warnings)
+    return servers
 
 
 def _names(servers: Sequence[LiveServer]) -> list[str]:

@@ -5,14 +5,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from specdec.catalog import NO_DRAFTING, UNKNOWN_METHOD
 from specdec.engines.live.connection import Connection
-from specdec.tuning.protocol import NO_DRAFTING, UNKNOWN_METHOD
+from specdec.toolchain.llamacpp.drafting import method_of
 
 _SGLANG_METHODS = {"standalone": "draft", "nextn": "mtp"}
 
 
 @dataclass(frozen=True)
-class Setup:
+class SelfReport:
     name: str
     version: str = "unknown"
     method: str = UNKNOWN_METHOD
@@ -21,37 +22,36 @@ class Setup:
 
 @dataclass(frozen=True)
 class Kind:
-    ask_setup: Callable[[Connection, Mapping[str, str]], Setup]  # with the query that picks a router's preset
+    ask_setup: Callable[[Connection, Mapping[str, str]], SelfReport]  # with the query that picks a router's preset
     extras: Callable[[], dict[str, Any]] = dict  # fields of a request; they all keep the prompt out of the cache
     acceptance_fix: str = ""
 
 
-def _llama_cpp(connection: Connection, query: Mapping[str, str]) -> Setup:
+def _llama_cpp(connection: Connection, query: Mapping[str, str]) -> SelfReport:
     properties = _object(connection.json_if_offered("/props", query))
     if "build_info" not in properties:
-        return Setup("ik_llama.cpp" if {"system_prompt", "model_name"} <= properties.keys() else "llama.cpp")
+        return SelfReport("ik_llama.cpp" if {"system_prompt", "model_name"} <= properties.keys() else "llama.cpp")
     listed = connection.json_if_offered("/slots", query)
     slots = [*map(_object, listed)] if isinstance(listed, list) else []
     # A slot names its kinds of drafting once it has served a request.
     kinds = {
         kind for slot in slots for kind in str(_object(slot.get("params")).get("speculative.types", "")).split(",")
     }
-    methods = {"ngram" if kind.startswith("ngram") else kind.removeprefix("draft-") for kind in kinds - {"", "none"}}
-    method = "+".join(sorted(methods)).replace("simple", "draft") or UNKNOWN_METHOD
+    method = "+".join(sorted(set(map(method_of, kinds - {"", "none"})))) or UNKNOWN_METHOD
     is_plain = slots and all(slot.get("speculative") is False for slot in slots)
-    return Setup("llama.cpp", str(properties["build_info"]), NO_DRAFTING if is_plain else method)
+    return SelfReport("llama.cpp", str(properties["build_info"]), NO_DRAFTING if is_plain else method)
 
 
-def _vllm(connection: Connection, query: Mapping[str, str]) -> Setup:
-    return Setup("vLLM", str(_object(connection.json_if_offered("/version")).get("version", "unknown")))
+def _vllm(connection: Connection, query: Mapping[str, str]) -> SelfReport:
+    return SelfReport("vLLM", str(_object(connection.json_if_offered("/version")).get("version", "unknown")))
 
 
-def _sglang(connection: Connection, query: Mapping[str, str]) -> Setup:
+def _sglang(connection: Connection, query: Mapping[str, str]) -> SelfReport:
     facts = _object(connection.json_if_offered("/server_info") or connection.json_if_offered("/get_server_info"))
     algorithm = str(facts.get("speculative_algorithm", UNKNOWN_METHOD) or NO_DRAFTING).lower()
     with_anchor = facts.get("speculative_num_draft_tokens")
     n_max = with_anchor - 1 if isinstance(with_anchor, int) and algorithm != NO_DRAFTING else 0
-    return Setup("SGLang", str(facts.get("version", "unknown")), _SGLANG_METHODS.get(algorithm, algorithm), n_max)
+    return SelfReport("SGLang", str(facts.get("version", "unknown")), _SGLANG_METHODS.get(algorithm, algorithm), n_max)
 
 
 def _counted_and_uncached() -> dict[str, Any]:
@@ -65,7 +65,7 @@ def _object(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-OTHER = Kind(lambda *_: Setup("OpenAI-compatible server"))
+OTHER = Kind(lambda *_: SelfReport("OpenAI-compatible server"))
 # By the `owned_by` of a server's models.
 KINDS = {
     "llamacpp": Kind(_llama_cpp, lambda: {"cache_prompt": False}),
@@ -73,5 +73,5 @@ KINDS = {
     "sglang": Kind(
         _sglang, lambda: _counted_and_uncached() | {"return_spec_tokens_details": True}, "Newer versions report it."
     ),
-    "tabbyAPI": Kind(lambda *_: Setup("TabbyAPI"), acceptance_fix="TabbyAPI writes it only to its own log."),
+    "tabbyAPI": Kind(lambda *_: SelfReport("TabbyAPI"), acceptance_fix="TabbyAPI writes it only to its own log."),
 }

@@ -6,12 +6,13 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
+from specdec.catalog import NO_DRAFTING, UNKNOWN_METHOD
 from specdec.engines.counters import Counters
 from specdec.engines.live import chat, kinds
 from specdec.engines.live.address import Address
 from specdec.engines.live.connection import Connection
 from specdec.errors import ExternalError, InputError
-from specdec.tuning.protocol import NO_DRAFTING, UNKNOWN_METHOD, EngineInfo, Reply, Request, Setting, in_parallel
+from specdec.tuning.protocol import EngineInfo, Reply, Request, Setting, in_parallel
 
 # Any kind of drafter has something to draft here.
 _FIRST_REQUEST = Request(

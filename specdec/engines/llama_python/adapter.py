@@ -1,41 +1,67 @@
-"""Get a GGUF ready for llama-cpp-python."""
+"""The adapter for llama-cpp-python."""
 
-from dataclasses import replace
+from pathlib import Path
 
-from specdec.conversion.gguf import target as gguf_target
-from specdec.engines.adapter import LONGEST_OPEN_DRAFT, Models, Rig, pinned
-from specdec.engines.llama_python.engine import Environment, LlamaPython, find_python
-from specdec.engines.unusable import refuse_options
+from specdec.catalog import LLAMA_PYTHON, NGRAM
+from specdec.conversion.gguf.target import approve_target, runnable_target
+from specdec.engines.adapter import MEASURING, STARTING, Adapter, Step
+from specdec.engines.gguf_steps import conversion_steps
+from specdec.engines.llama_python import arguments
+from specdec.engines.llama_python.engine import Environment, LlamaPython
+from specdec.engines.models import Inputs, Models, built_in_candidates, check_drafting
 from specdec.errors import InputError
 from specdec.progress import Consent
 from specdec.toolchain import hardware
+from specdec.toolchain.python import find_python
 from specdec.tuning.options import SweepOptions
-from specdec.tuning.protocol import Candidate
+from specdec.tuning.plan import make_plan
+from specdec.tuning.sweep import Prepared
 
-_NAME = "llama-cpp-python"
 
-
-def prepare(options: SweepOptions, models: Models, context: int, consent: Consent) -> Rig:
-    if options.drafters or options.draft_models or options.eagle3 or set(options.methods) - {"ngram"}:
-        raise InputError(
-            f"{_NAME} has no DFlash, MTP or draft models",
-            detail="It drafts only by looking up the prompt, which is the method ngram.",
-            fix="Leave out --engine and --python to measure those on llama-server, which Python can call over HTTP.",
-        )
-    refuse_options(options, ("concurrency", "thinking", "servers"), _NAME, fix="Leave it out, or use llama-server.")
-    environment = Environment(find_python(options.pythons[0] if options.pythons else None))
-    environment.check(options.engine_flags, options.vary)
-    gguf_target.approve_target(models.target, consent)
-    file = gguf_target.runnable_target(models.target)
-    rig = Rig(
-        LlamaPython(environment, file, options.engine_flags, context),
-        {"target": pinned(models.target, file)},
-        [Candidate("ngram", "ngram", LONGEST_OPEN_DRAFT)],
+class LlamaPythonAdapter(Adapter):
+    name = label = LLAMA_PYTHON
+    accepts = (MEASURING | STARTING | {"pythons", "engine_flags"}) - {"concurrency", "thinking"}
+    limits = (
+        "It has no DFlash, MTP or draft models: it drafts only by looking up the prompt, which is the method ngram. "
+        "Python can call llama-server over HTTP."
     )
-    if (gpus := hardware.gpus()) and not environment.uses_gpu:
-        warning = (
-            f"The {_NAME} of {environment.python} runs on the CPU only, but this machine has a GPU ({gpus[0].name}). "
-            "Install it again with CMAKE_ARGS=-DGGML_CUDA=on, or -DGGML_METAL=on."
+
+    def claims(self, options: SweepOptions, models: Models) -> bool:
+        return options.engine == self.name if options.engine else bool(options.pythons)
+
+    def check(self, options: SweepOptions, models: Models) -> None:
+        if others := set(options.methods) - {NGRAM}:
+            fix = "Leave out --engine and --python to measure it on llama-server."
+            raise InputError(f"{self.name} can't draft by {min(others)}", detail=self.limits, fix=fix)
+        check_drafting(_with_lookup(options), models)
+        if options.context and "n_ctx" in arguments.from_flags(options.engine_flags):
+            raise InputError("--context and the engine's -c both set the context", fix="Leave one out.")
+        Environment(_python(options)).check(options.engine_flags, options.vary)
+
+    def steps(self, options: SweepOptions, models: Models) -> list[Step]:
+        return conversion_steps([models.target])
+
+    def prepare(self, options: SweepOptions, models: Models, context: int, consent: Consent) -> Prepared:
+        approve_target(models.target, consent)
+        environment, file = Environment(_python(options)), runnable_target(models.target)
+        warnings = []
+        if (gpus := hardware.gpus()) and not environment.uses_gpu:
+            warnings.append(
+                f"The {self.name} of {environment.python} runs on the CPU only, but this machine has a GPU "
+                f"({gpus[0].name}). Install it again with CMAKE_ARGS=-DGGML_CUDA=on, or -DGGML_METAL=on."
+            )
+        return Prepared(
+            LlamaPython(environment, file, options.engine_flags, context),
+            make_plan(built_in_candidates(_with_lookup(options), models), options.n_max, options.vary),
+            Inputs().with_target(models.target, file),
+            warnings,
         )
-        return replace(rig, warnings=[warning])
-    return rig
+
+
+def _python(options: SweepOptions) -> Path:
+    return find_python(next(iter(options.pythons), None))
+
+
+def _with_lookup(options: SweepOptions) -> SweepOptions:
+    """Its one method, also for a target that has an MTP head."""
+    return options.model_copy(update={"methods": [NGRAM]})

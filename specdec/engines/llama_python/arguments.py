@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from specdec.catalog import Option
 from specdec.errors import InputError
-from specdec.tuning.protocol import Option
 
 _ALIASES = {
     "t threads": ("n_threads", "n_threads_batch"),

@@ -1,37 +1,24 @@
 """Measure llama-cpp-python in any Python environment, plain or with prompt lookup."""
 
-import json
 import os
-import shutil
-import subprocess
-import sys
-import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from specdec import processes, storage
+from specdec.catalog import LLAMA_PYTHON, Option
 from specdec.engines.llama_python import arguments
-from specdec.errors import ExternalError, InputError
+from specdec.engines.worker import Worker, running_worker
+from specdec.errors import InputError, SpecdecError
 from specdec.toolchain import hardware
 from specdec.toolchain.llamacpp import diagnosis
-from specdec.tuning.protocol import EngineInfo, Measurement, Option, Reply, Request, Setting
+from specdec.tuning.protocol import EngineInfo, Measurement, Reply, Request, Setting
 
 _WORKER = Path(__file__).with_name("worker.py")
 _IMPORT_SECONDS, _LOAD_SECONDS = 300, 1800
-
-
-def find_python(name: str | Path | None) -> Path:
-    """A program, or an environment's folder. Links are not followed: that would leave the environment."""
-    if name is None:
-        return Path(sys.executable)
-    place = storage.user_path(name).absolute()
-    for program in (place / "bin" / "python", place / "Scripts" / "python", place / "python", place, name):
-        if found := shutil.which(program):
-            return Path(found).absolute()
-    raise InputError(f"{name} (--python) is not a Python", fix="Give the path of a python, or of its environment.")
+_UPGRADE = "Upgrade llama-cpp-python, or measure this model on llama-server."
+_SYMPTOMS = (*diagnosis.RUNNING_SYMPTOMS, *(replace(symptom, fix=_UPGRADE) for symptom in diagnosis.LOADING_SYMPTOMS))
 
 
 class Environment:
@@ -40,9 +27,10 @@ class Environment:
     def __init__(self, python: Path) -> None:
         self.python = python
         with _started(python) as worker:
-            self.version: str = worker.facts["version"]
-            self.uses_gpu: bool = worker.facts["uses_gpu"]
-            self._known: list[str] = worker.facts["arguments"]
+            facts = worker.call("describe", _IMPORT_SECONDS)
+        self.version: str = facts["version"]
+        self.uses_gpu: bool = facts["uses_gpu"]
+        self._known: list[str] = facts["arguments"]
 
     def check(self, user_flags: Sequence[str], vary: Mapping[str, Sequence[Option]]) -> None:
         varied = [arguments.from_options({key: value}) for key, values in vary.items() for value in values]
@@ -59,7 +47,7 @@ class LlamaPython:
     def info(self) -> EngineInfo:
         gpus = [gpu.name for gpu in hardware.gpus()] or ["GPU"]
         return EngineInfo(
-            name="llama-cpp-python",
+            name=LLAMA_PYTHON,
             version=self._environment.version,
             devices=gpus if self._environment.uses_gpu else [],
             flags=[f"{name}={value!r}" for name, value in self._shared.items()],
@@ -75,10 +63,13 @@ class LlamaPython:
         return [str(self._environment.python), "-i", "-c", "; ".join([*code, f"llm = Llama({', '.join(given)})"])]
 
     @contextmanager
-    def start(self, setting: Setting) -> Iterator["_Worker"]:
+    def start(self, setting: Setting) -> Iterator["_Session"]:
         with _started(self._environment.python) as worker:
-            worker.load(self._arguments(setting), setting.n_max)
-            yield worker
+            worker.call("load", _LOAD_SECONDS, arguments=self._arguments(setting), n_max=setting.n_max)
+            yield _Session(worker, diagnosis.placement(worker.take_log()))
+
+    def close(self) -> None:
+        """Each worker has ended with its session."""
 
     def _arguments(self, setting: Setting) -> dict[str, object]:
         given = {"model_path": str(self._target), **self._shared, **arguments.from_options(setting.options)}
@@ -86,64 +77,27 @@ class LlamaPython:
         return given | {"logits_all": True} if setting.n_max else given
 
 
-@contextmanager
-def _started(python: Path) -> Iterator["_Worker"]:
-    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as reader:
-        log = Path(folder, "worker.log")
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        with (
-            log.open("ab") as output,
-            processes.spawned([python, _WORKER], stderr=output, env=os.environ, **pipes) as process,
-        ):
-            yield _Worker(python, process, reader, log)
-
-
-class _Worker:
-    placement: str | None = None
-
-    def __init__(self, python: Path, process: "subprocess.Popen[bytes]", reader: ThreadPoolExecutor, log: Path) -> None:
-        self._python, self._process, self._reader, self._log = python, process, reader, log
-        self.facts = self._receive(_IMPORT_SECONDS)
-
-    def load(self, given: Mapping[str, object], n_max: int) -> None:
-        self._ask({"arguments": given, "n_max": n_max}, _LOAD_SECONDS)
-        self.placement = diagnosis.placement(self._read_log())
-        self._log.write_bytes(b"")  # a later failure is not explained by how the model loaded
+@dataclass
+class _Session:
+    worker: Worker
+    placement: str | None
 
     def generate(self, request: Request) -> Reply:
         sampling = {name: getattr(request, name) for name in ("max_tokens", "temperature", "top_p", "seed")}
-        answer = self._ask({"messages": [*map(dict, request.messages)], **sampling}, request.timeout)
+        answer = self.worker.call("answer", request.timeout, messages=[*map(dict, request.messages)], **sampling)
         return Reply(answer["text"], measure(answer))
 
-    def _ask(self, question: Mapping[str, object], timeout: float) -> Any:
-        assert self._process.stdin is not None
-        with suppress(OSError):  # if it has died, its log says why
-            os.write(self._process.stdin.fileno(), json.dumps(question).encode() + b"\n")
-        return self._receive(timeout)
 
-    def _receive(self, timeout: float) -> Any:
-        assert self._process.stdout is not None
-        try:
-            return json.loads(self._reader.submit(self._process.stdout.readline).result(timeout))
-        except TimeoutError as error:
-            raise ExternalError("llama-cpp-python hung", fix="Check that the machine is not swapping.") from error
-        except ValueError as error:
-            raise self._failure() from error
-
-    def _failure(self) -> Exception:
-        log = self._read_log()
+def _started(python: Path) -> AbstractContextManager[Worker]:
+    def explain(what_happened: str, log: str) -> SpecdecError:
         if "No module named 'llama_cpp'" in log:
             return InputError(
-                f"{self._python} has no llama-cpp-python",
-                fix=f"Run `{self._python} -m pip install llama-cpp-python`, or name another environment with --python.",
+                f"{python} has no {LLAMA_PYTHON}",
+                fix=f"Run `{python} -m pip install {LLAMA_PYTHON}`, or name another environment with --python.",
             )
-        explained = diagnosis.explain("llama-cpp-python failed", log)
-        if "--server" in explained.fix or "verify" in explained.fix:
-            explained.fix = "Upgrade llama-cpp-python, or measure this model on llama-server."
-        return explained
+        return diagnosis.explain(what_happened, log, symptoms=_SYMPTOMS)
 
-    def _read_log(self) -> str:
-        return self._log.read_text(encoding="utf-8", errors="replace")
+    return running_worker(LLAMA_PYTHON, [python, _WORKER], os.environ, explain)
 
 
 def measure(answer: Mapping[str, Any]) -> Measurement:

@@ -1,4 +1,4 @@
-"""A program that runs llama-cpp-python for specdec: one JSON object a line in, one out.
+"""A program that runs llama-cpp-python for specdec: one JSON line each way.
 
 The user's own Python runs it, so it imports nothing of specdec's and keeps to old syntax.
 """
@@ -18,7 +18,7 @@ from typing import Any
 class Recorder:
     """Stands between the model and its token loop and drafter, since the library counts and times neither."""
 
-    def __init__(self, arguments: dict[str, Any], n_max: int) -> None:
+    def load(self, arguments: dict[str, Any], n_max: int) -> None:
         from llama_cpp import Llama
         from llama_cpp.llama_speculative import LlamaPromptLookupDecoding
 
@@ -29,7 +29,7 @@ class Recorder:
         self._model.verbose = False
         logging.getLogger("llama-cpp-python").setLevel(logging.ERROR)
 
-    def answer(self, request: dict[str, Any]) -> dict[str, Any]:
+    def answer(self, **request: Any) -> dict[str, Any]:
         self._tokens: list[int] = []
         self._times: list[float] = []
         self._drafts: list[tuple[int, list[int]]] = []
@@ -72,14 +72,11 @@ def main() -> None:
     # The library's C code prints too, so the answers get the real output and all else goes to the log.
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)
-    answers.write(json.dumps(describe()) + "\n")
-    recorder = None
+    recorder = Recorder()
+    calls: dict[str, Any] = {"describe": describe, "load": recorder.load, "answer": recorder.answer}
     for line in sys.stdin:
-        if recorder:
-            answers.write(json.dumps(recorder.answer(json.loads(line))) + "\n")
-        else:
-            recorder = Recorder(**json.loads(line))
-            answers.write("{}\n")
+        name, arguments = json.loads(line)
+        answers.write(json.dumps(calls[name](**arguments)) + "\n")
 
 
 if __name__ == "__main__":

@@ -1,170 +1,194 @@
-"""Get GGUF models ready for the llama-server of llama.cpp or of ik_llama.cpp."""
+"""The adapter for the llama-server of llama.cpp or of ik_llama.cpp."""
 
-from dataclasses import dataclass, replace
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+from specdec.catalog import AUTO, CPU_EXPERTS, IK, LLAMA_CPP, LLAMA_SERVER, EngineName
+from specdec.checks.findings import Pair
 from specdec.checks.support import is_native
-from specdec.conversion.gguf import target as gguf_target
 from specdec.conversion.gguf.drafter import GgufOptions, require_splittable, write_gguf_drafter
-from specdec.conversion.gguf.quants import DEFAULT_QUANT, parse_quant
 from specdec.conversion.gguf.repair import repaired_gguf
-from specdec.engines.adapter import LONGEST_OPEN_DRAFT, Models, Rig, chosen_methods, numbered, pinned
-from specdec.engines.llamacpp import flags, ik_flags
-from specdec.engines.llamacpp.ik import IkServer
+from specdec.conversion.gguf.target import approve_target, downloaded_gguf, runnable_target
+from specdec.engines.adapter import MEASURING, STARTING, Adapter, Step
+from specdec.engines.gguf_steps import build_step, conversion_steps
+from specdec.engines.llamacpp import flags
+from specdec.engines.llamacpp.ik import IkServer, check_ik
 from specdec.engines.llamacpp.server import LlamaServer
-from specdec.errors import InputError, RefusedError
-from specdec.formats.description import Target
-from specdec.formats.reader import read_target
+from specdec.engines.models import (
+    LONGEST_OPEN_DRAFT,
+    Inputs,
+    Models,
+    built_in_candidates,
+    check_drafting,
+    chosen_families,
+    chosen_methods,
+    other_family,
+)
+from specdec.errors import InputError
 from specdec.formats.tensor_layout import borrows_tables
 from specdec.numbering import numbered_apart
-from specdec.pairing.pairs import ModelName, Opened, require_compatible
+from specdec.pairing.pairs import require_compatible
 from specdec.progress import Consent
-from specdec.sources.resolve import open_source
 from specdec.toolchain.llamacpp import binary
-from specdec.tuning import plan
-from specdec.tuning.options import SweepOptions
+from specdec.toolchain.llamacpp.flags import last_value
+from specdec.tuning.options import SweepOptions, flag_of
+from specdec.tuning.plan import make_plan
 from specdec.tuning.protocol import Candidate
-from specdec.tuning.result import PinnedModel
+from specdec.tuning.sweep import Prepared
 
-ENGINES: dict[binary.Flavour, type[LlamaServer]] = {"llama.cpp": LlamaServer, "ik_llama.cpp": IkServer}
-# The engine's own limit for a draft model.
-_VOCABULARY_SLACK = 128
-
-
-@dataclass(frozen=True)
-class GgufPlan:
-    """Verified models, whose cost the user has accepted."""
-
-    models: Models
-    methods: list[str]
-    quants: list[str]
-    small_models: list[tuple[str, Target]]  # each with its method
-    flavour: binary.Flavour
+_SERVERS: dict[EngineName, type[LlamaServer]] = {LLAMA_CPP: LlamaServer, IK: IkServer}
+_VOCABULARY_SLACK = 128  # the engine's own limit for a draft model
+_LIBRARY = re.compile(r"(llama|ggml).*\.(so|dylib|dll)\b")
 
 
-def prepare(options: SweepOptions, models: Models, context: int, consent: Consent) -> Rig:
-    name = options.servers[0] if options.servers else None
-    named = binary.named_server(name)
-    flavour = named.flavour if named else "llama.cpp"
-    flags.check_user_flags(options.engine_flags)
-    flags.check_options(options.vary)
-    methods = chosen_methods(options, models)
-    needed = {*methods, *(pair.drafter.method for pair in models.pairs)}
-    if flavour == "ik_llama.cpp":
-        ik_flags.check(options.engine_flags, options.vary, methods, options.concurrency)
-    if named:
-        binary.require_methods(named, needed)
-    checked = check_models(options, models, consent, flavour)
-    server = named or binary.find_server(None, consent, methods=needed)
-    target_file, candidates, inputs = make_files(options, checked, consent)
-    engine_flags = options.engine_flags
-    if plan.AUTO in options.vary.get("n-cpu-moe", ()):  # else the server would make every count fit by itself
-        engine_flags = [*(["--fit", "off"] * (flavour == "llama.cpp")), "--n-gpu-layers", "999", *engine_flags]
-    return Rig(
-        ENGINES[flavour](server, target_file, engine_flags, context, options.concurrency),
-        inputs,
-        candidates,
-        warnings=[warning] if (warning := binary.idle_gpu_warning(server)) else [],
-        expert_layers=models.target.depth if models.target.expert_count else None,
+class LlamaServerAdapter(Adapter):
+    name = label = LLAMA_SERVER
+    accepts = (
+        MEASURING
+        | STARTING
+        | {"drafters", "draft_models", "eagle3", "quant", "causal", "self_contained", "servers", "engine_flags"}
     )
+    limits = "It runs GGUF files, whose type --quant sets, on the program that --server names."
 
+    def claims(self, options: SweepOptions, models: Models) -> bool:
+        return options.engine in (None, self.name)
 
-def check_models(
-    options: SweepOptions, models: Models, consent: Consent, flavour: binary.Flavour = "llama.cpp"
-) -> GgufPlan:
-    """All that can be refused before a download or a build."""
-    _require_effect(options, models)
-    quants = list(dict.fromkeys(map(parse_quant, options.quant)))
-    methods = chosen_methods(options, models)
-    for pair in models.pairs:
-        if _needs_rewriting(pair, flavour):  # it is verified as it is rewritten
-            continue
-        require_compatible(pair, flavour)
-        if pair.target is not models.target and pair.target.identity != models.target.identity:
-            require_compatible(replace(pair, target=models.target), flavour)
-        # Where the split is varied, only the trials that can't run fail, and the others are still compared.
-        if set(_values_of(options, "-sm", "split-mode")) == {"tensor"} and not options.self_contained:
-            require_splittable(pair, "tensor")
-    if set(methods) == {"dflash"}:
-        plan.require_reachable(
-            plan.parse_n_max(options.n_max), max(pair.drafter.longest_draft for pair in models.pairs)
+    def loads_drafters_as(self, options: SweepOptions) -> EngineName:
+        with suppress(InputError):  # `check` says which program is missing
+            if named := binary.named_server(_server_name(options)):
+                return named.flavour
+        return LLAMA_CPP
+
+    def check(self, options: SweepOptions, models: Models) -> None:
+        named = binary.named_server(_server_name(options))
+        flavour = named.flavour if named else LLAMA_CPP
+        flags.check_user_flags(options.engine_flags)
+        flags.check_options(options.vary)
+        check_drafting(options, models)
+        if flavour == IK:
+            check_ik(options, chosen_families(options, models))
+        if named:
+            binary.require_methods(named, chosen_methods(options, models))
+        _require_effect(options, models)
+        _check_models(options, models, flavour)
+
+    def steps(self, options: SweepOptions, models: Models) -> list[Step]:
+        build = [build_step()] if binary.needs_building(_server_name(options)) else []
+        return build + conversion_steps([models.target, *(model for _, model in models.small)])
+
+    def build_files(self, options: SweepOptions) -> list[Path]:
+        files = []
+        with suppress(InputError, OSError):  # `check` says which program is missing
+            named = binary.named_server(_server_name(options))
+            for server in [named] if named else binary.unnamed_servers():
+                beside = server.path.resolve().parent.iterdir()
+                files += [
+                    server.path,
+                    *sorted(file for file in beside if _LIBRARY.search(file.name) and file.is_file()),
+                ]
+        return files
+
+    def prepare(self, options: SweepOptions, models: Models, context: int, consent: Consent) -> Prepared:
+        target = models.target
+        for model in (target, *(model for _, model in models.small)):
+            approve_target(model, consent)
+        server = binary.find_server(_server_name(options), consent, methods=chosen_methods(options, models))
+        inputs = Inputs()
+        candidates = [
+            *_file_candidates(options, models, server.flavour, inputs, consent),
+            *built_in_candidates(options, models),
+        ]
+        target_file, engine_flags = runnable_target(target), options.engine_flags
+        if AUTO in options.vary.get(CPU_EXPERTS, ()):  # else the server would make every count fit by itself
+            engine_flags = [*(["--fit", "off"] * (server.flavour == LLAMA_CPP)), "--n-gpu-layers", "999", *engine_flags]
+        return Prepared(
+            _SERVERS[server.flavour](server, target_file, engine_flags, context, options.concurrency),
+            make_plan(_named_apart(candidates), options.n_max, options.vary),
+            inputs.with_target(target, target_file),
+            warnings=[warning] if (warning := binary.idle_gpu_warning(server)) else [],
+            expert_layers=target.depth if target.expert_count else None,
+            synthetic=flags.fakes_acceptance((*options.engine_flags, *(f"--{key}" for key in options.vary))),
         )
-    named = (("draft", options.draft_models), ("eagle3", options.eagle3))
-    small = [(method, _small_model(method, name, models.target)) for method, names in named for name in names]
-    for model in (models.target, *(model for _, model in small)):
-        gguf_target.approve_target(model, consent)
-    return GgufPlan(models, methods, quants, small, flavour)
 
 
-def make_files(
-    options: SweepOptions, checked: GgufPlan, consent: Consent
-) -> tuple[Path, list[Candidate], dict[str, PinnedModel]]:
-    """Download and convert. Gives the target's file, the ways of drafting, and the pinned inputs."""
-    server = options.servers[0] if options.servers else None
-    drafting: list[tuple[Candidate, PinnedModel]] = []
-    for pair in checked.models.pairs:
-        drafter = pair.drafter
-        for quant in [""] if drafter.format == "gguf" else checked.quants:
-            if quant:
-                file = write_gguf_drafter(
-                    pair, GgufOptions(quant, options.causal, server, consent, options.self_contained, checked.flavour)
-                )
-            elif _needs_rewriting(pair, checked.flavour) or (options.self_contained and borrows_tables(drafter)):
-                running = replace(pair, target=checked.models.target)
-                file, _, _ = repaired_gguf(running, checked.flavour, self_contained=options.self_contained)
-            else:
-                file = gguf_target.downloaded_gguf(drafter)
-            name = f"{drafter.method}-{quant}" if quant and len(checked.quants) > 1 else drafter.method
-            drafting.append((Candidate(name, drafter.method, drafter.longest_draft, file), pinned(drafter, file)))
-    for method, model in checked.small_models:
-        file = gguf_target.runnable_target(model)
-        drafting.append((Candidate(method, method, LONGEST_OPEN_DRAFT, file), pinned(model, file)))
-    target_file = gguf_target.runnable_target(checked.models.target)
-    inputs = {numbered("drafter", index): pin for index, (_, pin) in enumerate(drafting)}
-    built_in = [Candidate(name, name, LONGEST_OPEN_DRAFT) for name in ("mtp", "ngram") if name in checked.methods]
-    candidates = _named_apart([*(candidate for candidate, _ in drafting), *built_in])
-    return target_file, candidates, inputs | {"target": pinned(checked.models.target, target_file)}
-
-
-def _needs_rewriting(pair: Opened, flavour: binary.Flavour) -> bool:
-    """Most published files are in llama.cpp's dialect, which the fork may not read."""
-    return flavour == "ik_llama.cpp" and pair.drafter.format == "gguf" and not is_native(pair.drafter, flavour)
-
-
-def _values_of(options: SweepOptions, short: str, key: str) -> list[str]:
-    """Those that a trial will run with: the varied ones, or else the last one given."""
-    given = flags.last_value(options.engine_flags, short, f"--{key}")
-    return [*map(str, options.vary.get(key, [given] if given else []))]
+def _server_name(options: SweepOptions) -> str | Path | None:
+    return next(iter(options.servers), None)
 
 
 def _require_effect(options: SweepOptions, models: Models) -> None:
     """An option that another one cancels would label trials with what was not measured."""
-    if options.context and _values_of(options, "-c", "ctx-size"):
+    if options.context and _values_of(options, "ctx-size"):
         raise InputError("--context and the engine's -c both set the context", fix="Leave one out.")
-    if any(slots.isdecimal() and int(slots) < options.concurrency for slots in _values_of(options, "-np", "parallel")):
+    if any(slots.isdecimal() and int(slots) < options.concurrency for slots in _values_of(options, "parallel")):
         raise InputError(f"-np gives fewer slots than --concurrency {options.concurrency} needs", fix="Leave out -np.")
-    converts = options.causal is not None or options.quant != [DEFAULT_QUANT]
-    if converts and all(pair.drafter.format == "gguf" for pair in models.pairs):
-        raise InputError(
-            "--quant and --causal apply to a drafter that specdec converts, and there is none",
-            fix="Name the original safetensors drafter, or leave them out.",
-        )
+    converts = any(drafter.format != "gguf" for drafter in models.drafters)
+    applies = {"quant": converts, "causal": converts, "self_contained": bool(models.drafters)}
+    for option in options.given():
+        if not applies.get(option, True):
+            raise InputError(
+                f"{flag_of(option)} applies to a drafter that specdec converts, and there is none",
+                fix="Name the original safetensors drafter, or leave it out.",
+            )
 
 
-def _small_model(method: str, name: ModelName, target: Target) -> Target:
-    source = open_source(name)
-    if method == "eagle3" and not source.gguf:
-        raise InputError(
-            f"{source.label} is not a GGUF", fix="Convert an EAGLE-3 drafter with llama.cpp's convert_hf_to_gguf.py."
+def _check_models(options: SweepOptions, models: Models, flavour: EngineName) -> None:
+    for pair in models.pairs:
+        if _needs_rewriting(pair, flavour):  # it is verified as it is rewritten
+            continue
+        for each in models.as_run(pair):
+            require_compatible(each, flavour)
+        # Where the split is varied, only the trials that can't run fail, and the others are still compared.
+        if set(_values_of(options, "split-mode")) == {"tensor"} and not options.self_contained:
+            require_splittable(pair, "tensor")
+    for _, model in models.small:
+        if abs(model.vocab_size - models.target.vocab_size) > _VOCABULARY_SLACK:
+            detail = f"Their vocabularies have {model.vocab_size} and {models.target.vocab_size} tokens."
+            raise other_family(model, models.target, detail)
+
+
+def _file_candidates(
+    options: SweepOptions, models: Models, flavour: EngineName, inputs: Inputs, consent: Consent
+) -> Iterator[Candidate]:
+    for pair in models.pairs:
+        drafter = pair.drafter
+        for suffix, file in _drafter_files(options, pair, models, flavour, consent).items():
+            key = inputs.add(drafter, file)
+            yield Candidate(drafter.method + suffix, drafter.method, drafter.longest_draft, file, drafter_input=key)
+    for method, model in models.small:
+        file = runnable_target(model)
+        yield Candidate(method, method, LONGEST_OPEN_DRAFT, file, drafter_input=inputs.add(model, file))
+
+
+def _drafter_files(
+    options: SweepOptions, pair: Pair, models: Models, flavour: EngineName, consent: Consent
+) -> dict[str, Path]:
+    """Each by what its name adds to the method's."""
+    if pair.drafter.format != "gguf":
+        shared = GgufOptions(
+            options.quant[0], options.causal, _server_name(options), consent, options.self_contained, flavour
         )
-    model = read_target(source)
-    if abs(model.vocab_size - target.vocab_size) > _VOCABULARY_SLACK:
-        raise RefusedError(
-            f"{model.label} can't draft for {target.label}",
-            detail=f"Their vocabularies have {model.vocab_size} and {target.vocab_size} tokens.",
-            fix="Use a drafter of the target's own family.",
-        )
-    return model
+        return {
+            f"-{quant}" * (len(options.quant) > 1): write_gguf_drafter(pair, replace(shared, quant=quant))
+            for quant in options.quant
+        }
+    if _needs_rewriting(pair, flavour) or (options.self_contained and borrows_tables(pair.drafter)):
+        file, _, _ = repaired_gguf(replace(pair, target=models.target), flavour, self_contained=options.self_contained)
+        return {"": file}
+    return {"": downloaded_gguf(pair.drafter)}
+
+
+def _needs_rewriting(pair: Pair, flavour: EngineName) -> bool:
+    """Most published files are in llama.cpp's dialect, which the fork may not read."""
+    return flavour == IK and pair.drafter.format == "gguf" and not is_native(pair.drafter, flavour)
+
+
+def _values_of(options: SweepOptions, key: str) -> list[str]:
+    """Those that a trial will run with: the varied ones, or else the last one given."""
+    given = last_value(options.engine_flags, f"--{key}")
+    return [*map(str, options.vary.get(key, [given] if given else []))]
 
 
 def _named_apart(candidates: list[Candidate]) -> list[Candidate]:

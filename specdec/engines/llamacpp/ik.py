@@ -2,24 +2,39 @@
 
 import re
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import httpx2
 
-from specdec.engines.llamacpp import ik_flags as flags
+from specdec.catalog import DFLASH, DRAFT_MODEL, IK, MTP, P_MIN
+from specdec.engines.llamacpp import flags
 from specdec.engines.llamacpp.server import LlamaServer, ServerSession
-from specdec.errors import ExternalError
+from specdec.errors import ExternalError, InputError
 from specdec.toolchain.llamacpp.binary import Binary
+from specdec.toolchain.llamacpp.drafting import IK_STAGE_KEYS, ik_flags
+from specdec.toolchain.llamacpp.flags import option_flags
+from specdec.tuning.options import SweepOptions
 from specdec.tuning.protocol import Setting
 
 _DROPPED_DRAFTING = re.compile(
     r".*(MTP will be disabled|[Rr]emoving (the )?MTP|speculative decoding (is )?not supported).*"
 )
+_RESERVED = {
+    "Use --methods and --n-max.": "-mtp --multi-token-prediction --spec-stage --spec-autotune --spec-ngram-size-m"
+}
+
+
+def check_ik(options: SweepOptions, families: Collection[str]) -> None:
+    if options.concurrency > 1 and (MTP in families or DFLASH in families):
+        raise InputError(f"{IK} drafts with MTP or DFlash for one request at a time", fix="Leave out --concurrency.")
+    flags.check_user_flags((*options.engine_flags, *(f"--{key}" for key in options.vary)), _RESERVED)
+    if P_MIN in options.vary and not (MTP in families or DRAFT_MODEL in families):
+        raise InputError(f"{IK} uses p-min only for MTP and draft models", fix="Leave out --vary p-min.")
 
 
 class IkServer(LlamaServer):
-    name = "ik_llama.cpp"
+    name = IK
 
     def __init__(self, binary: Binary, target: Path, user_flags: Sequence[str], context: int, slots: int = 1) -> None:
         super().__init__(binary, target, user_flags, context, slots)
@@ -28,8 +43,18 @@ class IkServer(LlamaServer):
             self.flags = ["--jinja", *self.flags]
 
     def command(self, setting: Setting) -> list[str]:
-        own = flags.setting_flags(setting, stages=flags.takes_stages(self.binary.help))
-        return [str(self.binary.path), "-m", str(self.target), *self.flags, *own]
+        stage = {IK_STAGE_KEYS[key]: value for key, value in setting.options.items() if key in IK_STAGE_KEYS}
+        others = {key: value for key, value in setting.options.items() if key not in IK_STAGE_KEYS}
+        packed = "--spec-type SPEC" in self.binary.help
+        own = ik_flags(setting.method, setting.n_max, setting.drafter, stage, packed=packed) if setting.n_max else []
+        return [
+            str(self.binary.path),
+            "-m",
+            str(self.target),
+            *self.flags,
+            *own,
+            *option_flags(others, self.binary.help),
+        ]
 
     def measuring_flags(self) -> list[str]:
         # This stops only the llama.log that it would write into the user's folder; its errors still reach us.

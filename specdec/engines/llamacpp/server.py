@@ -13,12 +13,15 @@ from typing import Any
 import httpx2
 
 from specdec import processes
+from specdec.catalog import LLAMA_CPP, EngineName
 from specdec.engines.counters import Counters
 from specdec.engines.llamacpp import flags
 from specdec.engines.llamacpp.timings import read_timings
 from specdec.errors import ExternalError
 from specdec.toolchain.llamacpp import diagnosis
 from specdec.toolchain.llamacpp.binary import Binary, clean_environment
+from specdec.toolchain.llamacpp.drafting import llama_flags
+from specdec.toolchain.llamacpp.flags import option_flags
 from specdec.tuning.protocol import EngineInfo, Reply, Request, Setting, in_parallel
 
 _LOOPBACK = "127.0.0.1"
@@ -28,7 +31,7 @@ _LOAD_SECONDS = 1800
 class LlamaServer:
     """Starts one server for each setting, since a request's own n-max is ignored."""
 
-    name = "llama.cpp"
+    name: EngineName = LLAMA_CPP
 
     def __init__(self, binary: Binary, target: Path, user_flags: Sequence[str], context: int, slots: int = 1) -> None:
         self.binary, self.target = binary, target
@@ -39,8 +42,12 @@ class LlamaServer:
 
     def command(self, setting: Setting) -> list[str]:
         # Of a repeated flag the last counts, so the varied options come last.
-        tail = [*flags.for_setting(self.flags, setting), *flags.option_flags(setting.options, self.binary.help)]
-        return [str(self.binary.path), "-m", str(self.target), *flags.drafting_flags(setting), *tail]
+        tail = [*flags.for_setting(self.flags, setting), *option_flags(setting.options, self.binary.help)]
+        drafting = llama_flags(setting.method, setting.n_max, setting.drafter) if setting.n_max else []
+        return [str(self.binary.path), "-m", str(self.target), *drafting, *tail]
+
+    def close(self) -> None:
+        """Each server has ended with its session."""
 
     def measuring_flags(self) -> list[str]:
         """What only the measurement needs."""
@@ -135,7 +142,7 @@ class ServerSession:
                 detail=processes.last_lines(self._read_log(), 3),
                 fix="Check that the machine is not swapping, then run the trial's command by hand.",
             )
-        return diagnosis.explain(f"llama-server {processes.describe_exit(status)}", self._read_log())
+        return diagnosis.explain(f"llama-server {processes.describe_exit(status)}", self._read_log(), status)
 
     def _read_log(self) -> str:
         return self._log.read_text(encoding="utf-8", errors="replace")

@@ -1,11 +1,10 @@
 """The geometry of the page's charts. The template draws it."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from specdec.publish.reports.summary import Row, Section
+from specdec.publish.reports.summary import Section
 
 WIDTH, HEIGHT = 460, 250
 LEFT, RIGHT, TOP, BOTTOM = 46, 448, 12, 210
@@ -45,7 +44,7 @@ def speed_chart(section: Section) -> Chart | None:
         low, high = row.speedup_interval or (0, 0)
         span = (low * plain, high * plain) if plain and low < high < math.inf else None
         label = f"{row.id}: {speed:.1f} tokens/s" + (", estimated" if row.estimated else "")
-        series.setdefault(_family(row), []).append(Point(row.n_max, speed, label, span, row.estimated))
+        series.setdefault(row.series, []).append(Point(row.n_max, speed, label, span, row.estimated))
     points = [point for line in series.values() for point in line]
     if not points:
         return None
@@ -67,11 +66,6 @@ def position_chart(section: Section) -> Chart | None:
     }
     ticks = {quarter / 4: f"{quarter / 4:.0%}" for quarter in range(5)}
     return _laid_out(series, ticks, "position in the draft", None) if series else None
-
-
-def _family(row: Row) -> str:
-    """What the trials that differ only in n-max have in common."""
-    return re.sub(rf"[-_]n?{row.n_max}(?![\w.])", "", row.id, count=1)
 
 
 def _round_step(least: float) -> float:

@@ -1,32 +1,33 @@
 """A report's section from servers' logs. A log has no repeated starts, so it can rank but never prove."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 
-from specdec.errors import SpecdecError
+from specdec.catalog import NO_DRAFTING, UNKNOWN_METHOD
 from specdec.numbering import numbered_apart
 from specdec.publish.reports.logs import Run
 from specdec.publish.reports.privacy import Redactor
 from specdec.publish.reports.summary import Row, Section
 from specdec.publish.servers.deployment import file_name
 from specdec.textfiles import encodable
-from specdec.tuning.protocol import NO_DRAFTING, Measurement
+from specdec.toolchain.diagnosis import find_symptom
+from specdec.toolchain.llamacpp import diagnosis
+from specdec.toolchain.llamacpp.drafting import method_of
+from specdec.tuning.protocol import Measurement
+from specdec.tuning.result import without_n_max
 
-_UNKNOWN = "unknown"
 _METHOD_IN_NAME = re.compile(r"(?<![a-z])(dflash|mtp|eagle3|ngram)(?![a-z])")
 _N_MAX_IN_NAME = re.compile(r"(?<![a-z0-9])n(?:[-_]?max)?[-_=]?(\d{1,3})(?![a-z0-9])")
 # A draft is cut short only at the end of an answer, unless p-min is set.
 _FULL_DRAFT_SHARE = 0.97
 
-Diagnose = Callable[[str, str], SpecdecError]
 
-
-def logs_section(logs: Sequence[tuple[Path, list[Run]]], diagnose: Diagnose, *, redact: bool) -> Section:
+def logs_section(logs: Sequence[tuple[Path, list[Run]]], *, redact: bool) -> Section:
     runs = dict(_named(logs))
     hide = Redactor((run.model for run in runs.values() if run.model), active=redact)
-    rows = [_row(name, run, diagnose, hide) for name, run in runs.items()]
+    rows = [_row(name, run, hide) for name, run in runs.items()]
     rows.sort(key=lambda row: -(row.tokens_per_second or 0))
     timed = [row for row in rows if row.tokens_per_second]
     drafting = [row for row in timed if row.method != NO_DRAFTING]
@@ -66,6 +67,7 @@ def log_figures(name: str, method: str, n_max: int | None, requests: Sequence[Me
     positions = zip_longest(*(request.accepted_at for request in positioned), fillvalue=0)
     return Row(
         id=name,
+        series=without_n_max(name, n_max),
         method=method,
         n_max=n_max,
         requests=len(requests),
@@ -85,25 +87,29 @@ def _named(logs: Sequence[tuple[Path, list[Run]]]) -> Iterator[tuple[str, Run]]:
     return zip(names, (run for _, found in logs for run in found), strict=True)
 
 
-def _row(name: str, run: Run, diagnose: Diagnose, hide: Redactor) -> Row:
+def _row(name: str, run: Run, hide: Redactor) -> Row:
     method = _method(name, run)
     row = log_figures(name, method, 0 if method == NO_DRAFTING else _n_max(name, run), run.requests)
     if run.failure:
-        cause = diagnose("the server stopped", run.failure)
         evidence = run.sign if hide.active else run.failure.rpartition("\n")[2].strip()
-        advice = re.sub(r" after `--`|`-- |`", "", cause.fix) if ":" in cause.message else ""
-        row.error = hide.text(" ".join(filter(None, (f"{cause.message}.", advice, f"The log says: {evidence}"))))
+        row.error = hide.text(f"{_cause(run.failure)} The log says: {evidence}")
     return row
+
+
+def _cause(log: str) -> str:
+    if not (found := find_symptom(diagnosis.without_harmless(log), diagnosis.SYMPTOMS)):
+        return "the server stopped."
+    symptom, _ = found
+    return f"the server stopped: {symptom.cause}. " + re.sub(r" after `--`|`-- |`", "", symptom.fix)
 
 
 def _method(name: str, run: Run) -> str:
     if run.methods:
-        names = (re.sub(r"^draft-simple$", "draft", method).removeprefix("draft-") for method in run.methods)
-        return "+".join(dict.fromkeys("ngram" if name.startswith("ngram") else name for name in names))
+        return "+".join(dict.fromkeys(map(method_of, run.methods)))
     if run.requests and not any(request.drafted for request in run.requests):
         return NO_DRAFTING
     found = _METHOD_IN_NAME.search(name.lower())
-    return found[1] if found else _UNKNOWN
+    return found[1] if found else UNKNOWN_METHOD
 
 
 def _n_max(name: str, run: Run) -> int | None:

@@ -3,16 +3,16 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from specdec.catalog import NO_DRAFTING
 from specdec.progress import format_size
 from specdec.publish.reports.privacy import Redactor
 from specdec.publish.reports.summary import Row, Section
 from specdec.quoting import shell_line
 from specdec.toolchain.hardware import Gpu
 from specdec.toolchain.llamacpp.flags import parse_flags
-from specdec.tuning.protocol import NO_DRAFTING
 from specdec.tuning.result import SweepResult, Trial
 
-_FIGURES = set(Row.model_fields) & set(Trial.model_fields) - {"id", "error"}
+_FIGURES = set(Row.model_fields) & set(Trial.model_fields) - {"id", "series", "error"}
 
 
 def sweep_section(result: SweepResult, source: str, *, redact: bool) -> Section:
@@ -23,7 +23,7 @@ def sweep_section(result: SweepResult, source: str, *, redact: bool) -> Section:
     urls += [host for flag in flags if flag.name == "--rpc" for host in ",".join(flag.values).split(",")]
     hide = Redactor(places, urls, active=redact)
     hide.learn_trials(
-        [row.id for rows in (result.trials, result.estimates) for row in rows],
+        [name for rows in (result.trials, result.estimates) for row in rows for name in (row.id, row.series)],
         (setting for trial in result.trials for setting in trial.settings.items()),
     )
     advice, target = result.recommendation, result.inputs.get("target")
@@ -32,6 +32,7 @@ def sweep_section(result: SweepResult, source: str, *, redact: bool) -> Section:
     estimates = [
         Row(
             id=hide.text(estimate.id),
+            series=hide.text(estimate.series),
             method=estimate.method,
             n_max=estimate.n_max,
             estimated=True,
@@ -82,6 +83,7 @@ def _row(trial: Trial, hide: Redactor) -> Row:
     return Row(
         **trial.model_dump(include=_FIGURES),
         id=hide.text(trial.id),
+        series=hide.text(trial.series),
         requests=len(trial.samples),
         drafted=drafted or None,
         accepted=sum(sample.accepted for sample in trial.samples) if drafted else None,
@@ -93,6 +95,8 @@ def _headline(result: SweepResult, baseline_id: str | None) -> str:
     advice = result.recommendation
     if baseline_id is None or sum(not trial.error for trial in result.trials) < 2:
         return "There is nothing to compare with: one setting was measured, or the baseline failed."
+    if result.has_too_many_failures and advice.baseline:
+        return "Every drafting trial failed, so nothing is known about drafting here."
     chosen, baseline = result.trial(advice.trial), result.trial(baseline_id)
     tests_drafting = baseline.method == NO_DRAFTING and advice.best_drafting is not None
     best = result.trial(advice.best_drafting) if tests_drafting and advice.best_drafting else chosen

@@ -1,14 +1,14 @@
 """Read the timings in the logs of llama-server and ik_llama.cpp, old and new."""
 
-import codecs
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from specdec.errors import InputError
 from specdec.processes import COLOUR
+from specdec.textfiles import read_lines
 from specdec.tuning.protocol import Measurement
 
 _NUMBER = r"\d{1,12}(?:[.,]\d{1,9})?"  # old builds print in the user's locale
@@ -141,7 +141,7 @@ class _Reader:
 
 def read_log(path: Path) -> list[Run]:
     """The starts that served a request or failed."""
-    runs = parse_log(_lines(path))
+    runs = parse_log(read_lines(path))
     if not runs:
         raise InputError(
             f"{path} is neither a sweep's result nor a log with timings",
@@ -160,14 +160,6 @@ def parse_log(lines: Iterable[str]) -> list[Run]:
             readers[key] = _Reader()
         readers[key].read(line)
     return [run for reader in readers.values() for run in reader.runs if run.requests or run.failure]
-
-
-def _lines(path: Path) -> Iterator[str]:
-    """Not read_text: a log can be huge, and holds tokens that are half a character."""
-    with path.open("rb") as file:
-        is_wide = file.read(2) in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
-    with path.open(encoding="utf-16" if is_wide else "utf-8-sig", errors="replace") as file:
-        yield from file
 
 
 def _number(text: str) -> float:

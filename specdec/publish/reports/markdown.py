@@ -5,26 +5,20 @@ from collections.abc import Iterator
 
 from specdec.publish.reports import tables
 from specdec.publish.reports.summary import Report, Section
-
-# Markup, mathematics, mentions, and what would become a link. An underscore inside a word is none of them.
-_SPECIAL = re.compile(r"[\\`*\[\]|~$^#@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]")
-_LIST_NUMBER = re.compile(r"^(\d+)(?=[.)](\s|$))")
-_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+from specdec.quoting import markdown_text
 
 
 def render_markdown(report: Report) -> str:
     blocks = []
     if len(report.sections) > 1:
-        blocks += ["## Comparison", _table(tables.comparison_table(report.sections)), *map(escaped, report.warnings)]
+        blocks += [
+            "## Comparison",
+            _table(tables.comparison_table(report.sections)),
+            *map(markdown_text, report.warnings),
+        ]
     for section in report.sections:
         blocks += _section(section, is_alone=len(report.sections) == 1)
     return "\n\n".join(filter(None, blocks)) + "\n"
-
-
-def escaped(text: str) -> str:
-    """`text` as one line that every Markdown reader shows as it is."""
-    line = "".join(character if character.isprintable() else " " for character in text).strip()
-    return _LIST_NUMBER.sub(r"\1\\", _SPECIAL.sub(r"\\\g<0>", line)).translate(_ENTITIES)
 
 
 def code_block(text: str) -> str:
@@ -33,18 +27,18 @@ def code_block(text: str) -> str:
 
 
 def _section(section: Section, *, is_alone: bool) -> Iterator[str]:
-    yield f"## {escaped(section.title)}" + ("" if is_alone else f" ({escaped(section.source)})")
+    yield f"## {markdown_text(section.title)}" + ("" if is_alone else f" ({markdown_text(section.source)})")
     if section.synthetic:
         yield f"**{tables.SYNTHETIC}**"
-    yield f"**Verdict: {section.verdict}.** {escaped(section.headline)}"
+    yield f"**Verdict: {section.verdict}.** {markdown_text(section.headline)}"
     yield _table(tables.trials_table(section))
     if categories := tables.categories_table(section):
-        yield f"By category, for {escaped(section.best_drafting or '')}:"
+        yield f"By category, for {markdown_text(section.best_drafting or '')}:"
         yield _table(categories)
     failures = (f"{row.id} failed: {row.error}" for row in section.trials if row.error)
-    yield "\n".join(f"- {escaped(note)}" for note in (*failures, *section.warnings))
+    yield "\n".join(f"- {markdown_text(note)}" for note in (*failures, *section.warnings))
     for trial, command in section.commands.items():
-        yield f"{'Recommended' if trial == section.recommended else 'Best drafting trial'}, {escaped(trial)}:"
+        yield f"{'Recommended' if trial == section.recommended else 'Best drafting trial'}, {markdown_text(trial)}:"
         yield code_block(command)
     if section.setup:
         yield _table(tables.Table(["Setup", ""], [list(item) for item in section.setup.items()], text_columns=2))
@@ -52,5 +46,5 @@ def _section(section: Section, *, is_alone: bool) -> Iterator[str]:
 
 def _table(table: tables.Table) -> str:
     rule = ["---" if index < table.text_columns else "---:" for index in range(len(table.headers))]
-    lines = [table.headers, rule, *([escaped(cell) for cell in row] for row in table.rows)]
+    lines = [table.headers, rule, *([markdown_text(cell) for cell in row] for row in table.rows)]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from specdec.tuning.result import CategoryFigures, Verdict
 
@@ -11,6 +11,7 @@ class Row(BaseModel):
     id: str
     method: str
     n_max: int | None
+    series: str = Field("", exclude=True)  # the line that it is on in a chart
     estimated: bool = False  # predicted from other trials, not measured
     requests: int = 0
     tokens_per_second: float | None = None

@@ -5,21 +5,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
+from specdec.catalog import IK, LLAMA_CPP, METHODS, NO_DRAFTING, Spellings
 from specdec.errors import InputError, RefusedError
 from specdec.quoting import shell_line
-from specdec.toolchain.llamacpp.flags import Flag, is_about_drafting, parse_flags, usual_name
-from specdec.tuning.protocol import NO_DRAFTING
+from specdec.toolchain.llamacpp.flags import Flag, flags_of_key, is_about_drafting, parse_flags, usual_name
 from specdec.tuning.result import PinnedModel, SweepResult, Trial
-
-LLAMA_CPP, IK, EXLLAMA = "llama.cpp", "ik_llama.cpp", "exllamav3"
 
 # What a trial's method, drafter and n-max say already.
 _STATED_BY_TRIAL = ("--model", "--spec-draft-model", "--spec-type", "--spec-draft-n-max")
-_FLAGS_OF_SETTING = {
-    "p-min": ("--spec-draft-p-min",),
-    "cache-type": ("--cache-type-k", "--cache-type-v"),
-    "draft-cache-type": ("--spec-draft-type-k", "--spec-draft-type-v"),
-}
 
 
 @dataclass(frozen=True)
@@ -30,8 +23,7 @@ class Deployment:
 
     @property
     def engine(self) -> str:
-        """In a sweep of several builds, each trial has its engine's name and version."""
-        return str(self.trial.settings.get("engine", "")).partition(" ")[0] or self.result.engine.name
+        return self.trial.engine or self.result.engine.name
 
     @property
     def drafts(self) -> bool:
@@ -44,12 +36,8 @@ class Deployment:
     @property
     def drafter(self) -> PinnedModel | None:
         """None for the methods that need no file of their own."""
-        if self.trial.method in (NO_DRAFTING, "mtp", "ngram") and not self.trial.drafter:
-            return None
-        loaded = (model for model in self.result.inputs.values() if model.file and model.file == self.trial.drafter)
+        model = self.result.inputs.get(self.trial.drafter_input or "")
         # ExLlamaV3 gets a folder for each tap shift, and only the first is among the inputs.
-        number = re.match(r"\w+\.([2-9])", self.trial.id)
-        model = next(loaded, self.result.inputs.get(f"drafter-{number[1]}" if number else "drafter"))
         return model and model.model_copy(update={"file": self.trial.drafter or model.file})
 
     @property
@@ -77,9 +65,15 @@ class Translation:
         for name in _STATED_BY_TRIAL:
             self._left.pop(name, None)
 
-    def require_method(self, methods: Iterable[str]) -> None:
-        if self._deployment.drafts and (method := self._deployment.trial.method) not in methods:
-            raise cannot_express(self._server, f"drafting by {method} as {self._deployment.engine} does it")
+    def method_in(self, spellings: Spellings, engine: str | None = None) -> str:
+        """The server's word for the trial's method, or "" without drafting. `engine` is the server's own."""
+        method, measured_on = self._deployment.trial.method, self._deployment.engine
+        if not self._deployment.drafts:
+            return ""
+        word = spellings.get(method)
+        if word is None or (METHODS[method].is_lookup and engine != measured_on):
+            raise cannot_express(self._server, f"drafting by {method} as {measured_on} does it")
+        return word
 
     def peek(self, name: str) -> str | None:
         return " ".join(self._left[name].values) if name in self._left else None
@@ -171,4 +165,4 @@ def _entry_name(label: str) -> str:
 def _setting_flags(key: str) -> tuple[str, ...]:
     if key == "engine":  # which of several builds
         return ()
-    return _FLAGS_OF_SETTING.get(key, (usual_name(f"--{key}"),))
+    return tuple(map(usual_name, flags_of_key(key)))

@@ -4,25 +4,27 @@ import json
 import os
 import textwrap
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import yaml
 
+from specdec.catalog import IK
 from specdec.errors import RefusedError
 from specdec.publish.servers import swap_command
-from specdec.publish.servers.deployment import IK, Deployment, cannot_express
+from specdec.publish.servers.deployment import Deployment, cannot_express
 from specdec.publish.servers.entries import appended, loads_same_file, newline_of, require_same_model
 from specdec.publish.servers.llamacpp import ik_server, llama_server
-from specdec.publish.servers.settings import Settings
+from specdec.publish.servers.settings import ServerSettings
 from specdec.quoting import shell_line
 from specdec.toolchain.llamacpp.flags import parse_flags
 
 _NEW_ENTRY = "Choose a new entry with --name, or leave out --into and paste the settings."
 
 
-def entry(deployment: Deployment) -> Settings:
+def entry(deployment: Deployment) -> ServerSettings:
     settings = _command(deployment)
-    return Settings("models:\n" + _entry_text(deployment.name, settings.command, "  "), settings.marks)
+    return replace(settings, text="models:\n" + _entry_text(deployment.name, settings.command, "  "), command=[])
 
 
 def fault_in(text: str) -> str | None:
@@ -66,7 +68,7 @@ def merge(text: str, deployment: Deployment) -> str:
     raise _beyond_editing(name)
 
 
-def _command(deployment: Deployment) -> Settings:
+def _command(deployment: Deployment) -> ServerSettings:
     settings = (ik_server if deployment.engine == IK else llama_server)(deployment)
     for word in (*settings.command, deployment.name):
         if "${" in word or not word.isprintable():

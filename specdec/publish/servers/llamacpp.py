@@ -1,11 +1,15 @@
 """Command lines for llama-server and ik_llama.cpp."""
 
-from specdec.errors import RefusedError
-from specdec.publish.servers.deployment import IK, LLAMA_CPP, Deployment, Translation, file_name
-from specdec.publish.servers.settings import Settings, unmeasured
-from specdec.quoting import shell_line
+from dataclasses import replace
+from pathlib import Path
 
-_SPEC_TYPES = {"dflash": "draft-dflash", "mtp": "draft-mtp", "eagle3": "draft-eagle3", "draft": "draft-simple"}
+from specdec.catalog import DFLASH, IK, LLAMA_CPP, LLAMA_SERVER, METHODS, EngineName
+from specdec.errors import RefusedError
+from specdec.publish.servers.deployment import Deployment, Translation, file_name
+from specdec.publish.servers.settings import ServerSettings
+from specdec.quoting import shell_line
+from specdec.toolchain.llamacpp.drafting import SPEC_TYPES, ik_flags, llama_flags
+
 # Both engines know these, with the same meaning.
 _COMMON = (
     *("-c", "-np", "-t", "-tb", "-b", "-ub", "-fa", "-ctk", "-ctv", "-nkvo", "-ngl", "-mg", "-ts", "-dev", "-ot"),
@@ -14,11 +18,11 @@ _COMMON = (
 _COMMON_SPLITS = ("none", "layer")
 
 
-def llama_server(deployment: Deployment) -> Settings:
+def llama_server(deployment: Deployment) -> ServerSettings:
     return _command_for(LLAMA_CPP, deployment)
 
 
-def ik_server(deployment: Deployment) -> Settings:
+def ik_server(deployment: Deployment) -> ServerSettings:
     return _command_for(IK, deployment)
 
 
@@ -34,26 +38,41 @@ def gguf_files(deployment: Deployment, server: str) -> tuple[str, str | None]:
     return target, drafter
 
 
-def _command_for(engine: str, deployment: Deployment) -> Settings:
+def _command_for(engine: EngineName, deployment: Deployment) -> ServerSettings:
     if deployment.engine == engine and deployment.trial.command:
-        return Settings(shell_line(deployment.trial.command) + "\n", [], deployment.trial.command)
+        return ServerSettings(shell_line(deployment.trial.command) + "\n", [], deployment.trial.command)
     target, drafter = gguf_files(deployment, engine)
     measured = Translation(deployment, engine)
-    measured.require_method(_SPEC_TYPES)
-    command = ["llama-server", "-m", target, *(["-md", drafter] if drafter else [])]
-    command += _drafting_flags(engine, deployment, measured) if deployment.drafts else []
+    measured.method_in(SPEC_TYPES[engine])
+    command = [LLAMA_SERVER, "-m", target]
+    command += _drafting_flags(engine, deployment, drafter, measured) if deployment.drafts else []
     command += measured.take_flags(_COMMON)
     if measured.peek("--split-mode") in _COMMON_SPLITS:
         command += measured.take_flags(["-sm"])
-    return Settings(shell_line(command) + "\n", [unmeasured(deployment, engine), *measured.finish()], command)
+    return ServerSettings(shell_line(command) + "\n", measured.finish(), command, engine)
 
 
-def _drafting_flags(engine: str, deployment: Deployment, measured: Translation) -> list[str]:
-    trial = deployment.trial
+def _drafting_flags(engine: str, deployment: Deployment, drafter: str | None, measured: Translation) -> list[str]:
+    method, n_max = deployment.trial.method, deployment.trial.n_max
+    if engine == LLAMA_CPP:
+        return llama_flags(method, n_max, drafter) + measured.take_flags(["--spec-draft-n-min", "--spec-draft-p-min"])
     limits = {key: measured.take(f"--spec-draft-{key}") for key in ("n-min", "p-min")}
-    given = {"n-max": str(trial.n_max)} | {key: value for key, value in limits.items() if value}
-    if engine == IK:
-        packed = ",".join(f"{key.replace('-', '_')}={value}" for key, value in given.items())
-        return ["--spec-type", f"{trial.method}:{packed}"]
-    words = [word for key, value in given.items() for word in (f"--spec-draft-{key}", value)]
-    return ["--spec-type", _SPEC_TYPES[trial.method], *words]
+    return ik_flags(method, n_max, drafter, {key.replace("-", "_"): value for key, value in limits.items() if value})
+
+
+def in_dialect_of(engine: EngineName | None, deployment: Deployment) -> tuple[Deployment, list[str]]:
+    """llama.cpp and ik_llama.cpp don't load each other's DFlash files, so the other one gets a rewritten copy."""
+    drafter, target = deployment.drafter and deployment.drafter.file, deployment.target.file
+    if engine is None or engine == deployment.engine or not (drafter and target):
+        return deployment, []
+    if METHODS[deployment.trial.method].family != DFLASH:
+        return deployment, []
+    if not (Path(drafter).is_file() and Path(target).is_file()):
+        command = shell_line(["specdec", "repair", drafter, "--target", target, "--for", engine])
+        return deployment, [f"First rewrite the drafter for {engine}, and name that file below: {command}"]
+    from specdec.conversion.gguf.repair import repaired_gguf  # it needs numpy
+    from specdec.pairing.pairs import open_pair
+
+    rewritten, _, _ = repaired_gguf(open_pair(Path(drafter), Path(target)), engine)
+    trial = deployment.trial.model_copy(update={"drafter": str(rewritten)})
+    return replace(deployment, trial=trial), [f"The drafter is the measured one, rewritten for {engine}."]

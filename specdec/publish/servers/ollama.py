@@ -1,10 +1,15 @@
 """A Modelfile for Ollama."""
 
+from specdec.catalog import by_method
 from specdec.publish.servers.deployment import Deployment, Translation, cannot_express
 from specdec.publish.servers.llamacpp import gguf_files
-from specdec.publish.servers.settings import Settings, unmeasured
+from specdec.publish.servers.settings import ServerSettings
 
 _SERVER = "Ollama"
+# It takes any DRAFT but a DFlash drafter for an MTP head.
+_METHODS = by_method(
+    {"dflash": "DRAFT", "dflash2": None, "dspark": None, "mtp": "DRAFT", "eagle3": None, "draft": None, "ngram": None}
+)
 _PARAMETERS = {
     "num_gpu": "--n-gpu-layers",
     "main_gpu": "--main-gpu",
@@ -13,10 +18,10 @@ _PARAMETERS = {
 }
 
 
-def modelfile(deployment: Deployment) -> Settings:
+def modelfile(deployment: Deployment) -> ServerSettings:
     target, drafter = gguf_files(deployment, _SERVER)
     measured = Translation(deployment, _SERVER)
-    measured.require_method(("dflash", "mtp"))  # it takes every other DRAFT for an MTP head
+    measured.method_in(_METHODS)
     slots, context = measured.take_slots()
     # An n-max of 0 is written too: it turns off the drafting that a file may bring.
     parameters = {"draft_num_predict": deployment.trial.n_max, "num_ctx": context}
@@ -28,8 +33,8 @@ def modelfile(deployment: Deployment) -> Settings:
     if (cache := measured.peek("--cache-type-k")) and cache == measured.peek("--cache-type-v"):
         measured.take_flags(["-ctk", "-ctv"])
         variables.append(f"OLLAMA_KV_CACHE_TYPE={cache}")
-    marks = [unmeasured(deployment, _SERVER), *([f"Start Ollama with {' '.join(variables)}"] if variables else [])]
-    return Settings("\n".join(lines) + "\n", [*marks, *measured.finish()])
+    marks = [f"Start Ollama with {' '.join(variables)}"] if variables else []
+    return ServerSettings("\n".join(lines) + "\n", [*marks, *measured.finish()], translated_for=_SERVER)
 
 
 def _path(path: str) -> str:

@@ -4,26 +4,47 @@ import json
 import re
 from pathlib import Path
 
+from specdec.catalog import MTP, by_method
 from specdec.errors import RefusedError
 from specdec.publish.servers.deployment import Deployment, Translation
-from specdec.publish.servers.settings import Settings, unmeasured
+from specdec.publish.servers.settings import ServerSettings
 from specdec.quoting import shell_line
 from specdec.tuning.result import PinnedModel
 
 # Both tell DFlash2 from DFlash by the drafter's config.
-_VLLM_METHODS = {"dflash": "dflash", "dflash2": "dflash", "dspark": "dspark", "mtp": "mtp", "draft": "draft_model"}
-_SGLANG_METHODS = {"dflash": "DFLASH", "dflash2": "DFLASH", "dspark": "DSPARK", "mtp": "NEXTN", "draft": "STANDALONE"}
+_VLLM_METHODS = by_method(
+    {
+        "dflash": "dflash",
+        "dflash2": "dflash",
+        "dspark": "dspark",
+        "mtp": "mtp",
+        "eagle3": None,
+        "draft": "draft_model",
+        "ngram": None,
+    }
+)
+_SGLANG_METHODS = by_method(
+    {
+        "dflash": "DFLASH",
+        "dflash2": "DFLASH",
+        "dspark": "DSPARK",
+        "mtp": "NEXTN",
+        "eagle3": None,
+        "draft": "STANDALONE",
+        "ngram": None,
+    }
+)
 
 
-def vllm(deployment: Deployment) -> Settings:
+def vllm(deployment: Deployment) -> ServerSettings:
     measured = Translation(deployment, "vLLM")
-    measured.require_method(_VLLM_METHODS)
+    method = measured.method_in(_VLLM_METHODS)
     slots, context = measured.take_slots()
     flags = _words({"--max-model-len": context, "--max-num-seqs": slots if slots != 1 else None})
     if deployment.drafts:
         model, revision = _drafter(deployment, "vLLM")
         config = {
-            "method": _VLLM_METHODS[deployment.trial.method],
+            "method": method,
             "model": model,
             "revision": revision,
             "num_speculative_tokens": deployment.trial.n_max,
@@ -32,15 +53,14 @@ def vllm(deployment: Deployment) -> Settings:
     return _settings(deployment, "vLLM", ["vllm", "serve"], flags, measured)
 
 
-def sglang(deployment: Deployment) -> Settings:
+def sglang(deployment: Deployment) -> ServerSettings:
     measured = Translation(deployment, "SGLang")
-    measured.require_method(_SGLANG_METHODS)
+    algorithm = measured.method_in(_SGLANG_METHODS)
     slots, context = measured.take_slots()
     flags = _words({"--context-length": context, "--max-running-requests": slots if slots != 1 else None})
     if deployment.drafts:
         trial = deployment.trial
         model, revision = _drafter(deployment, "SGLang")
-        algorithm = _SGLANG_METHODS[trial.method]
         chain = {"--speculative-num-steps": trial.n_max, "--speculative-eagle-topk": 1}
         shape = {"DFLASH": {}, "DSPARK": {"--speculative-dspark-block-size": trial.n_max}}.get(algorithm, chain)
         flags += _words(
@@ -68,7 +88,7 @@ def _published_form(model: PinnedModel | None) -> tuple[str, str | None] | None:
 
 
 def _drafter(deployment: Deployment, server: str) -> tuple[str | None, str | None]:
-    if deployment.trial.method == "mtp":  # without a commit of its own, the head would come from the main branch
+    if deployment.trial.method == MTP:  # without a commit of its own, the head would come from the main branch
         target = _published_form(deployment.target)
         return None, target[1] if target else None
     if found := _published_form(deployment.drafter):
@@ -82,15 +102,15 @@ def _drafter(deployment: Deployment, server: str) -> tuple[str | None, str | Non
 
 def _settings(
     deployment: Deployment, server: str, start: list[str], flags: list[str], measured: Translation
-) -> Settings:
-    marks = [unmeasured(deployment, server)]
+) -> ServerSettings:
+    marks = []
     if measured.peek("--tap-shift") == "0":  # as the authors' code, and these servers, count layers
         measured.take("--tap-shift")
     target, revision = _published_form(deployment.target) or ("TARGET", None)
     if target == "TARGET":
         marks.append(f"Replace TARGET with the model in a form that {server} loads.")
     command = [*start, target, *_words({"--revision": revision}), *flags]
-    return Settings(shell_line(command) + "\n", [*marks, *measured.finish()], command)
+    return ServerSettings(shell_line(command) + "\n", [*marks, *measured.finish()], command, server)
 
 
 def _words(flags: dict[str, str | int | None]) -> list[str]:

@@ -14,7 +14,7 @@ from specdec.publish.servers.entries import (
     require_same_model,
 )
 from specdec.publish.servers.llamacpp import llama_server
-from specdec.publish.servers.settings import Settings
+from specdec.publish.servers.settings import ServerSettings
 from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, is_about_drafting, parse_flags, usual_name
 
 _SERVER = "the router's INI"
@@ -44,7 +44,7 @@ class _Section:
         return {pair.name: pair.value for pair in self.pairs}
 
 
-def section(deployment: Deployment) -> Settings:
+def section(deployment: Deployment) -> ServerSettings:
     settings = llama_server(deployment)
     return replace(settings, text=_section_text(deployment.name, _values(settings)), command=[])
 
@@ -141,7 +141,7 @@ def _flag_of_key(key: str) -> str:
     return short if short.startswith("--") else usual_name(f"--{key}")
 
 
-def _values(settings: Settings) -> dict[str, str]:
+def _values(settings: ServerSettings) -> dict[str, str]:
     values: dict[str, str] = {}
     for flag in parse_flags(settings.command[1:]):
         value = _value(flag)

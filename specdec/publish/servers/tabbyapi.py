@@ -5,21 +5,31 @@ from pathlib import PurePath
 
 import yaml
 
+from specdec.catalog import EXLLAMA, by_method
 from specdec.errors import RefusedError
-from specdec.publish.servers.deployment import EXLLAMA, Deployment, Translation, cannot_express, file_name
-from specdec.publish.servers.settings import Settings, unmeasured
+from specdec.publish.servers.deployment import Deployment, Translation, cannot_express, file_name
+from specdec.publish.servers.settings import ServerSettings
 
 _SERVER = "TabbyAPI"
-_MODES = {"none": "disabled", "dflash": "model", "draft": "model", "mtp": "mtp"}
+_MODES = by_method(
+    {
+        "dflash": "model",
+        "dflash2": "model",
+        "dspark": None,
+        "mtp": "mtp",
+        "eagle3": None,
+        "draft": "model",
+        "ngram": "ngram",
+    }
+)
 _PAGE_TOKENS = 256
 
 
-def config(deployment: Deployment) -> Settings:
+def config(deployment: Deployment) -> ServerSettings:
     is_native, trial = deployment.engine == EXLLAMA, deployment.trial
-    modes = _MODES | ({"ngram": "ngram"} if is_native else {})
     measured = Translation(deployment, _SERVER)
-    measured.require_method(modes)
-    marks = [] if is_native else [unmeasured(deployment, "ExLlamaV3")]
+    mode = measured.method_in(_MODES, EXLLAMA) or "disabled"
+    marks: list[str] = []
 
     measured.take("--tap-shift")  # the config in the drafter's folder holds it
     slots, context = measured.take_slots()
@@ -30,15 +40,15 @@ def config(deployment: Deployment) -> Settings:
         model |= {"max_seq_len": context, "cache_size": -(-context // _PAGE_TOKENS) * _PAGE_TOKENS * (slots or 1)}
     model |= {"max_batch_size": slots, "cache_mode": _cache_mode(measured, "--cache-type")}
 
-    draft: dict[str, object] = {"draft_mode": modes[trial.method]}
-    if draft["draft_mode"] == "model":
+    draft: dict[str, object] = {"draft_mode": mode}
+    if mode == "model":
         draft |= _drafter(deployment, marks)
     if deployment.drafts:
         draft |= {"draft_num_tokens": trial.n_max, "draft_cache_mode": _cache_mode(measured, "--spec-draft-type")}
     sections = {"model": model, "draft_model": draft}
     given = {name: {key: value for key, value in keys.items() if value is not None} for name, keys in sections.items()}
     text = yaml.safe_dump({name: keys for name, keys in given.items() if keys}, sort_keys=False, width=10**6)
-    return Settings(text, [*marks, *measured.finish()])
+    return ServerSettings(text, [*marks, *measured.finish()], translated_for=None if is_native else "ExLlamaV3")
 
 
 def _drafter(deployment: Deployment, marks: list[str]) -> dict[str, object]:

@@ -3,38 +3,42 @@
 import re
 
 from specdec import processes
-from specdec.errors import ExternalError
+from specdec.errors import ExternalError, OutOfMemoryError
+from specdec.toolchain.diagnosis import Symptom, diagnose
 
-_KNOWN = (
-    (
-        r"out of memory|Insufficient VRAM",
+_SYMPTOMS = (
+    Symptom(
+        r"(?i)out of memory|Insufficient VRAM",
         "the GPU's memory ran out",
         "Try fewer --bits, --vary cache-type=q4, a smaller --context, or close other programs that use the GPU.",
+        OutOfMemoryError,
     ),
-    (
+    Symptom(
         r"undefined symbol|DLL load failed|no kernel image",
         "its kernels were built for another torch, CUDA or GPU",
         "Install the ExLlamaV3 wheel that fits your torch; docs/exl3.md says which.",
     ),
-    (
+    Symptom(
         r"Error building extension|Ninja is required",
         "its kernels could not be compiled",
         "Install a prebuilt ExLlamaV3 wheel; docs/exl3.md says which.",
     ),
-    (r"Unknown architecture", "it does not know the model's architecture", "Upgrade ExLlamaV3."),
-    (r"define a 'mtp'", "it can't run this architecture's MTP head", "Upgrade ExLlamaV3, or use --methods."),
-    (r"No module named", "a package that it needs is missing", "Install ExLlamaV3 again, with its dependencies."),
-    (r"the context is too small", "a prompt does not fit", "Raise --context."),
-    (r"the chat template refused", "the chat template refused a prompt", "Change the prompt's roles, or --system."),
-    (r"CUDA error|GPU assert", "a CUDA kernel crashed", "Try another cache type or n-max, or a newer ExLlamaV3."),
+    Symptom(r"Unknown architecture", "it does not know the model's architecture", "Upgrade ExLlamaV3."),
+    Symptom(r"define a 'mtp'", "it can't run this architecture's MTP head", "Upgrade ExLlamaV3, or use --methods."),
+    Symptom(
+        r"No module named", "a package that it needs is missing", "Install ExLlamaV3 again, with its dependencies."
+    ),
+    Symptom(r"the context is too small", "a prompt does not fit", "Raise --context."),
+    Symptom(
+        r"the chat template refused", "the chat template refused a prompt", "Change the prompt's roles, or --system."
+    ),
+    Symptom(
+        r"CUDA error|GPU assert", "a CUDA kernel crashed", "Try another cache type or n-max, or a newer ExLlamaV3."
+    ),
 )
 
 
-def explain(what: str, log: str) -> ExternalError:
-    ending = processes.last_lines(log, 40)
+def explain(what_happened: str, log: str) -> ExternalError:
     # A traceback's frames say nothing to a user; its unindented lines do.
-    detail = processes.last_lines(re.sub(r"(?m)^(  .*|Traceback .*)$", "", ending), 6)
-    for pattern, cause, fix in _KNOWN:
-        if re.search(pattern, ending, re.IGNORECASE):
-            return ExternalError(f"{what}: {cause}", detail=detail, fix=fix)
-    return ExternalError(what, detail=detail, fix="Check that ExLlamaV3 runs the model by itself, or upgrade it.")
+    ending = re.sub(r"(?m)^(  .*|Traceback .*)$", "", processes.last_lines(log, 40))
+    return diagnose(what_happened, ending, _SYMPTOMS, "Check that ExLlamaV3 runs the model by itself, or upgrade it.")

@@ -3,15 +3,14 @@
 import json
 import os
 import re
-import shutil
-import sys
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
-from specdec import processes, progress, storage
+from specdec import processes, progress
 from specdec.errors import ExternalError, InputError
+from specdec.toolchain.python import find_python
 
 _OLDEST = (1, 1, 0)
 _READS_TAP_SHIFT = (1, 5, 0)
@@ -48,10 +47,7 @@ class Installation(BaseModel):
 
 
 def find_installation(python: str | Path | None = None) -> Installation:
-    program = shutil.which(storage.user_path(python)) if python else sys.executable
-    if program is None:
-        raise InputError(f"{python} is not a program", fix="Name an interpreter, such as venv/bin/python.")
-    program = str(Path(program).absolute())
+    program = str(find_python(python))
     with progress.Task("Looking for ExLlamaV3"):
         output = processes.ask([program, _script("probe")], timeout=300)
     for line in reversed(output.splitlines()):

@@ -3,48 +3,28 @@
 import os
 import re
 import shutil
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 from specdec import processes, progress, storage
+from specdec.catalog import DRAFT_MODEL, IK, LLAMA_CPP, MTP, NGRAM, EngineName, method_labels
 from specdec.errors import ExternalError, InputError
 from specdec.toolchain import hardware
 from specdec.toolchain.llamacpp import install
+from specdec.toolchain.llamacpp.drafting import SPEC_TYPES
 
 SERVER_VARIABLE = "SPECDEC_LLAMA_SERVER"
-Flavour = Literal["llama.cpp", "ik_llama.cpp"]
 
-_OWN = "built by specdec"
-_METHOD_NAMES = {
-    "dflash": "DFlash",
-    "dflash2": "DFlash2",
-    "dspark": "DSpark",
-    "mtp": "MTP",
-    "eagle3": "EAGLE-3",
-    "draft": "draft model",
-    "ngram": "n-gram",
-}
+OWN_BUILD = "built by specdec"
 # What --help says when a build has the method.
-_METHOD_SIGNS: dict[Flavour, dict[str, str]] = {
-    "llama.cpp": {
-        "dflash": r"draft-dflash\b",
-        "dflash2": r"draft-dflash2\b",
-        "dspark": r"draft-dspark\b",
-        "mtp": r"draft-mtp\b",
-        "eagle3": r"draft-eagle3\b",
-        "draft": r"draft-simple\b",
-        "ngram": r"(?s)\A(?=.*--spec-draft-n-max).*ngram-simple",
-    },
-    "ik_llama.cpp": {
-        "dflash": r"types:.*\bdflash\b",
-        "dspark": r"types:.*\bdspark\b",
-        "mtp": r"types:.*\bmtp\b|--multi-token-prediction",
-        "draft": r"--model-draft",
-        "ngram": r"ngram-simple",
-    },
+_METHOD_SIGNS: dict[EngineName, dict[str, str]] = {
+    LLAMA_CPP: {name: rf"{kind}\b" for name, kind in SPEC_TYPES[LLAMA_CPP].items() if kind}
+    | {NGRAM: r"(?s)\A(?=.*--spec-draft-n-max).*ngram-simple"},
+    # Its older builds have no list of types.
+    IK: {name: rf"types:.*\b{kind}\b" for name, kind in SPEC_TYPES[IK].items() if kind}
+    | {MTP: r"types:.*\bmtp\b|--multi-token-prediction", DRAFT_MODEL: "--model-draft", NGRAM: "ngram-simple"},
 }
 
 
@@ -67,9 +47,9 @@ class Binary:
         return "--port" in self.help
 
     @property
-    def flavour(self) -> Flavour:
+    def flavour(self) -> EngineName:
         """The fork has the same program name and version line, but flags of its own."""
-        return "ik_llama.cpp" if "--run-time-repack" in self.help else "llama.cpp"
+        return IK if "--run-time-repack" in self.help else LLAMA_CPP
 
     @cached_property
     def methods(self) -> frozenset[str]:
@@ -83,7 +63,7 @@ class Binary:
     @cached_property
     def devices(self) -> list[str]:
         """Its GPUs, without their free memory, which changes from one moment to the next."""
-        if self.flavour == "ik_llama.cpp":  # it can't list them, but offers --gpu-layers only if it was built for one
+        if self.flavour == IK:  # it can't list them, but offers --gpu-layers only if it was built for one
             return ([gpu.name for gpu in hardware.gpus()] or ["GPU"]) if "--gpu-layers" in self.help else []
         listing = self._ask("--list-devices").partition("Available devices:")[2]
         return [name for name in re.findall(r"^\s+(\w+: .+?) \(\d+ MiB", listing, re.MULTILINE) if "BLAS" not in name]
@@ -106,7 +86,7 @@ def named_server(server: str | Path | None) -> Binary | None:
     if not name:
         return None
     place = storage.user_path(name)
-    found = shutil.which(place / "llama-server" if place.is_dir() else place.absolute()) or shutil.which(name)
+    found = shutil.which(str(place / "llama-server" if place.is_dir() else place.absolute())) or shutil.which(str(name))
     if not found:
         raise InputError(f"{name} ({origin}) is not a program", fix="Give the path of a llama-server.")
     return Binary(Path(found).absolute(), origin)
@@ -115,7 +95,7 @@ def named_server(server: str | Path | None) -> Binary | None:
 def unnamed_servers() -> list[Binary]:
     """In the order of preference: those that use a GPU, and among equals the one on PATH."""
     on_path = shutil.which("llama-server")
-    own = [Binary(path, _OWN) for path in install.built_servers()]
+    own = [Binary(path, OWN_BUILD) for path in install.built_servers()]
     found = [Binary(Path(on_path).absolute(), "PATH"), *own] if on_path else own
     return sorted(found, key=lambda binary: not binary.uses_gpu) if len(found) > 1 else found
 
@@ -128,18 +108,27 @@ def find_server(
     if named := named_server(server):
         require_methods(named, wanted)
         return named
+    return find_unnamed(consent, wanted)
+
+
+def find_unnamed(consent: progress.Consent, methods: set[str]) -> Binary:
     for binary in unnamed_servers():
-        if not (obstacle := why_passed_over(binary, wanted)):
+        if not (obstacle := why_passed_over(binary, methods)):
             return binary
         progress.note(f"{binary.path} {obstacle}, so it is not used.")
-    return Binary(install.install(None, consent), _OWN)
+    return Binary(install.install(None, consent), OWN_BUILD)
+
+
+def needs_building(server: str | Path | None) -> bool:
+    """Whether there is no llama-server, named or not."""
+    return not (server or named_server(None) or any(not why_passed_over(found, set()) for found in unnamed_servers()))
 
 
 def why_passed_over(binary: Binary, methods: set[str]) -> str | None:
     """What keeps specdec from choosing this server by itself."""
     if not binary.works:
         return "does not answer --help as llama-server does"
-    if binary.flavour != "llama.cpp":
+    if binary.flavour != LLAMA_CPP:
         return f"is {binary.flavour} and was not named with --server"
     missing = _missing(binary, methods)
     return f"(version {binary.version}) has no {missing} support" if missing else None
@@ -153,20 +142,16 @@ def require_methods(binary: Binary, methods: Iterable[str]) -> None:
             fix="Give the path of a working llama-server.",
         )
     if missing := _missing(binary, set(methods)):
-        problem = "is too old for" if binary.flavour == "llama.cpp" else f"is a build of {binary.flavour} without"
+        problem = "is too old for" if binary.flavour == LLAMA_CPP else f"is a build of {binary.flavour} without"
         raise ExternalError(
             f"{binary.path} {problem} {missing}",
-            detail=f"Its version is {binary.version}, and it drafts by: {method_names(binary.methods) or 'nothing'}.",
+            detail=f"Its version is {binary.version}, and it drafts by: {method_labels(binary.methods) or 'nothing'}.",
             fix=f"Update {binary.flavour}, or drop {binary.origin} and run: specdec engine install",
         )
 
 
-def method_names(methods: Container[str]) -> str:
-    return ", ".join(name for method, name in _METHOD_NAMES.items() if method in methods)
-
-
 def _missing(binary: Binary, methods: set[str]) -> str:
-    return method_names(methods - binary.methods)
+    return method_labels(methods - binary.methods)
 
 
 def idle_gpu_warning(binary: Binary) -> str | None:
@@ -177,10 +162,10 @@ def idle_gpu_warning(binary: Binary) -> str | None:
 
 
 def gpu_build_fix(binary: Binary) -> str:
-    if binary.flavour != "llama.cpp":
+    if binary.flavour != LLAMA_CPP:
         return f"Build {binary.flavour} with GPU support (-DGGML_CUDA=ON)."
-    if binary.origin == _OWN and not binary.path.parent.name.endswith("-cpu"):
+    if binary.origin == OWN_BUILD and not binary.path.parent.name.endswith("-cpu"):
         return "It was built for the GPU: check the driver and CUDA_VISIBLE_DEVICES."
-    unname = "" if binary.origin in (_OWN, "PATH") else f", and drop {binary.origin}"
+    unname = "" if binary.origin in (OWN_BUILD, "PATH") else f", and drop {binary.origin}"
     toolkit = "" if install.can_build_for_gpu() else "Install the CUDA toolkit. "
     return f"{toolkit}Run `specdec engine install`{unname}."

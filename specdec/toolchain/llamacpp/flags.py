@@ -1,8 +1,11 @@
 """The flags of llama-server and ik_llama.cpp, under all their spellings."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+
+from specdec.catalog import CACHE_TYPE, DRAFT_CACHE_TYPE, GPU_LAYERS, P_MIN, Option
 
 # In each row the first is the usual name.
 _SPELLINGS = """
@@ -87,6 +90,13 @@ _FLAG = re.compile(r"--?[A-Za-z][^\s=]*(?:=|\Z)")
 
 # The ways to say which model to load.
 MODEL_FLAGS = ("--model", "--hf-repo", "--hf-file", "--model-url", "--docker-repo")
+# Any other key of --vary is the long flag of that name.
+_KEY_FLAGS = {
+    P_MIN: ("--spec-draft-p-min",),
+    CACHE_TYPE: ("--cache-type-k", "--cache-type-v"),
+    DRAFT_CACHE_TYPE: ("--cache-type-k-draft", "--cache-type-v-draft"),
+    GPU_LAYERS: ("--n-gpu-layers",),
+}
 
 
 @dataclass(frozen=True)
@@ -126,3 +136,27 @@ def parse_flags(words: Sequence[str]) -> list[Flag]:
         else:
             flags[-1] = Flag(flags[-1].spelling, (*flags[-1].values, word))
     return flags
+
+
+def last_value(words: Sequence[str], name: str) -> str | None:
+    """What the engine takes for the flag whose usual name is `name`."""
+    parts = [part for word in words for part in word.split("=", 1)]
+    return next((value for flag, value in reversed([*pairwise(parts)]) if usual_name(flag) == name), None)
+
+
+def flags_of_key(key: str) -> tuple[str, ...]:
+    return _KEY_FLAGS.get(key, (f"--{key}",))
+
+
+def option_flags(options: Mapping[str, Option], server_help: str = "") -> list[str]:
+    """True is a flag without a value. False is its opposite where the server has one, and else its absence."""
+    words = []
+    for key, value in options.items():
+        text = str(value).lower() if key.endswith(CACHE_TYPE) else str(value)
+        for flag in flags_of_key(key):
+            opposite = f"--{key[3:]}" if key.startswith("no-") else f"--no-{key}"
+            if value is False and opposite in re.findall(r"--[\w-]+", server_help):
+                words.append(opposite)
+            else:
+                words += [flag] * value if isinstance(value, bool) else [flag, text]
+    return words

@@ -55,7 +55,8 @@ def install(source: Path | None, consent: progress.Consent) -> Path:
             progress.require_consent(
                 consent,
                 f"Building llama-server ({backend}) takes about 10 minutes on two cores, more with CUDA, "
-                f"a 79 MB download and about {gigabytes} GB of disk. It is done once.",
+                f"a {source_tree.PACKAGE_BYTES // 10**6} MB download and about {gigabytes} GB of disk. "
+                "It is done once.",
                 "If you have a llama-server that supports DFlash, name it with --server instead.",
             )
             storage.require_space(folder, gigabytes * 10**9)

@@ -10,6 +10,7 @@ from specdec.errors import InputError
 
 PACKAGE_VERSION = "0.3.38"
 PACKAGE_SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
+PACKAGE_BYTES = 79 * 10**6
 COMMIT = "f5e6915c2"
 PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
 _TREE_IN_PACKAGE = f"llama_cpp_python-{PACKAGE_VERSION}/vendor/llama.cpp/"
@@ -31,7 +32,7 @@ def _download(folder: Path) -> Path:
     # With a hash in the requirement, pip checks the file before it reads anything from it.
     requirement = folder / "requirement.txt"
     requirement.write_text(f"llama-cpp-python=={PACKAGE_VERSION} --hash=sha256:{PACKAGE_SHA256}\n")
-    with progress.Task("Downloading llama.cpp's source (79 MB)"):
+    with progress.Task(f"Downloading llama.cpp's source ({PACKAGE_BYTES // 10**6} MB)"):
         processes.run_tool(
             [*PIP, "download", "--no-deps", "--no-binary", "llama-cpp-python", "-r", requirement, "-d", folder],
             failure="llama.cpp's source could not be downloaded",

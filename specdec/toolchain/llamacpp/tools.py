@@ -10,19 +10,23 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from specdec import processes, progress
+from specdec.catalog import DFLASH, LLAMA_CPP
 from specdec.errors import ExternalError, InputError
 from specdec.formats.description import Target
 from specdec.textfiles import read_json_object
 from specdec.toolchain.llamacpp import install, source_tree
-from specdec.toolchain.llamacpp.binary import Binary
+from specdec.toolchain.llamacpp.binary import find_server, find_unnamed, named_server
 
 _CONVERTER_NEEDS = ("torch", "transformers", "sentencepiece")
 
 
-def find_quantiser(server: Binary) -> Path:
-    """The quantiser of the same build as a server that runs DFlash, since an older one rejects the architecture."""
+def find_quantiser(name: str | Path | None, consent: progress.Consent) -> Path:
+    """That of a llama.cpp which runs DFlash: an older one rejects the architecture, and a fork's the dialect."""
+    named = named_server(name)
+    is_fork = named is not None and named.flavour != LLAMA_CPP
+    server = find_unnamed(consent, {DFLASH}) if is_fork else find_server(name, consent)
     for binary in (server.path, server.path.resolve(), *install.built_servers()):
-        if found := shutil.which(binary.with_name("llama-quantize")):
+        if found := shutil.which(str(binary.with_name("llama-quantize"))):
             return Path(found)
     raise ExternalError(f"there is no llama-quantize beside {server.path}", fix="Run: specdec engine install")
 

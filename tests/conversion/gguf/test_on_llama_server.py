@@ -8,9 +8,9 @@ import pytest
 import specdec
 from specdec.commands.repair import repair
 from specdec.conversion.gguf.drafter import GgufOptions, write_gguf_drafter
-from specdec.conversion.gguf.encoding import as_float32
 from specdec.formats.gguf_values import INT32, array
-from specdec.pairing.pairs import open_models
+from specdec.formats.weights import as_float32
+from specdec.pairing.pairs import open_pair
 from tests.support import dialects, servers, variants
 from tests.support.findings import checks
 from tests.support.models import DATA, DEMO, SMOL, header_of, rewrite_gguf, tensor_bytes
@@ -55,9 +55,9 @@ def test_a_dialect_is_rejected_then_drafts_like_a_direct_conversion(
 
 
 def test_a_self_contained_drafter_drafts_as_well(drafts, expected, smol_gguf):
-    assert drafts(write_gguf_drafter(open_models(DEMO, smol_gguf), GgufOptions(self_contained=True))) == expected
+    assert drafts(write_gguf_drafter(open_pair(DEMO, smol_gguf), GgufOptions(self_contained=True))) == expected
     # From safetensors the tables are quantised too, which may turn a near tie.
-    from_checkpoint = write_gguf_drafter(open_models(DEMO, SMOL), GgufOptions(self_contained=True))
+    from_checkpoint = write_gguf_drafter(open_pair(DEMO, SMOL), GgufOptions(self_contained=True))
     assert drafts(from_checkpoint)[1] == pytest.approx(expected[1], abs=2)
 
 
@@ -73,7 +73,7 @@ def test_a_self_contained_drafter_drafts_as_well(drafts, expected, smol_gguf):
 )
 def test_the_same_network_in_another_form_drafts_the_same(drafts, expected, smol_gguf, tmp_path, method, make):
     converted = specdec.convert(make(variants.copy_of(DEMO, tmp_path / "drafter")), smol_gguf).output
-    assert open_models(converted, smol_gguf).drafter.method == method
+    assert open_pair(converted, smol_gguf).drafter.method == method
     assert specdec.verify(converted, smol_gguf).compatible
     assert drafts(converted, method) == expected
 

@@ -12,7 +12,7 @@ from specdec.conversion.gguf.tensors import OutputTensor
 from specdec.conversion.gguf.writer import write_gguf
 from specdec.errors import InputError, RefusedError
 from specdec.formats.gguf_values import INT32, Value, array, scalar
-from specdec.pairing.pairs import open_models
+from specdec.pairing.pairs import open_pair
 from tests.support import dialects
 from tests.support.cli import specdec as run
 from tests.support.cli import specdec_json
@@ -186,7 +186,7 @@ def test_a_forks_file_needs_no_source_and_stays_unconfirmed(direct, smol_gguf, t
 
 def test_ik_gets_what_its_own_converter_writes(direct, smol_gguf, tmp_path):
     theirs = dialects.in_dialect(direct, tmp_path / "fork.gguf", "dflash-draft")
-    converted = write_gguf_drafter(open_models(SWA, smol_gguf), GgufOptions(engine="ik_llama.cpp"))
+    converted = write_gguf_drafter(open_pair(SWA, smol_gguf), GgufOptions(engine="ik_llama.cpp"))
     for ours in (repair(direct, smol_gguf, engine="ik").output, converted):
         # Neither matters to it: it takes the first from the head's size, and has a key of its own for the second.
         assert differences(ours, theirs) == ["dflash-draft.rope.dimension_count", "tokenizer.ggml.mask_token_id"]
@@ -197,7 +197,7 @@ def test_ik_gets_what_its_own_converter_writes(direct, smol_gguf, tmp_path):
 def test_biases_go_to_the_engine_that_has_a_place_for_them(tiny_target, tmp_path):
     drafter = make_drafter(tmp_path / "drafter", attention_bias=True, tensors={"layers.0.self_attn.q_proj.bias": (64,)})
     assert specdec.verify(drafter, tiny_target).loads_in == ["ik_llama.cpp"]
-    for_ik = write_gguf_drafter(open_models(drafter, tiny_target), GgufOptions(engine="ik_llama.cpp"))
+    for_ik = write_gguf_drafter(open_pair(drafter, tiny_target), GgufOptions(engine="ik_llama.cpp"))
     assert specdec.verify(for_ik, tiny_target, engine="ik").compatible
     with pytest.raises(RefusedError, match="attention biases"):
         repair(for_ik, tiny_target)
@@ -227,11 +227,11 @@ def test_unknown_keys_are_kept_and_a_rerun_finds_its_output(direct, smol_gguf, t
 
 def test_a_split_by_tensor_needs_a_self_contained_drafter(direct, smol_gguf):
     for drafter, command in ((SWA, "convert --self-contained"), (direct, "repair .* --self-contained")):
-        require_splittable(open_models(drafter, smol_gguf), "layer")
+        require_splittable(open_pair(drafter, smol_gguf), "layer")
         with pytest.raises(RefusedError, match=command):
-            require_splittable(open_models(drafter, smol_gguf), "tensor")
+            require_splittable(open_pair(drafter, smol_gguf), "tensor")
     whole = repair(direct, smol_gguf, self_contained=True).output
-    require_splittable(open_models(whole, smol_gguf), "tensor")
+    require_splittable(open_pair(whole, smol_gguf), "tensor")
     table = tensor_bytes(smol_gguf, header_of(smol_gguf).tensors["token_embd.weight"])
     assert all(tensor_bytes(whole, header_of(whole).tensors[f"{n}.weight"]) == table for n in ("token_embd", "output"))
 

@@ -8,25 +8,22 @@ from pathlib import Path
 import pytest
 
 import specdec
-from specdec.engines.exllama.adapter import tap_shift_advice
 from specdec.engines.exllama.target import read_chat
 from specdec.engines.exllama.worker import render_chat
-from specdec.engines.registry import prepare_rig
+from specdec.engines.registry import prepared_sweep
 from specdec.errors import ExternalError, InputError, RefusedError
 from specdec.formats.reader import read_target
 from specdec.sources.resolve import open_source
 from specdec.tuning.options import parse_options
 from specdec.tuning.protocol import Request, Setting
 from tests.support import cli
-from tests.support.exllama import StandIn, wide_drafter, wide_target
+from tests.support.exllama import wide_drafter, wide_target
 from tests.support.models import DEMO_EXL3, edit_json
 
 MESSAGES = ({"role": "user", "content": "Say <b>日本語</b> {{ twice }}."},)
 
 
-@pytest.fixture(autouse=True)
-def exllama(tmp_path, monkeypatch):
-    return StandIn(tmp_path / "site", monkeypatch)
+pytestmark = pytest.mark.usefixtures("exllama")
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +53,7 @@ def test_an_open_tap_shift_is_measured_both_ways(target, exllama, tmp_path, bett
     assert result.recommendation.trial == f"dflash-shift{better}-4"
     config = json.loads(Path(result.trial(result.recommendation.trial).drafter, "config.json").read_text())
     assert config["dflash_config"]["tap_shift"] == better
-    [advice] = tap_shift_advice(result.trials)
+    [advice] = result.notes
     assert f"2.00 tokens a round with tap_shift {better}, and 1.67" in advice
     assert advice.endswith(f"--tap-shift {better}")
 
@@ -96,13 +93,13 @@ def test_a_crash_or_a_lack_of_memory_costs_one_trial(target, exllama):
 
 def test_a_hung_engine_is_ended_and_the_next_setting_runs(target, exllama):
     exllama.be(faults={"2": "hang"})
-    engine = prepare_rig(parse_options(drafters=DEMO_EXL3, target=target), 512, False).engine
     request = Request(MESSAGES, 8)
-    with pytest.raises(ExternalError, match="did not answer"), engine.start(Setting("a", "ngram", 2)) as session:
-        session.generate(replace(request, timeout=0.2))
-    with engine.start(Setting("b", "ngram", 3)) as session:
-        assert session.generate(request).measurement.drafted == 9
-    engine.close()
+    with prepared_sweep(parse_options(drafters=DEMO_EXL3, target=target), False) as ready:
+        engine = ready.prepared.engine
+        with pytest.raises(ExternalError, match="did not answer"), engine.start(Setting("a", "ngram", 2)) as session:
+            session.generate(replace(request, timeout=0.2))
+        with engine.start(Setting("b", "ngram", 3)) as session:
+            assert session.generate(request).measurement.drafted == 9
 
 
 def test_cache_types_reach_the_engine(target, exllama):

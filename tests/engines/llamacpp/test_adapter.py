@@ -3,7 +3,7 @@
 import pytest
 
 import specdec
-from specdec.engines.registry import prepare_rig
+from specdec.engines.registry import prepared_sweep
 from specdec.errors import RefusedError
 from specdec.formats.reader import read_drafter
 from specdec.sources.resolve import open_source
@@ -30,5 +30,6 @@ def test_self_contained_gives_the_drafter_its_own_tables(is_converted, smol_gguf
         engine_flags=["-sm", "tensor"],
         self_contained=True,
     )
-    (candidate,) = prepare_rig(options, 4096, False).candidates
-    assert "token_embd.weight" in read_drafter(open_source(candidate.drafter)).tensors
+    with prepared_sweep(options, False) as sweep:
+        (drafter,) = {setting.drafter for setting in sweep.prepared.plan.settings if setting.n_max}
+    assert "token_embd.weight" in read_drafter(open_source(drafter)).tensors

@@ -12,6 +12,7 @@ from specdec.tuning.protocol import Setting
 from tests.support.fake_builds import OLD_IK, fake_build
 from tests.support.models import DEMO, write_json
 from tests.support.servers import ONE_THREAD
+from tests.support.serving_build import IK, ServingBuild
 from tests.support.tiny_models import with_mtp_head
 
 SERVER = os.environ.get("SPECDEC_TEST_IK_SERVER")
@@ -89,3 +90,14 @@ def test_a_build_without_dflash_is_refused(smol_gguf, tmp_path):
 def test_what_it_would_not_honour_is_refused(options, message, smol_gguf, tmp_path):
     with pytest.raises(InputError, match=message):
         specdec.sweep(DEMO, smol_gguf, server=fake_build(tmp_path / "ik", NEW_IK), **options)
+
+
+def test_a_switch_varied_to_false_is_turned_off_on_ik(gguf_target, tmp_path):
+    ik = ServingBuild(tmp_path / "ik", f"{IK}--cont-batching\n--no-cont-batching\n")
+    vary = {"cont-batching": [True, False]}
+    result = specdec.sweep(target=gguf_target, server=ik.path, n_max=[2], passes=2, vary=vary)
+    assert result.engine.name == "ik_llama.cpp"
+    for trial in result.trials:
+        expected = "--cont-batching" if trial.settings["cont-batching"] else "--no-cont-batching"
+        assert [word for word in trial.command if word.endswith("cont-batching")] == [expected]
+    assert any("--no-cont-batching" in arguments for arguments in ik.starts())

@@ -17,7 +17,7 @@ from specdec.commands.report import render
 from specdec.errors import InputError
 from specdec.publish.reports import charts
 from specdec.publish.reports.logs import parse_log
-from specdec.publish.reports.markdown import escaped
+from specdec.quoting import markdown_text
 from specdec.tuning.result import CategoryFigures, Estimate
 from tests.support import cli
 from tests.support.models import DATA
@@ -385,9 +385,17 @@ def test_a_files_name_need_not_be_utf_8(tmp_path):
 
 
 def test_a_full_stop_is_escaped_only_where_it_would_start_a_list():
-    assert escaped("1. It ran at 101.71. So (at 4) it pays") == r"1\. It ran at 101.71. So (at 4) it pays"
+    assert markdown_text("1. It ran at 101.71. So (at 4) it pays") == r"1\. It ran at 101.71. So (at 4) it pays"
 
 
 def test_a_failure_without_a_known_cause_is_quoted_in_full(tmp_path):
     (row,) = log_of(tmp_path, "E srv  server_run_i: exiting due to model loading error").trials
     assert row.error.endswith("The log says: exiting due to model loading error")
+
+
+@pytest.mark.parametrize("in_a_list", [False, True], ids=["alone", "in a list"])
+def test_report_takes_a_result_as_export_does(in_a_list, tmp_path):
+    result = make_result()
+    (from_file,) = specdec.report(saved(result, tmp_path / "result.json")).sections
+    (section,) = specdec.report([result] if in_a_list else result).sections
+    assert (section.headline, section.trials) == (from_file.headline, from_file.trials)

@@ -7,12 +7,14 @@ import pytest
 import yaml
 
 import specdec
-from specdec.commands.export import SERVERS
 from specdec.errors import InputError, RefusedError
+from specdec.publish.servers.table import SERVERS
 from specdec.tuning.result import Estimate
 from tests.support import cli
+from tests.support.exllama import wide_drafter
 from tests.support.models import DEMO, header_of
 from tests.support.results import COMMIT, HOSTILE, drafting_by, make_result, saved, words_seen_by_sh
+from tests.support.variants import as_dflash2
 
 TARGET = "/models/My Model-Q4_K_M.gguf"
 
@@ -247,3 +249,15 @@ def test_a_hostile_name_stays_text_for_every_server():
 def test_a_file_that_is_no_result_gets_one_message(tmp_path, content):
     (tmp_path / "r.json").write_text(content)
     assert "r.json" in cli.specdec_json("export", tmp_path / "r.json", status=2)["error"]["message"]
+
+
+def test_a_dflash2_sweep_on_exllama_exports_to_tabbyapi(exllama_target, tmp_path):
+    result = specdec.sweep(as_dflash2(wide_drafter(tmp_path / "drafter")), exllama_target, bits=16, n_max=[2], passes=2)
+    assert result.recommendation.method == "dflash2"
+    draft = yaml.safe_load(specdec.export(result, "tabbyapi").text)["draft_model"]
+    assert (draft["draft_mode"], draft["draft_num_tokens"]) == ("model", 2)
+
+
+def test_a_dspark_sweep_exports_to_ik():
+    result = drafting_by(make_result(), "dspark", "lab/X-DSpark")
+    assert "--spec-type dspark:n_max=4" in specdec.export(result, "ik").text

@@ -52,7 +52,7 @@ class Tokenizer:
         return Tokenizer()
 
     def encode(self, text, encode_special_tokens):
-        return SimpleNamespace(shape=(1, len(text) // 4))
+        return SimpleNamespace(shape=(1, len(text) // 4), text=repr(text))
 
 
 Job = SimpleNamespace
@@ -62,6 +62,7 @@ class Generator(SimpleNamespace):
     job = None
 
     def enqueue(self, job):
+        record("job", self.num_draft_tokens, self.max_batch_size, self.cache.max_num_tokens, job)
         self.job = job
 
     def num_remaining_jobs(self):

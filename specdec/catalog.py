@@ -1,0 +1,87 @@
+"""What specdec knows by name: engines, methods and the keys of --vary. Plain data, so that --help can read it."""
+
+import re
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+from typing import Final, Literal
+
+from specdec.errors import InputError
+
+LLAMA_CPP: Final = "llama.cpp"
+IK: Final = "ik_llama.cpp"
+EXLLAMA: Final = "exllamav3"
+LLAMA_PYTHON: Final = "llama-cpp-python"
+LLAMA_SERVER: Final = "llama-server"  # the program of llama.cpp and of ik_llama.cpp
+
+# The engines that load a drafter, and so the ones that a pair can be judged for.
+EngineName = Literal["llama.cpp", "ik_llama.cpp", "exllamav3"]
+EngineFormat = Literal["gguf", "exl3"]
+FORMAT_OF: dict[EngineName, EngineFormat] = {LLAMA_CPP: "gguf", IK: "gguf", EXLLAMA: "exl3"}
+USUAL_ENGINE: dict[EngineFormat, EngineName] = {"gguf": LLAMA_CPP, "exl3": EXLLAMA}
+_ENGINE_SPELLINGS: dict[EngineName, tuple[str, ...]] = {
+    LLAMA_CPP: ("llama", "llamacpp", "llamaserver"),
+    IK: ("ik", "ikllama", "ikllamacpp"),
+    EXLLAMA: ("exl3", "exllama", "exllamav3", "tabbyapi"),
+}
+
+
+def parse_engine(text: str) -> EngineName:
+    for engine, spellings in _ENGINE_SPELLINGS.items():
+        if re.sub(r"[\W_]", "", text.lower()) in spellings:
+            return engine
+    raise InputError(f"{text!r} is not an engine that specdec knows", fix="Choose one of: llama.cpp, ik, exllamav3.")
+
+
+NO_DRAFTING = "none"
+UNKNOWN_METHOD = "unknown"  # a running server or a log that does not say how it drafts
+DFLASH, MTP, EAGLE3, DRAFT_MODEL, NGRAM = "dflash", "mtp", "eagle3", "draft", "ngram"
+
+
+@dataclass(frozen=True)
+class Method:
+    label: str
+    family: str  # what --methods calls it
+    named_by: str | None = None  # the sweep's option that names its file; None: it needs none
+    has_block: bool = False  # its drafter's block size limits n-max
+    is_lookup: bool = False  # it copies from the text: it has no model to tune, and each engine does it otherwise
+
+
+METHODS = {
+    DFLASH: Method("DFlash", DFLASH, "drafters", has_block=True),
+    "dflash2": Method("DFlash2", DFLASH, "drafters", has_block=True),
+    "dspark": Method("DSpark", DFLASH, "drafters", has_block=True),
+    MTP: Method("MTP", MTP),
+    EAGLE3: Method("EAGLE-3", EAGLE3, "eagle3"),
+    DRAFT_MODEL: Method("draft model", DRAFT_MODEL, "draft_models"),
+    NGRAM: Method("n-gram", NGRAM, is_lookup=True),
+}
+FAMILIES = tuple(dict.fromkeys(method.family for method in METHODS.values()))
+Spellings = Mapping[str, str | None]
+
+
+def by_method(spellings: Spellings) -> Spellings:
+    """A server's word for each method, or None where it can't run one. A new method can't be forgotten."""
+    if spellings.keys() != METHODS.keys():
+        raise ValueError(f"a table of methods is wrong about {sorted(spellings.keys() ^ METHODS.keys())}")
+    return spellings
+
+
+def method_labels(methods: Container[str]) -> str:
+    return ", ".join(method.label for name, method in METHODS.items() if name in methods)
+
+
+# The keys of --vary that mean the same on every engine. Any other is an engine's own long flag.
+Option = bool | int | float | str
+P_MIN, TAP_SHIFT = "p-min", "tap-shift"
+CACHE_TYPE, DRAFT_CACHE_TYPE = "cache-type", "draft-cache-type"
+GPU_LAYERS, CPU_EXPERTS = "gpu-layers", "n-cpu-moe"
+PLACEMENT_KEYS = (GPU_LAYERS, "n-gpu-layers", CPU_EXPERTS)  # they move the target's layers
+AUTO: Final = "auto"
+
+
+def key_affects(key: str, method: str) -> bool:
+    """Whether varying `key` can change a trial of `method`."""
+    is_about_drafting = key in (P_MIN, TAP_SHIFT) or "draft" in key or key.startswith("spec-")
+    if not is_about_drafting:
+        return True
+    return method != NO_DRAFTING and METHODS[method].is_lookup == key.startswith("spec-ngram")

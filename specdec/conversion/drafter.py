@@ -1,0 +1,114 @@
+"""Convert a drafter to the format that the options, or else the models, call for."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from specdec import progress
+from specdec.catalog import FORMAT_OF, LLAMA_CPP, EngineFormat, EngineName
+from specdec.checks.findings import Pair, Verification
+from specdec.conversion.exl3.config import plausible_tap_shifts
+from specdec.conversion.exl3.drafter import Exl3Options, choose_bits, needs_quantiser, require_fit, write_exl3_drafter
+from specdec.conversion.gguf.drafter import GgufOptions, write_gguf_drafter
+from specdec.conversion.gguf.quants import DEFAULT_QUANT
+from specdec.errors import InputError
+from specdec.formats.description import Drafter, Target
+from specdec.pairing.pairs import default_engine, require_compatible
+from specdec.toolchain.exllama.installation import find_installation, require_usable
+
+_OPTIONS_OF: dict[EngineFormat, tuple[str, ...]] = {
+    "gguf": ("quant", "causal", "self_contained", "server"),
+    "exl3": ("bits", "tap_shift", "python"),
+}
+
+
+class Converted(BaseModel):
+    output: str
+    format: str
+    quant: str  # a GGUF type, or bits a weight as in 4bpw
+    size_bytes: int
+    verification: Verification
+    bits: float | None = None
+    tap_shift: int | None = None
+
+
+@dataclass(frozen=True)
+class ConvertOptions:
+    to: str | None = None
+    quant: str | None = None
+    causal: bool | None = None
+    self_contained: bool = False
+    bits: float | None = None
+    tap_shift: int | None = None
+    server: str | Path | None = None
+    python: str | Path | None = None
+    dialect_of: EngineName = LLAMA_CPP
+
+    def __post_init__(self) -> None:
+        self._named_format()
+        if self.tap_shift not in (None, 0, 1):
+            raise InputError(f"--tap-shift can't be {self.tap_shift}", fix="Use 0 or 1. specdec sweep measures both.")
+
+    def format_for(self, drafter: Drafter, target: Target) -> EngineFormat:
+        return self._named_format() or FORMAT_OF[default_engine([drafter], target)]
+
+    def _named_format(self) -> EngineFormat | None:
+        """By `to`, or by an option that only one format has."""
+        chosen = next((kind for kind in _OPTIONS_OF if kind == str(self.to).lower()), None)
+        if self.to is not None and chosen is None:
+            raise InputError(f"{self.to!r} is not a format that specdec writes", fix="Use --to gguf or --to exl3.")
+        for kind, names in _OPTIONS_OF.items():
+            for name in (name for name in names if getattr(self, name) != getattr(ConvertOptions, name)):
+                if chosen not in (None, kind):
+                    flag = "--" + name.replace("_", "-")
+                    raise InputError(
+                        f"{flag} is for {kind}, not for {chosen}", fix=f"Leave it out, or use --to {kind}."
+                    )
+                chosen = kind
+        return chosen
+
+
+def convert_drafter(
+    pair: Pair, options: ConvertOptions, output: str | Path | None, consent: progress.Consent, *, force: bool
+) -> Converted:
+    write = _to_exl3 if options.format_for(pair.drafter, pair.target) == "exl3" else _to_gguf
+    return write(pair, options, output, consent, force)
+
+
+def _to_gguf(
+    pair: Pair, options: ConvertOptions, output: str | Path | None, consent: progress.Consent, force: bool
+) -> Converted:
+    verification = require_compatible(pair, options.dialect_of)
+    quant = options.quant or DEFAULT_QUANT
+    chosen = GgufOptions(quant, options.causal, options.server, consent, options.self_contained, options.dialect_of)
+    path = write_gguf_drafter(pair, chosen, output, force=force)
+    return Converted(
+        output=str(path), format="gguf", quant=quant, size_bytes=path.stat().st_size, verification=verification
+    )
+
+
+def _to_exl3(
+    pair: Pair, options: ConvertOptions, output: str | Path | None, consent: progress.Consent, force: bool
+) -> Converted:
+    bits = choose_bits(pair.drafter, options.bits)
+    shifts = plausible_tap_shifts(pair.drafter, pair.target) if options.tap_shift is None else [options.tap_shift]
+    verification = require_fit(pair, shifts[0])
+    installation = find_installation(options.python)
+    if needs_quantiser(pair.drafter, bits):
+        require_usable(installation, consent)
+    path = write_exl3_drafter(pair, Exl3Options(bits, shifts[0], installation), output, force=force)
+    if len(shifts) > 1:
+        progress.note(
+            "tap_shift is pinned to 0, as the authors' code counts layers. A few checkpoints need 1: "
+            "a sweep of the original drafter measures both."
+        )
+    return Converted(
+        output=str(path),
+        format="exl3",
+        quant=f"{bits:g}bpw",
+        size_bytes=sum(file.stat().st_size for file in path.glob("*.safetensors")),
+        verification=verification,
+        bits=bits,
+        tap_shift=shifts[0],
+    )
