@@ -29,7 +29,7 @@ class ServingBuild:
 
 
 def hollow_gguf(path, has_mtp=False):
-    """Just enough of a model for specdec to describe. No real engine loads it. It fits `make_drafter(vocab_size=32)`."""
+    """Enough of a model for specdec to describe, though no engine loads it. It fits `make_drafter(vocab_size=32)`."""
     import numpy as np
     from gguf import GGUFWriter
 
