@@ -85,7 +85,7 @@ def test_the_other_gguf_engine_gets_a_drafter_that_it_can_load(smol_gguf):
 
 def test_of_several_builds_the_trials_own_counts_as_measured():
     result = make_result()
-    result.engine.name, result.trial("none").settings = "several engines", {"engine": "ik_llama.cpp 4840 (8337e4cd3)"}
+    result.engine.name, result.trial("none").engine = "several engines", "ik_llama.cpp"
     servers = ("ik", "llama-swap", "llama-server")
     assert [specdec.export(result, server, trial="none").measured for server in servers] == [True, True, False]
 

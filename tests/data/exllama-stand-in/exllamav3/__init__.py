@@ -59,17 +59,17 @@ Job = SimpleNamespace
 
 
 class Generator(SimpleNamespace):
-    job = None
+    jobs = ()
 
     def enqueue(self, job):
         record("job", self.num_draft_tokens, self.max_batch_size, self.cache.max_num_tokens, job)
-        self.job = job
+        self.jobs = (*self.jobs, job)
 
     def num_remaining_jobs(self):
-        return int(self.job is not None)
+        return len(self.jobs)
 
     def iterate(self):
-        job, self.job, n = self.job, None, self.num_draft_tokens or 0
+        job, self.jobs, n = self.jobs[0], self.jobs[1:], self.num_draft_tokens or 0
         fault = told.get("faults", {}).get(str(n))
         if fault == "crash":
             os.kill(os.getpid(), signal.SIGSEGV)
