@@ -68,7 +68,6 @@ def assert_like_stored(name, printed, places):
     assert without_additions(result["workload"], stored["workload"]) == stored["workload"]
 
 
-@pytest.mark.engine
 @pytest.mark.parametrize("name", ON_LLAMA_SERVER)
 def test_sweeps_on_llama_server(name, here, llama_server, smol_gguf):
     for build in ("old", "new", "ik"):
@@ -84,7 +83,6 @@ def test_sweeps_on_llama_server(name, here, llama_server, smol_gguf):
     assert_like_stored(name, swept(f"{ON_LLAMA_SERVER[name]} -- -t 1"), {here: "/models"})
 
 
-@pytest.mark.engine
 def test_a_sweep_of_a_running_server(here, llama_server, smol_gguf):
     (here / "smol.gguf").symlink_to(smol_gguf)
     drafting = ["-md", specdec.convert("demo", "smol.gguf").output, "--spec-type", "draft-dflash"]
@@ -121,7 +119,6 @@ def test_a_conversions_lock_rebuilds_the_same_bytes(quant, here, smol_folder):
     assert_rebuilds_as_locked(quant, f"convert --quant {quant}")
 
 
-@pytest.mark.engine
 def test_a_sweeps_lock_still_holds(here, llama_server, with_converter, smol_folder, monkeypatch):
     monkeypatch.setenv("SPECDEC_LLAMA_SERVER", str(llama_server))
     assert_rebuilds_as_locked("sweep", f"sweep --n-max 2 --vary p-min=0 {SHORT} -- -t 1")
