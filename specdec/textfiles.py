@@ -9,14 +9,30 @@ from typing import Any
 import webencodings
 
 from specdec.errors import InputError
+from specdec.progress import format_size
+
+MOST_METADATA_BYTES = 100 * 10**6  # the largest published tokenizers have a third of that
 
 
-def read_text(path: Path) -> str:
-    """The file's text with plain newlines, from UTF-8 or marked UTF-16."""
+def read_bytes(path: Path, most_bytes: int) -> bytes:
+    """A file that is larger than its kind ever is, or that never ends, is refused before it fills the memory."""
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = file.read(most_bytes + 1) if path.stat().st_size <= most_bytes else None
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
         raise InputError(f"{path} can't be read", detail=f"{error.strerror}.", fix="Check the path.") from error
+    if data is None or len(data) > most_bytes:
+        raise InputError(
+            f"{path} is too large",
+            detail=f"specdec reads at most {format_size(most_bytes)} of a file of this kind.",
+            fix="Check that it is the file you meant.",
+        )
+    return data
+
+
+def read_text(path: Path, most_bytes: int = MOST_METADATA_BYTES) -> str:
+    """The file's text with plain newlines, from UTF-8 or marked UTF-16."""
+    data = read_bytes(path, most_bytes)
     try:
         text, _ = webencodings.decode(data, "utf-8", "strict")
         if "\0" in text:
@@ -53,8 +69,8 @@ def parse_json(text: str, name: object) -> Any:
         ) from error
 
 
-def read_json_object(path: Path) -> dict[str, Any]:
-    value = parse_json(read_text(path), path)
+def read_json_object(path: Path, most_bytes: int = MOST_METADATA_BYTES) -> dict[str, Any]:
+    value = parse_json(read_text(path, most_bytes), path)
     if not isinstance(value, dict):
         raise InputError(f"{path} should hold a JSON object", fix="Correct it, or download it again.")
     return value

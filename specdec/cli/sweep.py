@@ -31,6 +31,9 @@ def sweep(
     ] = None,
     eagle3: Annotated[list[str] | None, _option("GGUF", "An EAGLE-3 drafter.")] = None,
     quant: Annotated[str | None, _option("LIST", "The GGUF types to convert drafters to. Default: q8_0.")] = None,
+    draft_vocab: Annotated[
+        str | None, _option("LIST", "Output heads to compare: full (the default), a number of rows, or auto.")
+    ] = None,
     bits: Annotated[
         float | None, _option("B", "ExLlamaV3: bits a weight for drafters, 1 to 8, or 16. Default: 4.")
     ] = None,

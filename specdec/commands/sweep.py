@@ -27,6 +27,7 @@ def sweep(
     draft_model: ModelNames | None = None,
     eagle3: ModelNames | None = None,
     quant: str | Sequence[str] | None = None,
+    draft_vocab: int | str | Sequence[int | str] | None = None,
     bits: float | None = None,
     causal: bool | None = None,
     self_contained: bool = False,

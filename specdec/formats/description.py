@@ -159,6 +159,7 @@ class Target(Model):
     expert_count: int  # 0 for a dense model
     tokenizer_values: Mapping[str, Value] | None  # the GGUF keys; None for a tokenizer that we can't identify
     identity: str  # pins the metadata
+    context_length: int | None = None  # the tokens that it was trained to hold
 
     @property
     def embedding_scale(self) -> float | None:

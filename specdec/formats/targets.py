@@ -27,6 +27,7 @@ class _Config(BaseModel):
     vocab_size: Annotated[int, Field(gt=0, le=MAX_VOCABULARY)]
     rope_parameters: dict[str, Any] | None = None
     rope_scaling: dict[str, Any] | None = None
+    context_length: int | None = Field(None, validation_alias=AliasChoices("max_position_embeddings", "n_positions"))
     mtp_layers: int | None = Field(0, validation_alias=AliasChoices(*_MTP_KEYS))
     experts: int | None = Field(0, validation_alias=AliasChoices(*_EXPERT_KEYS))
 
@@ -62,6 +63,7 @@ def read_hf_target(source: Source, *, with_tokenizer: bool = True) -> Target:
         uses_mrope="mrope_section" in (config.rope_parameters or config.rope_scaling or {}),
         tokenizer_values=tokenizer_values(source, tokenizer, architecture, raw) if tokenizer else None,
         identity=source.identity(metadata),
+        context_length=config.context_length,
     )
 
 
@@ -92,6 +94,7 @@ def read_gguf_target(source: Source) -> Target:
         uses_mrope=any(header.items(f"{architecture}.rope.dimension_sections", int)),
         tokenizer_values={key: value for key, value in header.values.items() if key.startswith("tokenizer.")},
         identity=source.reference if source.repo else f"header:{header.digest}",
+        context_length=header.get(f"{architecture}.context_length", int),
     )
 
 

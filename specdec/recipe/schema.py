@@ -26,6 +26,8 @@ class ConvertTable(_Table):
     """Default: what the other keys and the target call for."""
     quant: str | list[str] | None = None
     """The GGUF type, or several to compare. Default: q8_0."""
+    draft_vocab: int | str | list[int | str] | None = None
+    """The rows of the drafter's own output head: a number, "auto" or "full", or several to compare."""
     causal: bool | None = None
     """Attention inside a drafted block. Default: as the drafter was trained."""
     self_contained: bool | None = None
@@ -59,6 +61,8 @@ class SweepTable(_Table):
     """The longest answer."""
     temperature: float | None = None
     top_p: float | None = None
+    top_k: int | None = None
+    min_p: float | None = None
     thinking: bool | None = None
     """Default: as the chat template has it."""
     depth: int | None = None

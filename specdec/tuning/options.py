@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from specdec.catalog import AUTO, FAMILIES, Option
+from specdec.conversion.gguf.draft_vocab import FULL, DraftVocab, parse_draft_vocab
 from specdec.conversion.gguf.quants import DEFAULT_QUANT, parse_quant
 from specdec.errors import InputError
 from specdec.sources.reference import ModelName
@@ -95,6 +96,10 @@ def _quants(value: object) -> list[str]:
     return list(dict.fromkeys(parse_quant(str(word)) for word in _words(value)))
 
 
+def _draft_vocabs(value: object) -> list[DraftVocab]:
+    return list(dict.fromkeys(map(parse_draft_vocab, _words(value))))
+
+
 _Many = BeforeValidator(_listed)
 
 
@@ -127,6 +132,7 @@ class SweepOptions(RequestOptions):
     methods: Annotated[list[Family], BeforeValidator(_words)] = []  # none: every one that the models allow
 
     quant: Annotated[list[str], Field(min_length=1), BeforeValidator(_quants)] = [DEFAULT_QUANT]
+    draft_vocab: Annotated[list[DraftVocab], Field(min_length=1), BeforeValidator(_draft_vocabs)] = [FULL]
     causal: bool | None = None
     self_contained: bool = False
     bits: float | None = None

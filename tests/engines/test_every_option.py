@@ -22,7 +22,15 @@ BRIEF = {"passes": 2, "prompts": ["Count to two."]}
 ANY_ENGINE = {
     **{"prompts": ["Count to three."], "system": "Be brief.", "max_tokens": 9, "temperature": 0.5, "top_p": 0.5},
     **{"thinking": False, "depth": 20, "concurrency": 2, "budget": 0.001, "passes": 3, "context": 8192, "n_max": 3},
-    **{"quant": "f16", "causal": True, "self_contained": True, "bits": 16, "methods": "ngram", "fresh": True},
+    **{
+        "quant": "f16",
+        "draft_vocab": 24,
+        "causal": True,
+        "self_contained": True,
+        "bits": 16,
+        "methods": "ngram",
+        "fresh": True,
+    },
     **{"vary": {"cache-type": "q8_0"}, "engine_flags": ["-b", "64"]},
     **dict.fromkeys(("drafters", "target", "target_weights", "draft_models", "eagle3"), DEMO),
     **{"servers": "llama-server", "pythons": "python", "urls": "http://127.0.0.1:9", "engine": "llama-cpp-python"},

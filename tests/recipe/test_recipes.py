@@ -76,7 +76,7 @@ def test_a_recipe_can_say_all_that_the_commands_can():
         ('[sweep]\ntarget = "t"', "line 2: sweep.target: no such key. Did you mean target, at the top?"),
         ('drafter = "d"\n[sweep]\nmax_tokens = "9"', "line 3: sweep.max_tokens: It should be a valid integer"),
         ('drafter = "d"\n[sweep]\npasses = 1', "line 3: sweep.passes: It should be greater than or equal to 2"),
-        ('drafter = "d"\n[sweep]\nn_max = "auto"\npasses = 2', 'line 4: sweep.passes: --n-max auto chooses'),
+        ('drafter = "d"\n[sweep]\nn_max = "auto"\npasses = 2', "line 4: sweep.passes: --n-max auto chooses"),
         ('drafter = "d"\n[sweep]\nn_max = [0]', "line 3: sweep.n_max: "),
         ('drafter = "d"\n[convert]\nquant = "q9"', "line 3: convert.quant: 'q9' is not a GGUF type"),
         ('drafter = "d"\n[sweep]\n[require]\nacceptance = 60', "line 4: require.acceptance: It should be less"),

@@ -19,7 +19,9 @@ class ServingBuild:
         folder.mkdir()
         self.path, self._starts = folder / "llama-server", folder / "starts"
         told = {"help": help_text, "crashes_with": crashes_with, "starts": str(self._starts)}
-        self.path.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, "-IS", __file__, json.dumps(told)])} "$@"\n')
+        self.path.write_text(
+            f'#!/bin/sh\nexec {shlex.join([sys.executable, "-IS", __file__, json.dumps(told)])} "$@"\n'
+        )
         self.path.chmod(0o755)
         self._starts.touch()
 

@@ -44,7 +44,7 @@ class LlamaServer:
         # Of a repeated flag the last counts, so the varied options come last.
         tail = [*flags.for_setting(self.flags, setting), *option_flags(setting.options, self.binary.help)]
         drafting = llama_flags(setting.method, setting.n_max, setting.drafter) if setting.n_max else []
-        return [str(self.binary.path), "-m", str(self.target), *drafting, *tail]
+        return [*self.binary.command, "-m", str(self.target), *drafting, *tail]
 
     def close(self) -> None:
         """Each server has ended with its session."""

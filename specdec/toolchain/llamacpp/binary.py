@@ -38,6 +38,11 @@ class Binary:
     path: Path
     origin: str  # how it was found
 
+    @property
+    def command(self) -> list[str]:
+        """The words that start its server."""
+        return [str(self.path)]
+
     @cached_property
     def help(self) -> str:
         return self._ask("--help")

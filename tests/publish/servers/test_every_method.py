@@ -1,6 +1,5 @@
 """Whatever an engine can be swept with can be exported to that engine's own servers."""
 
-
 import pytest
 import yaml
 
