@@ -1,8 +1,9 @@
 """Read prompts in the forms that people keep them in."""
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from specdec import storage
@@ -21,6 +22,11 @@ Message = dict[str, str]
 class Prompt:
     messages: tuple[Message, ...]
     category: str = ""
+    answers: tuple[str, ...] = field(default=(), compare=False)  # all that the assistant says in its entry
+
+
+def each_prompt(given: Path | list[object] | None) -> Iterator[Prompt]:
+    yield from load_prompts(given)
 
 
 def load_prompts(given: Path | list[object] | None) -> list[Prompt]:
@@ -78,11 +84,14 @@ def _prompt(entry: object, place: str) -> Prompt:
         if isinstance(found, list)
         else [_message({"role": "user", "content": found}, place)]
     )
+    beside = [fields.get(key) for key in ("response", "output", "answer", "completion")]
+    said = [message["content"] for message in messages if message["role"] == "assistant"]
+    answers = tuple(encodable(answer) for answer in (*said, *beside) if answer and isinstance(answer, str))
     while messages and messages[-1]["role"] != "user":  # the model writes the last answer itself
         messages.pop()
     if not messages or not messages[-1]["content"]:
         raise InputError(f"{place} has no message from the user", fix=_FORMS)
-    return Prompt(tuple(messages), str(fields.get("category") or "").strip())
+    return Prompt(tuple(messages), str(fields.get("category") or "").strip(), answers)
 
 
 def _message(item: object, place: str) -> Message:

@@ -2,12 +2,13 @@
 
 import itertools
 import random
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from specdec import progress, storage
 from specdec.textfiles import encodable
 from specdec.tuning.options import SweepOptions
-from specdec.tuning.prompts import Message, Prompt, load_prompts
+from specdec.tuning.prompts import Message, Prompt, each_prompt, load_prompts
 from specdec.tuning.protocol import Request
 from specdec.tuning.result import WorkloadRecord
 
@@ -33,7 +34,10 @@ class Workload:
 
     def __init__(self, options: SweepOptions) -> None:
         self.options = options
-        prompts = sample_prompts(load_prompts(options.prompts))
+        read = load_prompts(options.prompts)
+        prompts = sample_prompts(read)
+        if len(prompts) < len(read):
+            progress.note(f"Measuring with {len(prompts)} of the {len(read)} prompts, spread over their categories.")
         self.categories = [prompt.category for prompt in prompts]
         sampling = options.model_dump(include={"max_tokens", "temperature", "top_p", "thinking"})
         self.requests = [
@@ -55,6 +59,12 @@ class Workload:
         )
 
 
+def unmeasured_prompts(given: Path | list[object] | None) -> Iterator[Prompt]:
+    """Those that no sweep of this file sends, not even as a copy."""
+    measured = [prompt.messages for prompt in sample_prompts(load_prompts(given))]
+    return (prompt for prompt in each_prompt(given) if prompt.messages not in measured)
+
+
 def sample_prompts(prompts: Sequence[Prompt]) -> list[Prompt]:
     """A seeded sample of a long file, across its categories."""
     if len(prompts) <= _MOST_PROMPTS:
@@ -63,7 +73,6 @@ def sample_prompts(prompts: Sequence[Prompt]) -> list[Prompt]:
     for prompt in random.Random(0).sample(prompts, len(prompts)):
         groups.setdefault(prompt.category, []).append(prompt)
     in_turn = (prompt for row in itertools.zip_longest(*groups.values()) for prompt in row if prompt)
-    progress.note(f"Measuring with {_MOST_PROMPTS} of the {len(prompts)} prompts, spread over their categories.")
     return list(itertools.islice(in_turn, _MOST_PROMPTS))
 
 

@@ -48,7 +48,7 @@ class IkServer(LlamaServer):
         packed = "--spec-type SPEC" in self.binary.help
         own = ik_flags(setting.method, setting.n_max, setting.drafter, stage, packed=packed) if setting.n_max else []
         return [
-            str(self.binary.path),
+            *self.binary.command,
             "-m",
             str(self.target),
             *self.flags,
