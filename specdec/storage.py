@@ -14,6 +14,7 @@ from specdec import progress
 from specdec.errors import ExternalError, InputError
 
 CACHE_FORMAT = 1
+OTHER_CACHE = "That is in specdec's cache. Set SPECDEC_HOME to a folder that you can write to."
 
 
 def user_path(name: str | Path) -> Path:
@@ -46,6 +47,8 @@ def locked(path: Path) -> Iterator[None]:
     except filelock.Timeout:
         with progress.Task(f"Waiting for another specdec to finish {path.name}"):
             lock.acquire()
+    except OSError:  # a read-only cache stops only what must be written into it
+        pass
     try:
         yield
     finally:
@@ -96,7 +99,8 @@ def require_writable(path: Path) -> None:
     is_special = path.exists() and not path.is_file()  # renaming over it would replace a device or a pipe
     if is_special or not folder.is_dir() or not os.access(folder, os.W_OK):
         reason = "It is not a plain file." if is_special else f"{folder} is not a folder that you can write to."
-        raise InputError(f"{path} can't be written", detail=reason, fix="Choose another output file.")
+        fix = OTHER_CACHE if path.is_relative_to(cache_path()) else "Choose another output file."
+        raise InputError(f"{path} can't be written", detail=reason, fix=fix)
 
 
 def require_not_input(output: Path, inputs: Iterable[Path], fix: str = "Choose another output file.") -> None:

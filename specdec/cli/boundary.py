@@ -2,6 +2,8 @@
 
 import errno
 import json
+import os
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -14,7 +16,8 @@ from specdec.errors import ExternalError, InputError, SpecdecError
 if TYPE_CHECKING:
     from specdec.cli.terminal import Terminal
 
-_INTERRUPTED = 130
+# As a shell reports an end by SIGINT and by SIGPIPE.
+_INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 @contextmanager
@@ -26,9 +29,10 @@ def session(as_json: bool) -> Iterator["Terminal"]:
     try:
         with terminal, progress.listening(terminal.on_event):
             yield terminal
-    except BrokenPipeError:
-        raise
-    except (SpecdecError, OSError, KeyboardInterrupt) as caught:
+    except BrokenPipeError as closed:  # the reader has gone, as `head` does: there is nobody to tell
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit(_PIPE_CLOSED) from closed
+    except (SpecdecError, OSError, MemoryError, KeyboardInterrupt) as caught:
         error = _explained(caught)
         terminal.show_error(error)
         if as_json:
@@ -48,16 +52,23 @@ def _explained(error: BaseException) -> SpecdecError:
     if isinstance(error, SpecdecError):
         return error
     if isinstance(error, OSError):
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        return ExternalError(
-            f"{error.strerror or error}{f': {error.filename}' if error.filename else ''}",
-            fix="Free some space, or use another disk through -o, SPECDEC_HOME or HF_HOME."
-            if is_full
-            else "Check the path and its permissions.",
-        )
+        place = f": {error.filename}" if error.filename else ""
+        return ExternalError(f"{error.strerror or error}{place}", fix=_remedy(error))
+    if isinstance(error, MemoryError):
+        return ExternalError("specdec ran out of memory", fix="Close other programs, or raise the limit (ulimit -v).")
     interruption = SpecdecError("interrupted")
     interruption.exit_code = _INTERRUPTED
     return interruption
+
+
+def _remedy(error: OSError) -> str:
+    from specdec import storage
+
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return "Free some space, or use another disk through -o, SPECDEC_HOME or HF_HOME."
+    if str(error.filename).startswith(str(storage.cache_path().parent)):
+        return storage.OTHER_CACHE
+    return "Check the path and its permissions."
 
 
 def _error_object(error: SpecdecError) -> dict[str, Any]:

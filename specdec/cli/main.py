@@ -2,8 +2,10 @@
 
 import gc
 import io
+import os
 import signal
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -45,6 +47,11 @@ def main() -> None:
     gc.set_threshold(200_000)  # a tokenizer is that many small lists, and none of them is garbage
     # Being told to stop unwinds like Ctrl-C, so servers and temporary files are cleared.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
+    for stream in ("stdout", "stderr"):
+        if getattr(sys, stream) is None:  # started with it closed
+            setattr(sys, stream, Path(os.devnull).open("w"))  # noqa: SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe may have no code for a name
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -2,9 +2,10 @@
 
 import difflib
 import tomllib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +27,13 @@ _TABLES: dict[str, type[BaseModel]] = {
     "require": schema.RequireTable,
     "publish": schema.PublishTable,
 }
-_MOST_LINES = 2000
+_MOST_BYTES = 10**6
+_MOST_PROBLEMS = 20
+_MOST_LINES, _MOST_SEARCHED = 300, 20_000  # lines and characters in which a wrong key's line is looked for
 
 
 def read_toml(path: Path) -> tuple[str, dict[str, Any]]:
-    text = read_text(path)
+    text = read_text(path, _MOST_BYTES)
     try:
         data = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -46,15 +49,16 @@ def read_recipe(path: Path) -> schema.Recipe:
     try:
         recipe = schema.Recipe.model_validate(data)
     except ValidationError as error:
-        raise _invalid(path, text, list(_type_problems(error, data))) from error
+        raise _invalid(path, text, list(islice(_type_problems(error, data), _MOST_PROBLEMS))) from error
     if problems := [*_text_problems(data), *_value_problems(recipe), *_missing_steps(recipe)]:
         raise _invalid(path, text, problems)
     return recipe
 
 
 def _invalid(path: Path, text: str, problems: Sequence[tuple[Key, str]]) -> InputError:
-    first_of_key = dict(reversed([(tuple(key), problem) for key, problem in problems]))
-    placed = sorted((_line_of(text, key), ".".join(map(str, key)), problem) for key, problem in first_of_key.items())
+    first_of_key = dict(reversed([(tuple(key), problem) for key, problem in problems[:_MOST_PROBLEMS]]))
+    line_of = _lines_of(text, first_of_key)
+    placed = sorted((line_of.get(key, 0), ".".join(map(str, key)), problem) for key, problem in first_of_key.items())
     lines = (f"line {line}: {name}: {problem}" if line else f"{name}: {problem}" for line, name, problem in placed)
     return InputError(f"{path} is not a valid recipe", detail="\n".join(lines), fix="docs/recipes.md lists the keys.")
 
@@ -130,12 +134,12 @@ def _present_part(key: Key, data: object) -> Key:
     return ()
 
 
-def _line_of(text: str, key: Key) -> int:
+def _lines_of(text: str, keys: Collection[Key]) -> dict[Key, int]:
     """tomllib keeps no positions: a key starts right after the longest valid beginning that lacks it."""
-    lines, without = text.split("\n")[:_MOST_LINES], 0
+    lines, valid, found = text[:_MOST_SEARCHED].split("\n")[:_MOST_LINES], 0, dict[Key, int]()
     for count in range(1, len(lines) + 1):
         with suppress(ValueError):
-            if len(_present_part(key, tomllib.loads("\n".join(lines[:count])))) == len(key):
-                return without + 1
-            without = count
-    return 0
+            data = tomllib.loads("\n".join(lines[:count]))
+            found = {key: valid + 1 for key in keys if len(_present_part(key, data)) == len(key)} | found
+            valid = count
+    return found
