@@ -23,6 +23,8 @@ PUBLISHED_TARGETS = {
     "z-lab/gpt-oss-120b-DFlash": "openai/gpt-oss-120b",
     "z-lab/Kimi-K2.5-DFlash": "moonshotai/Kimi-K2.5",
 }
+# Their authors advise against running the target in thinking mode.
+TRAINED_WITHOUT_THINKING = frozenset({"z-lab/Qwen3-4B-DFlash-b16", "z-lab/Qwen3-8B-DFlash-b16"})
 
 
 def published_target(drafter_repo: str) -> str | None:
