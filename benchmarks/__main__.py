@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import models
+from benchmarks import models, rounds
 from benchmarks.timing import Cost, compare
 from specdec.formats.reader import read_target
 from specdec.sources.resolve import open_source
@@ -106,6 +106,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as work:
         for *cells, met in everything(Path(work), arguments.repeats, quick=arguments.quick):
             print("|", " | ".join([*cells, {True: "yes", False: "no", None: ""}[met]]), "|", flush=True)
+    with tempfile.TemporaryDirectory() as work:
+        print("", *rounds.measure(Path(work)), sep="\n")
 
 
 main()

@@ -1,6 +1,7 @@
 """Time whole processes, and read their peak memory."""
 
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -18,6 +19,10 @@ if done.returncode:
     sys.exit(done.stderr)
 print(json.dumps([seconds, peak * (1 if sys.platform == "darwin" else 1024)]))
 """
+
+
+# An installed package has its bytecode, so both sides may keep theirs.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,9 @@ from tests.support.serving_build import ServingBuild, hollow_gguf
 # A shell starts background jobs with SIGINT ignored, and the programs that the tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+# Or each of the many programs that the tests start compiles specdec anew.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 # No test is marked by hand: it gets a marker by using the fixture, directly or through another one.
 MARKER_OF_FIXTURE = {"llama_server": "engine", "llama_tree": "peer", "internet": "network"}
 
