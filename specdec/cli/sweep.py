@@ -50,12 +50,17 @@ def sweep(
         ),
     ] = None,
     prompts: Annotated[
-        str | None, _option("FILE", "Prompts as text, JSON or JSON Lines. Default: built-in ones.")
+        str | None,
+        _option("FILE", "Text with one prompt a line, JSON, JSON Lines or a log of requests. Default: built-in ones."),
     ] = None,
     system: Annotated[str | None, _option("TEXT", "A system prompt.")] = None,
     max_tokens: Annotated[int | None, _option("N", "The longest answer. Default: 128.")] = None,
-    temperature: Annotated[float | None, _option("T", "Default: 0, which is greedy.")] = None,
-    top_p: Annotated[float | None, _option("P", "Default: 1.")] = None,
+    temperature: Annotated[
+        float | None, _option("T", "Default: a logged request's own, or 0, which is greedy.")
+    ] = None,
+    top_p: Annotated[float | None, _option("P", "Default: a logged request's own, or 1.")] = None,
+    top_k: Annotated[int | None, _option("K", "Default: a logged request's own, or the engine's.")] = None,
+    min_p: Annotated[float | None, _option("P", "Default: a logged request's own, or the engine's.")] = None,
     thinking: Annotated[
         bool | None, typer.Option("--thinking/--no-thinking", help="Default: as the chat template has it.")
     ] = None,

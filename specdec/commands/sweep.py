@@ -37,6 +37,8 @@ def sweep(
     max_tokens: int | None = None,
     temperature: float | None = None,
     top_p: float | None = None,
+    top_k: int | None = None,
+    min_p: float | None = None,
     thinking: bool | None = None,
     depth: int | None = None,
     context: int | None = None,

@@ -12,7 +12,7 @@ from specdec.engines.llamacpp.adapter import LlamaServerAdapter
 from specdec.engines.models import Models
 from specdec.errors import InputError
 from specdec.progress import Consent
-from specdec.tuning.options import SweepOptions, flag_of
+from specdec.tuning.options import DEFAULT_SAMPLING, SweepOptions, flag_of
 from specdec.tuning.sweep import Sweep
 from specdec.tuning.workload import Workload
 
@@ -21,8 +21,8 @@ def choose(options: SweepOptions, models: Models) -> Adapter:
     """An option that the engine can't act on is refused, so that no result seems to have had it."""
     require_known(options.engine)
     adapter = next(adapter for adapter in ADAPTERS if adapter.claims(options, models))
-    for option in options.given():
-        if option not in adapter.accepts:
+    for option, value in options.given().items():
+        if option not in adapter.accepts and value != DEFAULT_SAMPLING.get(option):
             others = [f"--engine {other.name}" for other in ADAPTERS if other.name and option in other.accepts]
             raise InputError(
                 f"{flag_of(option)} can't be used with {adapter.label}",

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 else:
     Family = Literal[FAMILIES]
 
+DEFAULT_SAMPLING = {"temperature": 0.0, "top_p": 1.0}
 # The options that the command takes one at a time, by their flags' names.
 _PLURALS = {
     "drafter": "drafters",
@@ -103,24 +104,26 @@ def _draft_vocabs(value: object) -> list[DraftVocab]:
 _Many = BeforeValidator(_listed)
 
 
-class RequestOptions(BaseModel):
-    """What the engine is asked."""
+class Sampling(BaseModel):
+    """None is as a prompt's entry has it, or else as DEFAULT_SAMPLING or the engine does."""
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
+    temperature: Annotated[float, Field(ge=0, le=10)] | None = None
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    top_k: Annotated[int, Field(ge=-1, lt=2**31)] | None = None  # servers spell "off" as 0 or -1
+    min_p: Annotated[float, Field(ge=0, le=1)] | None = None
+
+
+class RequestOptions(Sampling):
+    """What the engine is asked."""
+
     prompts: Path | list[Any] | None = None  # a file, or what a JSON file would list
     system: str | None = None
-    max_tokens: Annotated[int, Field(ge=2)] = 128
-    temperature: Annotated[float, Field(ge=0, le=10)] = 0.0
-    top_p: Annotated[float, Field(gt=0, le=1)] = 1.0
+    max_tokens: Annotated[int, Field(ge=2, le=2**20)] = 128
     thinking: bool | None = None
     depth: Annotated[int, Field(ge=0, le=2**22)] = 0  # tokens of filler before each prompt
     concurrency: Annotated[int, Field(ge=1, le=256)] = 1
-
-    @property
-    def is_repeatable(self) -> bool:
-        """Whether a prompt gets the same answer each time."""
-        return self.temperature == 0 and self.concurrency == 1
 
 
 class SweepOptions(RequestOptions):
@@ -139,10 +142,10 @@ class SweepOptions(RequestOptions):
 
     n_max: Annotated[Lengths, BeforeValidator(parse_n_max)] = None  # an empty list: no drafting at all
     vary: Annotated[dict[str, Annotated[list[Option], Field(min_length=1)]], BeforeValidator(parse_variations)] = {}
-    context: Annotated[int, Field(gt=0)] | None = None  # tokens a request; none: enough for the workload
+    context: Annotated[int, Field(gt=0, le=2**24)] | None = None  # tokens a request; none: enough for the workload
 
     budget: Annotated[float | None, BeforeValidator(parse_budget)] = None  # seconds
-    passes: Annotated[int, Field(ge=2)] | None = None  # none: until the winner is clear
+    passes: Annotated[int, Field(ge=2, le=1000)] | None = None  # none: until the winner is clear
     fresh: bool = False
 
     engine: str | None = None  # an adapter's name; none: by the models' format
@@ -156,6 +159,19 @@ class SweepOptions(RequestOptions):
         if self.passes and self.n_max == AUTO:
             raise InputError("--n-max auto chooses its own passes", fix="Leave out --passes; --budget limits the time.")
         return self
+
+    @model_validator(mode="after")
+    def _samples_one_way(self) -> Self:
+        for name in sorted(Sampling.model_fields.keys() & self.given().keys() & self.engine_settings()):
+            raise InputError(
+                f"{flag_of(name)} is set twice: for each request, and for the engine", fix="Leave one out."
+            )
+        return self
+
+    def engine_settings(self) -> set[str]:
+        """What engine flags and varied keys set, spelt as a request's fields. A request's own value would win."""
+        flags = [word.partition("=")[0] for word in self.engine_flags if word.startswith("--")]
+        return {name.lstrip("-").replace("-", "_") for name in (*flags, *self.vary)}
 
     def given(self) -> dict[str, Any]:
         """Those that are not at their default."""

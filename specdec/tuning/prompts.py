@@ -9,13 +9,12 @@ from pathlib import Path
 from specdec import storage
 from specdec.errors import InputError
 from specdec.textfiles import encodable, parse_json, read_text
+from specdec.tuning.protocol import Message
 
 _BUILT_IN = Path(__file__).with_name("builtin_prompts.json")
 _FORMS = 'Write a string, {"prompt": ...}, OpenAI\'s "messages", ShareGPT\'s "conversations" or Spec-Bench\'s "turns".'
 _ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user"}
 _ROLES |= dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot"), "assistant")
-
-Message = dict[str, str]
 
 
 @dataclass(frozen=True)

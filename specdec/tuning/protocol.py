@@ -11,6 +11,8 @@ from pydantic import BaseModel
 
 from specdec.catalog import Option
 
+Message = Mapping[str, Any]  # as OpenAI's chat API has it
+
 
 @dataclass(frozen=True)
 class Setting:
@@ -41,19 +43,27 @@ class Candidate:
 
 @dataclass(frozen=True)
 class Request:
-    messages: tuple[Mapping[str, str], ...]
+    messages: tuple[Message, ...]
     max_tokens: int
     temperature: float = 0.0
     top_p: float = 1.0
     seed: int = 0
     thinking: bool | None = None  # None: as the chat template has it
     timeout: float = 1800  # seconds, after which the engine counts as hung
+    top_k: int | None = None  # None: as the engine has it
+    min_p: float | None = None
+    extras: Mapping[str, Any] = field(default_factory=dict)  # a logged request's other fields, such as its tools
+
+    def sampling_fields(self) -> dict[str, Any]:
+        names = ("max_tokens", "temperature", "top_p", "top_k", "min_p", "seed")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
 
     def chat_fields(self) -> dict[str, Any]:
         """As an OpenAI-compatible server takes it."""
-        thinking = {} if self.thinking is None else {"chat_template_kwargs": {"enable_thinking": self.thinking}}
-        sampling = {name: getattr(self, name) for name in ("max_tokens", "temperature", "top_p", "seed")}
-        return {"messages": [*map(dict, self.messages)], **sampling, **thinking}
+        fields = {"messages": [*map(dict, self.messages)], **self.sampling_fields(), **self.extras}
+        if self.thinking is not None:
+            fields["chat_template_kwargs"] = fields.get("chat_template_kwargs", {}) | {"enable_thinking": self.thinking}
+        return fields
 
 
 class Measurement(BaseModel):

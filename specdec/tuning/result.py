@@ -89,6 +89,8 @@ class WorkloadRecord(BaseModel):
     max_tokens: int
     temperature: float = 0.0
     top_p: float = 1.0
+    top_k: int | None = None
+    min_p: float | None = None
     thinking: bool | None = None
     depth: int = 0
     concurrency: int = 1

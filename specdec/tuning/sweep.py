@@ -78,7 +78,7 @@ class Sweep:
             progress.note(f"Going on from {len(earlier)} engine starts of an interrupted sweep. --fresh starts anew.")
         for made in earlier:
             measurements.add(made)
-        limits = schedule.Limits(options.budget, options.passes, options.is_repeatable)
+        limits = schedule.Limits(options.budget, options.passes, self.workload.is_repeatable)
         settled = schedule.measure(measurements, limits, visit)
         if not measurements.measured():
             raise runner.first_failure or ExternalError("every trial failed", fix="Run the command again to see why.")
@@ -90,7 +90,7 @@ class Sweep:
         trials = figures.trials(
             measurements, comparison, advice.baseline, self.workload.categories, prepared.engine.command
         )
-        repeatable = self.workload.options.is_repeatable and not prepared.synthetic
+        repeatable = self.workload.is_repeatable and not prepared.synthetic
         warnings = [*prepared.warnings, *find_warnings(measurements, comparison, repeatable=repeatable)]
         if prepared.synthetic:
             warnings.insert(0, "These results are synthetic: the engine faked its acceptance.")

@@ -8,8 +8,8 @@ from pathlib import Path
 from specdec import progress, storage
 from specdec.textfiles import encodable
 from specdec.tuning.options import SweepOptions
-from specdec.tuning.prompts import Message, Prompt, each_prompt, load_prompts
-from specdec.tuning.protocol import Request
+from specdec.tuning.prompts import Prompt, each_prompt, load_prompts
+from specdec.tuning.protocol import Message, Request
 from specdec.tuning.result import WorkloadRecord
 
 _MOST_PROMPTS = 24
@@ -39,7 +39,9 @@ class Workload:
         if len(prompts) < len(read):
             progress.note(f"Measuring with {len(prompts)} of the {len(read)} prompts, spread over their categories.")
         self.categories = [prompt.category for prompt in prompts]
-        sampling = options.model_dump(include={"max_tokens", "temperature", "top_p", "thinking"})
+        sampling = options.model_dump(
+            include={"max_tokens", "temperature", "top_p", "top_k", "min_p", "thinking"}, exclude_none=True
+        )
         self.requests = [
             Request(messages_for(prompt, options.system, options.depth), seed=1000 * index, **sampling)
             for index, prompt in enumerate(prompts)
@@ -50,12 +52,17 @@ class Workload:
         """The tokens that one request gets."""
         return self.options.context or context_size(self.requests, self.options.depth)
 
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether a prompt gets the same answer each time."""
+        return self.options.concurrency == 1 and not any(request.temperature for request in self.requests)
+
     def record(self) -> WorkloadRecord:
         return WorkloadRecord(
             prompts=len(self.requests),
             prompts_digest=storage.short_digest(*(request.messages for request in self.requests)),
             categories=self.categories,
-            **self.options.model_dump(include=WorkloadRecord.model_fields.keys() - {"prompts"}),
+            **self.options.model_dump(include=WorkloadRecord.model_fields.keys() - {"prompts"}, exclude_none=True),
         )
 
 

@@ -21,6 +21,7 @@ from tests.support.serving_build import ServingBuild, hollow_gguf
 BRIEF = {"passes": 2, "prompts": ["Count to two."]}
 ANY_ENGINE = {
     **{"prompts": ["Count to three."], "system": "Be brief.", "max_tokens": 9, "temperature": 0.5, "top_p": 0.5},
+    **{"top_k": 20, "min_p": 0.1},
     **{"thinking": False, "depth": 20, "concurrency": 2, "budget": 0.001, "passes": 3, "context": 8192, "n_max": 3},
     **{
         "quant": "f16",

@@ -91,11 +91,13 @@ class Worker:
         if ids.shape[-1] + limit + self._n_max >= self._cache.max_num_tokens // self._slots:
             raise ValueError(f"the context is too small for {ids.shape[-1]} prompt tokens and {limit} new ones")
 
+        sampling = {key: max(request[key] or 0, 0) for key in ("temperature", "top_p", "top_k", "min_p")}
+
         def job(max_new_tokens: int) -> Any:
             return self._exl.Job(
                 input_ids=ids,
                 max_new_tokens=max_new_tokens,
-                sampler=self._exl.ComboSampler(temperature=request["temperature"], top_p=request["top_p"]),
+                sampler=self._exl.ComboSampler(**sampling),
                 seed=request["seed"],
                 stop_conditions=self._config.eos_token_id_list,
             )

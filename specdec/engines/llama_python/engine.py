@@ -83,8 +83,7 @@ class _Session:
     placement: str | None
 
     def generate(self, request: Request) -> Reply:
-        sampling = {name: getattr(request, name) for name in ("max_tokens", "temperature", "top_p", "seed")}
-        answer = self.worker.call("answer", request.timeout, messages=[*map(dict, request.messages)], **sampling)
+        answer = self.worker.call("answer", request.timeout, **request.chat_fields())
         return Reply(answer["text"], measure(answer))
 
 
