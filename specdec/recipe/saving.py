@@ -10,6 +10,7 @@ import tomlkit
 
 from specdec import progress, storage
 from specdec.errors import InputError
+from specdec.publish.permissions import permissions_for
 from specdec.quoting import shell_line
 from specdec.recipe import trust
 from specdec.recipe.schema import ConvertTable, Recipe
@@ -69,7 +70,7 @@ def _save(file: Path, tables: dict[str, Any], flags: Sequence[str]) -> None:
         raise InputError(
             f"{file} can't hold a path or option that is not UTF-8", fix="Rename or retype it, or omit --save-recipe."
         ) from error
-    needed = trust.permissions_for(trust.oversteps(recipe, file.absolute()))
+    needed = permissions_for(trust.oversteps(recipe, file.absolute()))
     command = ["specdec", "run", str(file), *flags, *(["--allow", needed] if needed else [])]
     progress.note(f"The recipe is saved. To repeat this: {shell_line(command)}")
 

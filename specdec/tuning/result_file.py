@@ -1,19 +1,28 @@
 """Read and write a sweep's result file."""
 
+import hashlib
+import json
 import math
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from pydantic import ValidationError
 
 from specdec import storage
 from specdec.errors import InputError
-from specdec.textfiles import first_characters, read_json_object
+from specdec.lasting import lasting_path
+from specdec.textfiles import first_characters, parse_json, read_text
 from specdec.tuning.result import SweepResult
 
 _MAKE_ONE = "Make one with: specdec sweep ... -o result.json"
 _START = re.compile(r'\s*\{\s*"(format|specdec|trials)"')
+# A sweep of 400 settings, 24 prompts and 10 passes comes to 35 MB and 200,000 lists and objects, 6 deep.
+_MOST_BYTES = 50 * 10**6
+_MOST_CONTAINERS = 500_000
+_MOST_VALUES = 3_000_000
+_DEEPEST = 20
 
 
 def starts_as_result(path: Path) -> bool:
@@ -32,11 +41,33 @@ def require_result_file(path: Path) -> None:
 
 
 def write_result(path: Path, result: SweepResult) -> None:
+    """For a result that was measured on this machine."""
     storage.write_text(path, result.model_dump_json(indent=1) + "\n")
+    remember_as_measured_here(result)
+
+
+def remember_as_measured_here(result: SweepResult) -> None:
+    """Outside the result, since whatever is written in one can be forged."""
+    mark = _mark_of(result)
+    with suppress(OSError):  # then it is judged as a stranger's
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        mark.touch()
+
+
+def was_measured_here(result: SweepResult) -> bool:
+    return _mark_of(result).is_file()
+
+
+def _mark_of(result: SweepResult) -> Path:
+    """Named after all that an export or a report's command is made from."""
+    trials = [(trial.command, trial.settings, trial.drafter, trial.engine) for trial in result.trials]
+    models = {role: (model.reference, model.file) for role, model in result.inputs.items()}
+    content = json.dumps([trials, models, result.engine.name, result.engine.flags], sort_keys=True)
+    return lasting_path("measured", hashlib.sha256(content.encode()).hexdigest())
 
 
 def read_result(path: Path) -> SweepResult:
-    stored = read_json_object(path)
+    stored = _read_within_limits(path)
     if isinstance(version := stored.get("format"), int) and version > 1:
         raise InputError(f"{path} is in format {version}, from a newer specdec", fix="Update specdec.")
     try:
@@ -45,8 +76,6 @@ def read_result(path: Path) -> SweepResult:
         problem = error.errors()[0]
         detail = f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}."
         raise InputError(f"{path} is not a sweep's result", detail=detail, fix=_MAKE_ONE) from error
-    if not _is_finite(stored):
-        raise InputError(f"{path} holds NaN or Infinity, which no sweep writes", fix=_MAKE_ONE)
     advice = result.recommendation
     named = {advice.trial, advice.best_drafting or advice.trial, advice.baseline or advice.trial}
     if missing := named - {trial.id for trial in result.trials}:
@@ -54,7 +83,23 @@ def read_result(path: Path) -> SweepResult:
     return result
 
 
-def _is_finite(value: object) -> bool:
-    if isinstance(value, dict | list):
-        return all(map(_is_finite, value.values() if isinstance(value, dict) else value))
-    return not isinstance(value, float) or math.isfinite(value)
+def _read_within_limits(path: Path) -> dict[str, Any]:
+    text = read_text(path, _MOST_BYTES)
+    if text.count("{") + text.count("[") > _MOST_CONTAINERS or text.count(",") > _MOST_VALUES:
+        raise InputError(
+            f"{path} holds more than a sweep's result does",
+            detail=f"The limits are {_MOST_VALUES:,} values and {_MOST_CONTAINERS:,} lists and objects.",
+            fix="Check that it is the file you meant.",
+        )
+    stored = parse_json(text, path)
+    if not isinstance(stored, dict):
+        raise InputError(f"{path} is not a sweep's result", fix=_MAKE_ONE)
+    level: list[Any] = [stored]
+    for _ in range(_DEEPEST):
+        values = [value for each in level for value in (each.values() if isinstance(each, dict) else each)]
+        if not all(math.isfinite(value) for value in values if isinstance(value, float)):
+            raise InputError(f"{path} holds NaN or Infinity, which no sweep writes", fix=_MAKE_ONE)
+        level = [value for value in values if isinstance(value, dict | list)]
+    if level:
+        raise InputError(f"{path} is nested more than {_DEEPEST} deep, which no sweep writes", fix=_MAKE_ONE)
+    return stored

@@ -9,6 +9,7 @@ import pytest
 
 import specdec
 from specdec.errors import InputError
+from specdec.publish.permissions import PERMISSIONS
 from specdec.recipe import schema, trust
 from specdec.recipe.inputs import open_inputs
 from specdec.recipe.job import Job
@@ -133,7 +134,7 @@ def test_an_overstep_is_refused_before_anything_happens(recipe, tmp_path, permis
     (path.parent / "out" / "r" / "linked").symlink_to(tmp_path)
     before = sorted(tmp_path.rglob("*"))
     with pytest.raises(InputError, match=f"--allow {permission}$"):
-        specdec.run(path, allow=[other for other in trust.PERMISSIONS if other != permission])
+        specdec.run(path, allow=[other for other in PERMISSIONS if other != permission])
     assert sorted(tmp_path.rglob("*")) == before
     trust.require_allowed(read_recipe(path), path, None, [permission])
 

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
+from pathlib import PureWindowsPath
 
-from specdec.catalog import CACHE_TYPE, DRAFT_CACHE_TYPE, GPU_LAYERS, P_MIN, Option
+from specdec.catalog import CACHE_TYPE, DRAFT_CACHE_TYPE, GPU_LAYERS, LLAMA_SERVER, P_MIN, Option
 
 # In each row the first is the usual name.
 _SPELLINGS = """
@@ -36,6 +37,10 @@ _SPELLINGS = """
     --spec-draft-override-tensor -otd --override-tensor-draft
     --spec-draft-cpu-moe -cmoed --cpu-moe-draft
     --spec-draft-n-cpu-moe --spec-draft-ncmoe -ncmoed --n-cpu-moe-draft
+    --spec-draft-cpu-mask -Cd --cpu-mask-draft
+    --spec-draft-cpu-range -Crd --cpu-range-draft
+    --spec-draft-cpu-mask-batch -Cbd --cpu-mask-batch-draft
+    --spec-draft-cpu-range-batch -Crbd --cpu-range-batch-draft
     --ctx-size -c
     --ctx-size-draft -cd
     --parallel -np
@@ -138,6 +143,23 @@ def parse_flags(words: Sequence[str]) -> list[Flag]:
     return flags
 
 
+def split_command(command: Sequence[str]) -> tuple[list[str], list[Flag]]:
+    """The words that start the program, such as `llama serve`, and its flags."""
+    program = list(takewhile(lambda word: not is_flag(word), command))
+    return program, parse_flags(command[len(program) :])
+
+
+def starts_server(program: Sequence[str]) -> bool:
+    """Whether these words are llama-server, or the one program that llama.cpp installs and its verb for serving."""
+    path, *verb = program or [""]
+    name = PureWindowsPath(path).name.lower().removesuffix(".exe")
+    return verb in (["serve"], ["server"]) if name == "llama" else name == LLAMA_SERVER and not verb
+
+
+def opposite_of(name: str) -> str:
+    return f"--{name[5:]}" if name.startswith("--no-") else f"--no-{name[2:]}"
+
+
 def last_value(words: Sequence[str], name: str) -> str | None:
     """What the engine takes for the flag whose usual name is `name`."""
     parts = [part for word in words for part in word.split("=", 1)]
@@ -154,7 +176,7 @@ def option_flags(options: Mapping[str, Option], server_help: str = "") -> list[s
     for key, value in options.items():
         text = str(value).lower() if key.endswith(CACHE_TYPE) else str(value)
         for flag in flags_of_key(key):
-            opposite = f"--{key[3:]}" if key.startswith("no-") else f"--no-{key}"
+            opposite = opposite_of(f"--{key}")
             if value is False and opposite in re.findall(r"--[\w-]+", server_help):
                 words.append(opposite)
             else:
