@@ -48,6 +48,7 @@ class ServerFacts:
     is_chosen: bool = False  # not merely found on PATH
     is_other_fork: bool = False
     is_pinned: bool = False  # of the commit that specdec builds
+    features: Mapping[str, bool | None] = field(default_factory=dict)  # by build_features' names; None: not known
 
 
 @dataclass(frozen=True)
