@@ -15,7 +15,10 @@ if TYPE_CHECKING:
 def cache(
     clear: Annotated[
         list[str] | None,
-        typer.Option(metavar="KIND", help="Delete a kind, or all. The commands that sweeps print name these files."),
+        typer.Option(
+            metavar="KIND",
+            help="Delete a kind, or all. Exported settings keep working; commands that sweeps printed may not.",
+        ),
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -29,4 +32,6 @@ def _render(terminal: "Terminal", found: "Cache") -> None:
     terminal.table(("kind", "size", "holds"), [(k.name, format_size(k.size_bytes), k.holds) for k in found.kinds])
     if found.freed_bytes:
         terminal.line(f"Freed {format_size(found.freed_bytes)}.")
+    if found.kept_bytes:
+        terminal.line(f"Exported settings use {format_size(found.kept_bytes)} in {found.kept_folder}, which stays.")
     terminal.line("Downloads are in the Hugging Face cache: see `hf cache --help`.")

@@ -12,6 +12,11 @@ if TYPE_CHECKING:
     from specdec.cli.terminal import Terminal
     from specdec.commands.export import Exported
 
+AllowOption = Annotated[
+    list[str] | None,
+    typer.Option(metavar="WHAT", help="Trust a result from elsewhere with other programs, urls, flags or paths."),
+]
+
 
 def export(
     result: Annotated[str, typer.Argument(metavar="RESULT", help="A sweep's result file.")],
@@ -20,22 +25,35 @@ def export(
         typer.Option(
             "--for",
             metavar="SERVER",
-            help="llama-server, router-ini, llama-swap, ik, tabbyapi, ollama, vllm or sglang.",
+            help="llama-server, router-ini, llama-swap, ik, tabbyapi, ollama, vllm or sglang. "
+            "With --into, the file's suffix is enough.",
         ),
     ] = LLAMA_SERVER,
     trial: Annotated[str | None, typer.Option(metavar="ID", help="The trial. Default: the recommended one.")] = None,
     into: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Update the model's entry in a router INI or llama-swap file.")
+        str | None, typer.Option(metavar="FILE", help="Update the model's drafting in a router INI or llama-swap file.")
     ] = None,
     name: Annotated[
         str | None,
         typer.Option("--name", metavar="NAME", help="The entry. Default: the one that loads the target, or a new one."),
     ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the change, and write nothing.")] = False,
+    allow: AllowOption = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Agree to copy a target out of a cache.")] = False,
     as_json: options.JsonOption = False,
 ) -> None:
     """Write a measured setting for a server."""
     with session(as_json) as terminal:
-        exported = specdec.export(result, server, trial=trial, name=name, into=into)
+        exported = specdec.export(
+            result,
+            server,
+            trial=trial,
+            name=name,
+            into=into,
+            dry_run=dry_run,
+            allow=allow or (),
+            yes=terminal.consent(yes),
+        )
         for note in exported.notes:
             if into or note not in exported.text:
                 progress.note(note)
@@ -43,7 +61,14 @@ def export(
 
 
 def _render(terminal: "Terminal", exported: "Exported") -> None:
-    if exported.into:
-        terminal.line(f"{exported.name} in {exported.into} has the settings of {exported.trial}.")
-    else:
+    if not exported.into:
         terminal.document(exported.text)
+        return
+    entry = f"{exported.name} in {exported.into}"
+    terminal.document(exported.diff)
+    if not exported.diff:
+        terminal.line(f"Nothing to change in {entry}.")
+    elif exported.dry_run:
+        terminal.line("Nothing was written. To make this change, leave out --dry-run.")
+    else:
+        terminal.line(f"Updated {entry}." + (f" The old file is {exported.backup}" if exported.backup else ""))

@@ -5,6 +5,7 @@ import typer
 import specdec
 from specdec.cli import options
 from specdec.cli.boundary import session
+from specdec.cli.export import AllowOption
 
 
 def report(
@@ -20,12 +21,14 @@ def report(
     unredacted: Annotated[
         bool, typer.Option("--unredacted", help="Keep paths, addresses, keys and the engine's own words.")
     ] = False,
+    force: options.ForceOption = False,
+    allow: AllowOption = None,
     as_json: options.JsonOption = False,
 ) -> None:
     """Make a page, a forum post or a spreadsheet from results and logs."""
     from specdec.commands.report import render
 
     with session(as_json) as terminal:
-        made = specdec.report(inputs, output=output, to=to, unredacted=unredacted)
+        made = specdec.report(inputs, output=output, to=to, unredacted=unredacted, force=force, allow=allow or ())
         text = f"The report is at {output}\n" if output else render(made, to or "md")
         terminal.show(made, lambda terminal, _: terminal.document(text))

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from specdec import storage
 from specdec.catalog import LLAMA_SERVER
 from specdec.errors import InputError
+from specdec.lasting import kept_folder
 
 _EVERYTHING = "all"
 # Each kind: what it holds, and its folders. The locks are never cleared, since another specdec may hold one.
@@ -31,6 +32,8 @@ class Cache(BaseModel):
     folder: str
     kinds: list[CacheKind]
     freed_bytes: int
+    kept_folder: str  # the files that exported settings name; never cleared
+    kept_bytes: int
 
 
 def cache(clear: str | Sequence[str] = ()) -> Cache:
@@ -46,16 +49,26 @@ def cache(clear: str | Sequence[str] = ()) -> Cache:
     for name, (holds, parts) in _KINDS.items():
         folders = [storage.cache_path(part) for part in parts]
         if named & {name, _EVERYTHING}:
-            freed += sum(map(_size, folders))
+            freed += sum(_size(folder, with_linked=False) for folder in folders)
             for folder in folders:
                 storage.remove(folder)
         kinds.append(CacheKind(name=name, holds=holds, size_bytes=sum(map(_size, folders))))
-    return Cache(folder=str(storage.cache_path().parent), kinds=kinds, freed_bytes=freed)
+    kept = kept_folder()
+    return Cache(
+        folder=str(storage.cache_path().parent),
+        kinds=kinds,
+        freed_bytes=freed,
+        kept_folder=str(kept),
+        kept_bytes=_size(kept),
+    )
 
 
-def _size(folder: Path) -> int:
+def _size(folder: Path, *, with_linked: bool = True) -> int:
+    """Deleting a file that has another hard link frees nothing."""
     total = 0
     for path in folder.rglob("*"):
         with suppress(FileNotFoundError):  # another specdec's temporary file
-            total += 0 if path.is_dir() else path.lstat().st_size
+            status = path.lstat()
+            if not path.is_dir() and (with_linked or status.st_nlink == 1):
+                total += status.st_size
     return total

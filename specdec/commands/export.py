@@ -1,16 +1,21 @@
 """export: write a measured trial as a server's settings."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from specdec import storage
+from specdec import progress, storage
 from specdec.catalog import LLAMA_SERVER
-from specdec.errors import InputError
+from specdec.errors import RefusedError
+from specdec.publish.permissions import granted, refusal
+from specdec.publish.result_trust import oversteps
+from specdec.publish.servers import keeping
 from specdec.publish.servers.deployment import Deployment, choose_deployment, comments
-from specdec.publish.servers.editing import update_file
+from specdec.publish.servers.editing import Edit, Editor, plan_edit
 from specdec.publish.servers.llamacpp import in_dialect_of
-from specdec.publish.servers.table import SERVERS
+from specdec.publish.servers.table import SERVERS, choose_server
 from specdec.tuning.result import SweepResult
 from specdec.tuning.result_file import read_result
 
@@ -25,7 +30,12 @@ class Exported(BaseModel):
     text: str
     command: list[str]  # for the servers whose settings are one
     notes: list[str]
+    kept: dict[str, str] = {}  # the lasting path of each cached file that the settings name
     into: str | None = None
+    diff: str = ""  # of that file
+    backup: str | None = None
+    warnings: list[str] = []  # about its entry
+    dry_run: bool = False
 
 
 def export(
@@ -35,30 +45,38 @@ def export(
     trial: str | None = None,
     name: str | None = None,
     into: str | Path | None = None,
+    dry_run: bool = False,
+    allow: str | Sequence[str] = (),
+    yes: progress.Consent = False,
 ) -> Exported:
     """The recommended trial, or the named one, as `server`'s settings. `into` updates its entry in a file."""
-    server = server.strip().lower()
-    if server not in SERVERS:
-        raise InputError(f"{server!r} is not a server that specdec knows", fix=f"Choose one of: {', '.join(SERVERS)}.")
+    file = None if into is None else storage.user_path(into)
+    server, permitted = choose_server(server, file), granted(allow)
     chosen = SERVERS[server]
-    if into is not None and not chosen.editor:
-        editable = (name for name, other in SERVERS.items() if other.editor)
-        raise InputError(
-            f"--into can't update a file for {server}", fix=f"It works with --for {' or '.join(editable)}."
-        )
     measured = result if isinstance(result, SweepResult) else read_result(storage.user_path(result))
     deployment = choose_deployment(measured, trial, name)
+    if refused := oversteps(measured, deployment.trial, permitted, with_command=deployment.has_server_command):
+        raise refusal("this result was not measured here, and brings more than models and tuning flags", refused)
     chosen.write(deployment)  # what can't be expressed is refused before any file is written
+    if file:
+        _require_fit_to_apply(deployment, file, dry_run=dry_run)
     deployment, dialect_marks = in_dialect_of(chosen.dialect_of, deployment)
-    if into is not None and chosen.editor:
-        deployment = update_file(storage.user_path(into), chosen.editor, deployment, is_named=name is not None)
+
+    deployment, edit = keeping.as_if_kept(deployment), None
+    if file and chosen.editor:
+        deployment, edit = _edit(file, chosen.editor, deployment, yes, is_named=name is not None, dry_run=dry_run)
+    else:
+        deployment = keeping.keep_files(deployment, chosen.write(deployment).text, yes, dry_run=dry_run)
+    for note in keeping.where_kept(deployment, dry_run=dry_run):
+        progress.note(note)
+
     settings = chosen.write(deployment)
     marks = [*settings.marks, *dialect_marks]
     if other := settings.translated_for:
         marks.insert(
             0, f"Not measured on {other}: the sweep ran on {deployment.engine}, and the best n-max may differ."
         )
-    return Exported(
+    exported = Exported(
         server=server,
         trial=deployment.trial.id,
         method=deployment.trial.method,
@@ -67,18 +85,47 @@ def export(
         measured=not settings.translated_for,
         text=comments(marks) + settings.text,
         command=settings.command,
-        notes=[*marks, *_advice(deployment, is_chosen=trial is not None)],
-        into=None if into is None else str(into),
+        notes=[*marks, *_advice(deployment)],
+        kept=dict(deployment.kept),
+        dry_run=dry_run,
     )
+    if edit:
+        exported.into, exported.diff, exported.warnings = str(into), edit.diff, edit.warnings
+        if not dry_run and (backup := edit.save()):
+            exported.backup = str(backup)
+        for warning in edit.warnings:
+            progress.warn(warning)
+    return exported
 
 
-def _advice(deployment: Deployment, *, is_chosen: bool) -> list[str]:
+def _require_fit_to_apply(deployment: Deployment, file: Path, *, dry_run: bool) -> None:
+    advice = deployment.result.recommendation
+    if advice.verdict == "inconclusive" and not deployment.is_chosen:
+        raise RefusedError(
+            f"the result is inconclusive, so {file} stays as it is",
+            fix=f"Sweep for longer, or name a trial: --trial {advice.best_drafting or advice.trial}",
+        )
+    keeping.require_drafter(deployment)
+    if not dry_run or file.exists() != file.is_file():
+        storage.require_writable(file.resolve())
+
+
+def _edit(
+    file: Path, editor: Editor, deployment: Deployment, consent: progress.Consent, *, is_named: bool, dry_run: bool
+) -> tuple[Deployment, Edit]:
+    """Only a first plan shows which cached files the entry needs."""
+    edit = plan_edit(file, editor, deployment, is_named=is_named)
+    settled = keeping.keep_files(replace(deployment, name=edit.name), edit.after, consent, dry_run=dry_run)
+    return settled, edit if settled.kept == deployment.kept else plan_edit(file, editor, settled, is_named=True)
+
+
+def _advice(deployment: Deployment) -> list[str]:
     advice, notes = deployment.result.recommendation, []
-    if not is_chosen and not deployment.drafts and advice.best_drafting:
+    if not deployment.is_chosen and not deployment.drafts and advice.best_drafting:
         notes.append(
             f"The verdict is {advice.verdict}, so these settings don't draft. "
             f"For the best that does, add: --trial {advice.best_drafting}"
         )
     files = (model.file for model in (deployment.target, deployment.drafter) if model and model.file)
-    notes += [f"{file} is not on this machine." for file in files if not Path(file).exists()]
-    return notes
+    absent = (file for file in files if file not in deployment.kept.values() and not Path(file).exists())
+    return notes + [f"{file} is not on this machine." for file in absent]

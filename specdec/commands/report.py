@@ -6,12 +6,14 @@ from pathlib import Path
 from specdec import storage
 from specdec.errors import InputError
 from specdec.numbering import numbered_apart
+from specdec.publish.permissions import granted
 from specdec.publish.reports.from_logs import logs_section
 from specdec.publish.reports.from_sweep import differences, sweep_section
 from specdec.publish.reports.logs import read_log
 from specdec.publish.reports.markdown import render_markdown
 from specdec.publish.reports.page import render_page
 from specdec.publish.reports.privacy import last_part
+from specdec.publish.reports.recognition import require_report_file
 from specdec.publish.reports.spreadsheet import render_csv
 from specdec.publish.reports.summary import Report
 from specdec.textfiles import encodable
@@ -30,23 +32,28 @@ def report(
     output: str | Path | None = None,
     to: str | None = None,
     unredacted: bool = False,
+    force: bool = False,
+    allow: str | Sequence[str] = (),
 ) -> Report:
     """Summarise sweeps' results and servers' logs. `output` gets the form that `to`, or else its suffix, names."""
     given = [inputs] if isinstance(inputs, Input) else list(inputs)
     named = (storage.user_path(item) for item in given if not isinstance(item, SweepResult))
     paths = list({file.resolve(): file for path in named for file in _files(path)}.values())
+    permitted = granted(allow)
     destination = storage.user_path(output) if output else None
     form = _form(to or (destination.suffix[1:] if destination else "md"))
     if destination:
         storage.require_writable(destination)
         storage.require_not_input(destination, paths)
+    if destination and not force:
+        require_report_file(destination)
 
     stored = [path for path in paths if path.suffix.lower() == ".json" or starts_as_result(path)]
     objects = [item for item in given if isinstance(item, SweepResult)]
     results = [(_label(path, paths), read_result(path)) for path in stored]
     results += zip(numbered_apart(["result"] * len(objects), " "), objects, strict=True)
     logs = [(path, read_log(path)) for path in paths if path not in stored]
-    sections = [sweep_section(result, label, redact=not unredacted) for label, result in results]
+    sections = [sweep_section(result, label, permitted, redact=not unredacted) for label, result in results]
     sections += [logs_section(logs, redact=not unredacted)] if logs else []
     made = Report(specdec=__version__, sections=sections, warnings=differences([result for _, result in results]))
     if destination:

@@ -1,12 +1,15 @@
 """A report's section from a sweep's result."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 
+from specdec import progress
 from specdec.catalog import NO_DRAFTING
 from specdec.progress import format_size
+from specdec.publish.permissions import refusal
 from specdec.publish.reports.privacy import Redactor
 from specdec.publish.reports.summary import Row, Section
+from specdec.publish.result_trust import oversteps
 from specdec.quoting import shell_line
 from specdec.toolchain.hardware import Gpu
 from specdec.toolchain.llamacpp.flags import parse_flags
@@ -15,7 +18,7 @@ from specdec.tuning.result import SweepResult, Trial
 _FIGURES = set(Row.model_fields) & set(Trial.model_fields) - {"id", "series", "error"}
 
 
-def sweep_section(result: SweepResult, source: str, *, redact: bool) -> Section:
+def sweep_section(result: SweepResult, source: str, permitted: Set[str], *, redact: bool) -> Section:
     places = [place for model in result.inputs.values() for place in (model.reference, model.file) if place]
     places += [trial.command[0] for trial in result.trials if trial.command]
     urls = [str(trial.settings["url"]) for trial in result.trials if "url" in trial.settings]
@@ -42,6 +45,13 @@ def sweep_section(result: SweepResult, source: str, *, redact: bool) -> Section:
         for estimate in result.estimates
     ]
     shown = [result.trial(name) for name in dict.fromkeys((advice.trial, advice.best_drafting)) if name]
+    warnings = [hide.text(warning) for warning in result.warnings]
+    if refused := [step for trial in shown if trial.command for step in oversteps(result, trial, permitted)]:
+        progress.warn(
+            str(refusal(f"{source} was not measured here, so its commands are left out.", [*dict.fromkeys(refused)]))
+        )
+        warnings.append("The commands are left out: they bring more than an engine, models and tuning flags.")
+        shown = []
     return Section(
         kind="sweep",
         source=source,
@@ -54,7 +64,7 @@ def sweep_section(result: SweepResult, source: str, *, redact: bool) -> Section:
         baseline=baseline and hide.text(baseline),
         commands={hide.text(trial.id): shell_line(hide.command(trial.command)) for trial in shown if trial.command},
         trials=[*(_row(trial, hide) for trial in result.trials), *estimates],
-        warnings=[hide.text(warning) for warning in result.warnings],
+        warnings=warnings,
         setup={label: hide.text(value) for label, value in _setup(result, hide) if value},
     )
 

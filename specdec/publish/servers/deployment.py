@@ -1,14 +1,21 @@
 """One measured trial, as a server's settings need to know it."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
 from specdec.catalog import IK, LLAMA_CPP, METHODS, NO_DRAFTING, Spellings
 from specdec.errors import InputError, RefusedError
 from specdec.quoting import shell_line
-from specdec.toolchain.llamacpp.flags import Flag, flags_of_key, is_about_drafting, parse_flags, usual_name
+from specdec.toolchain.llamacpp.flags import (
+    Flag,
+    flags_of_key,
+    is_about_drafting,
+    parse_flags,
+    split_command,
+    usual_name,
+)
 from specdec.tuning.result import PinnedModel, SweepResult, Trial
 
 # What a trial's method, drafter and n-max say already.
@@ -20,6 +27,8 @@ class Deployment:
     result: SweepResult
     trial: Trial
     name: str  # what the server's clients call the model
+    is_chosen: bool = False  # the user named the trial
+    kept: Mapping[str, str] = field(default_factory=dict)  # the lasting path of each cached file
 
     @property
     def engine(self) -> str:
@@ -31,25 +40,54 @@ class Deployment:
 
     @property
     def target(self) -> PinnedModel:
-        return self.result.inputs["target"]
+        return self._at(self.result.inputs["target"], self.measured_file)
+
+    @property
+    def measured_file(self) -> str | None:
+        """The target's, where the sweep found it."""
+        return self.result.inputs["target"].file
 
     @property
     def drafter(self) -> PinnedModel | None:
         """None for the methods that need no file of their own."""
         model = self.result.inputs.get(self.trial.drafter_input or "")
         # ExLlamaV3 gets a folder for each tap shift, and only the first is among the inputs.
-        return model and model.model_copy(update={"file": self.trial.drafter or model.file})
+        return model and self._at(model, self.trial.drafter or model.file)
+
+    @property
+    def command(self) -> list[str]:
+        return [self.kept.get(word, word) for word in self.trial.command]
+
+    @property
+    def has_server_command(self) -> bool:
+        return bool(self.trial.command) and self.engine in (LLAMA_CPP, IK)
+
+    @property
+    def varied_flags(self) -> set[str]:
+        return {name for key in self.trial.settings for name in _setting_flags(key)}
+
+    @property
+    def compared_flags(self) -> set[str]:
+        """Those that another trial of the same drafting had another value of."""
+        own = self.trial
+        drafting = (own.method, own.n_max, own.drafter)
+        others = [trial for trial in self.result.trials if (trial.method, trial.n_max, trial.drafter) == drafting]
+        keys = [key for key, value in own.settings.items() if any(t.settings.get(key) != value for t in others)]
+        return {name for key in keys for name in _setting_flags(key)}
 
     @property
     def flags(self) -> list[Flag]:
         """The measured command line without its program. An engine that has none has these as its settings."""
-        if self.trial.command and self.engine in (LLAMA_CPP, IK):
-            return parse_flags(self.trial.command[1:])
+        if self.has_server_command:
+            return split_command(self.command)[1]
         varied = [
             Flag(name, (str(value),)) for key, value in self.trial.settings.items() for name in _setting_flags(key)
         ]
         names = {flag.name for flag in varied}
         return [*(flag for flag in parse_flags(self.result.engine.flags) if flag.name not in names), *varied]
+
+    def _at(self, model: PinnedModel, file: str | None) -> PinnedModel:
+        return model.model_copy(update={"file": file and self.kept.get(file, file)})
 
 
 class Translation:
@@ -99,7 +137,7 @@ class Translation:
 
     def finish(self) -> list[str]:
         """A note on what was left behind. What decided the trial, or shapes its drafts, can't be."""
-        varied = {name for key in self._deployment.trial.settings for name in _setting_flags(key)}
+        varied = self._deployment.varied_flags
         if not self._deployment.drafts:
             self._left = {name: flag for name, flag in self._left.items() if not is_about_drafting(name)}
         for name, flag in self._left.items():
@@ -137,7 +175,7 @@ def choose_deployment(result: SweepResult, trial_id: str | None, name: str | Non
         )
     if trial.error:
         raise RefusedError(f"the trial {trial.id} failed", detail=trial.error, fix="Choose another with --trial.")
-    return Deployment(result, trial, name or _entry_name(result.inputs["target"].name))
+    return Deployment(result, trial, name or _entry_name(result.inputs["target"].name), trial_id is not None)
 
 
 def cannot_express(server: str, what: str, reason: str = "") -> RefusedError:

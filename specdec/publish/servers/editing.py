@@ -1,5 +1,7 @@
 """Update a model's entry in a server's own file."""
 
+import difflib
+import itertools
 import os
 import shutil
 import sys
@@ -8,41 +10,96 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from specdec import progress, storage
+from specdec import storage
 from specdec.errors import InputError
+from specdec.publish.servers.change import Change, plan_change
 from specdec.publish.servers.deployment import Deployment
+from specdec.publish.servers.differences import differences
+from specdec.textfiles import encodable, read_bytes
+from specdec.toolchain.llamacpp.flags import Flag
+
+_MOST_BYTES = 2 * 10**6  # 5,000 entries come to about half of that
 
 
 @dataclass(frozen=True)
 class Editor:
     kind: str
+    suffixes: tuple[str, ...]
     fault_in: Callable[[str], str | None]
-    entries_of: Callable[[str, Deployment], list[str]]
-    merge: Callable[[str, Deployment], str]
+    entries_of: Callable[[str, Deployment], list[str]]  # those that load the measured target
+    flags_of: Callable[[str, str], list[Flag] | None]  # all that are in effect for an entry, if there is one
+    measured_flags: Callable[[Deployment], list[Flag]]
+    with_new_entry: Callable[[str, Deployment], str]
+    with_change: Callable[[str, Deployment, Change], str]
 
 
-def update_file(path: Path, editor: Editor, deployment: Deployment, *, is_named: bool) -> Deployment:
+@dataclass(frozen=True)
+class Edit:
+    path: Path
+    name: str  # the entry's
+    before: str
+    after: str
+    warnings: list[str]
+
+    @property
+    def diff(self) -> str:
+        before, after = (text.removeprefix("\ufeff").splitlines() for text in (self.before, self.after))
+        lines = difflib.unified_diff(before, after, str(self.path), str(self.path), n=2, lineterm="")
+        return encodable("".join(f"{line}\n" for line in lines))
+
+    def save(self) -> Path | None:
+        """Gives the backup, if there was a file to change."""
+        if self.after == self.before:
+            return None
+        with storage.locked(self.path):
+            if _read(self.path) != self.before:
+                raise InputError(f"{self.path} changed while specdec worked on it", fix="Run the command again.")
+            names = (self.path.with_name(f"{self.path.name}.{number}.bak") for number in itertools.count(1))
+            backup = next(name for name in names if not os.path.lexists(name)) if self.before else None
+            if backup:
+                _write(backup, self.before, like=self.path)
+            _write(self.path, self.after, like=self.path)
+        return backup
+
+
+def plan_edit(path: Path, editor: Editor, deployment: Deployment, *, is_named: bool) -> Edit:
+    """Nothing is written."""
     path = path.resolve()  # a link stays a link
-    storage.require_writable(path)
-    with storage.locked(path):
-        # Bytes, not read_text: line ends, a byte-order mark and comments in any encoding must survive.
-        text = path.read_bytes().decode(errors="surrogateescape") if path.exists() else ""
-        if fault := editor.fault_in(text):
-            raise InputError(f"{path} is not {editor.kind}", detail=fault, fix="Check the file, and --for.")
-        if not is_named and (entries := editor.entries_of(text, deployment)):
-            if len(entries) > 1:
-                raise InputError(f"{path} loads this model as {' and as '.join(entries)}", fix="Choose with --name.")
-            deployment = replace(deployment, name=entries[0])
-        merged = editor.merge(text, deployment)
-        if merged == text:
-            progress.note(f"{path} has these settings already.")
-            return deployment
-        with storage.replacing(path) as partial:
-            partial.touch()
-            if path.exists():
-                _copy_access(path, partial)  # before the content, which may hold keys
-            partial.write_bytes(merged.encode(errors="surrogateescape"))
-    return deployment
+    text = _read(path)
+    if fault := editor.fault_in(text):
+        raise InputError(f"{path} is not {editor.kind}", detail=fault, fix="Check the file, and --for.")
+    if not is_named and (entries := editor.entries_of(text, deployment)):
+        if len(entries) > 1:
+            raise InputError(f"{path} loads this model as {' and as '.join(entries)}", fix="Choose with --name.")
+        deployment = replace(deployment, name=entries[0])
+    present, measured = editor.flags_of(text, deployment.name), editor.measured_flags(deployment)
+    if present is None:
+        edited, warnings = editor.with_new_entry(text, deployment), [_new_entry(deployment)]
+    else:
+        change = plan_change(present, measured, deployment)
+        edited, warnings = editor.with_change(text, deployment, change), change.warnings
+    warnings += differences(editor.flags_of(edited, deployment.name) or [], measured, deployment)
+    return Edit(path, deployment.name, text, edited, [*map(encodable, warnings)])
+
+
+def _new_entry(deployment: Deployment) -> str:
+    return (
+        f"{deployment.name} is a new entry, so check its context and slots: a sweep's hold only its own prompts. "
+        "To update another entry instead, add --name."
+    )
+
+
+def _read(path: Path) -> str:
+    """From bytes: line ends, a byte-order mark and comments in any encoding must survive."""
+    return read_bytes(path, _MOST_BYTES).decode(errors="surrogateescape") if path.exists() else ""
+
+
+def _write(path: Path, text: str, *, like: Path) -> None:
+    with storage.replacing(path) as partial:
+        partial.touch()
+        if like.exists():
+            _copy_access(like, partial)  # before the content, which may hold keys
+        partial.write_bytes(text.encode(errors="surrogateescape"))
 
 
 def _copy_access(original: Path, copy: Path) -> None:

@@ -1,23 +1,24 @@
 """A model's entry in llama-swap's configuration."""
 
 import json
-import os
 import textwrap
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 import yaml
 
 from specdec.catalog import IK
 from specdec.errors import RefusedError
 from specdec.publish.servers import swap_command
+from specdec.publish.servers.change import Change
 from specdec.publish.servers.deployment import Deployment, cannot_express
 from specdec.publish.servers.entries import appended, loads_same_file, newline_of, require_same_model
 from specdec.publish.servers.llamacpp import ik_server, llama_server
 from specdec.publish.servers.settings import ServerSettings
+from specdec.publish.servers.swap_file import read_swap
 from specdec.quoting import shell_line
-from specdec.toolchain.llamacpp.flags import parse_flags
+from specdec.toolchain.llamacpp.flags import Flag, split_command, values_of
 
 _NEW_ENTRY = "Choose a new entry with --name, or leave out --into and paste the settings."
 
@@ -29,8 +30,8 @@ def entry(deployment: Deployment) -> ServerSettings:
 
 def fault_in(text: str) -> str | None:
     try:
-        config = yaml.safe_load(text) or {}
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        config = read_swap(text).config
+    except (yaml.YAMLError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         return f"Line {mark.line + 1} is not valid YAML." if mark else "It is not YAML in UTF-8."
     is_ours = isinstance(config, dict) and (not config or "models" in config or "macros" in config)
@@ -39,33 +40,47 @@ def fault_in(text: str) -> str | None:
 
 def entries_of(text: str, deployment: Deployment) -> list[str]:
     """The entries that load the measured target."""
-    config = yaml.safe_load(text) or {}
-    values = {}
-    for name, model in _models(config).items():
-        with suppress(ValueError, TypeError, KeyError):  # another entry's odd command is not ours to judge
-            words = swap_command.expanded_words(model["cmd"], _macros(config, name))
-            values[name] = swap_command.values_of(parse_flags(words))
+    values = {name: values_of(_flags_in(command)) for name, command in read_swap(text).commands.items()}
     found = [name for name in values if loads_same_file(values[name], deployment)]
     if not found:
         require_same_model(values.get(deployment.name, {}), deployment)
     return found
 
 
-def merge(text: str, deployment: Deployment) -> str:
-    """Edit the text in place, since no YAML writer keeps every byte. Then prove that nothing else has changed."""
-    name, command = deployment.name, _command(deployment).command
-    config = yaml.safe_load(text) or {}
-    models = _models(config)
-    if name in models:
-        merged = _with_updated_entry(text, deployment, command, _macros(config, name))
-    else:
-        merged = _with_new_entry(text, name, command)
+def flags_of(text: str, name: str) -> list[Flag] | None:
+    file = read_swap(text)
+    return _flags_in(file.commands.get(name, "")) if name in file.models else None
+
+
+def measured_flags(deployment: Deployment) -> list[Flag]:
+    return split_command(_command(deployment).command)[1]
+
+
+def with_new_entry(text: str, deployment: Deployment) -> str:
+    name = deployment.name
+    return _proven(text, _with_new_entry(text, name, _command(deployment).command), name)
+
+
+def with_change(text: str, deployment: Deployment, change: Change) -> str:
+    macros = read_swap(text).macros(deployment.name)
+    return _proven(text, _with_updated_entry(text, deployment, change, macros), deployment.name)
+
+
+def _proven(text: str, edited: str, name: str) -> str:
+    """The text is edited in place, since no YAML writer keeps every byte. This shows that nothing else has changed."""
+    before = read_swap(text)
     with suppress(yaml.YAMLError, KeyError, TypeError):
-        after = yaml.safe_load(merged)
-        changed = (models.get(name) or {}) | {"cmd": _models(after)[name]["cmd"]}
-        if after | {"models": _models(after)} == config | {"models": models | {name: changed}}:
-            return merged
+        after = read_swap(edited)
+        changed = (before.models.get(name) or {}) | {"cmd": after.models[name]["cmd"]}
+        if after.config | {"models": after.models} == before.config | {"models": before.models | {name: changed}}:
+            return edited
     raise _beyond_editing(name)
+
+
+def _flags_in(command: str) -> list[Flag]:
+    with suppress(ValueError):  # another entry's odd command is not ours to judge
+        return split_command(swap_command.words_of(command))[1]
+    return []
 
 
 def _command(deployment: Deployment) -> ServerSettings:
@@ -77,13 +92,14 @@ def _command(deployment: Deployment) -> ServerSettings:
 
 
 def _entry_text(name: str, command: list[str], indent: str) -> str:
-    lines = [f"{shell_line(command[:1])} --port ${{PORT}}", *(shell_line(f.words) for f in parse_flags(command[1:]))]
+    program, flags = split_command(command)
+    lines = [f"{shell_line(program)} --port ${{PORT}}", *(shell_line(flag.words) for flag in flags)]
     body = textwrap.indent("\n".join(lines), "    ")
     return textwrap.indent(f"{_quoted(name)}:\n  cmd: |\n{body}\n", indent)
 
 
 def _with_new_entry(text: str, name: str, command: list[str]) -> str:
-    key, models = _item(yaml.compose(text), "models")
+    key, models = _item(_nodes(text), "models")
     if key is None or models is None:
         return appended(text, "models:\n" + _entry_text(name, command, "  "))
     indent = models.value[0][0].start_mark.column if isinstance(models, yaml.MappingNode) and models.value else 2
@@ -93,8 +109,8 @@ def _with_new_entry(text: str, name: str, command: list[str]) -> str:
     return head + _entry_text(name, command, " " * indent).replace("\n", newline_of(text)) + tail
 
 
-def _with_updated_entry(text: str, deployment: Deployment, command: list[str], macros: dict[str, str]) -> str:
-    _, models = _item(yaml.compose(text), "models")
+def _with_updated_entry(text: str, deployment: Deployment, change: Change, macros: Mapping[str, str]) -> str:
+    _, models = _item(_nodes(text), "models")
     _, cmd = _item(_item(models, deployment.name)[1], "cmd")
     if not isinstance(cmd, yaml.ScalarNode):
         raise _beyond_editing(deployment.name)
@@ -102,9 +118,9 @@ def _with_updated_entry(text: str, deployment: Deployment, command: list[str], m
     try:
         if cmd.style in ("|", ">"):
             start = text.index("\n", start) + 1
-            edited = swap_command.updated(text[start:end], command, deployment, macros, newline_of(text))
+            edited = swap_command.updated(text[start:end], change, deployment, macros, newline_of(text))
         else:
-            value = swap_command.updated(cmd.value, command, deployment, macros, None)
+            value = swap_command.updated(cmd.value, change, deployment, macros, None)
             edited = text[start:end] if value == cmd.value else _quoted(value)
     except ValueError as error:
         message = f"the command of {deployment.name} can't be updated"
@@ -112,20 +128,17 @@ def _with_updated_entry(text: str, deployment: Deployment, command: list[str], m
     return text[:start] + edited + text[end:]
 
 
+def _nodes(text: str) -> yaml.Node | None:
+    """By the slower parser, whose marks count the characters of `text`."""
+    try:
+        return yaml.compose(text)
+    except yaml.YAMLError as error:
+        raise RefusedError("the file's layout can't be edited", detail=f"{error}", fix=_NEW_ENTRY) from error
+
+
 def _item(node: yaml.Node | None, name: str) -> tuple[yaml.Node | None, yaml.Node | None]:
     items = node.value if isinstance(node, yaml.MappingNode) else []
     return next(((key, value) for key, value in reversed(items) if key.value == name), (None, None))
-
-
-def _models(config: dict[str, Any]) -> dict[str, Any]:
-    return {str(name): model for name, model in (config.get("models") or {}).items()}
-
-
-def _macros(config: dict[str, Any], model: str) -> dict[str, str]:
-    """All that a model's command can use. This environment stands in for llama-swap's."""
-    tables = (holder.get("macros") for holder in (config, _models(config)[model]) if isinstance(holder, dict))
-    written = {str(name): str(value) for table in tables if isinstance(table, dict) for name, value in table.items()}
-    return written | {f"env.{name}": value for name, value in os.environ.items()} | {"MODEL_ID": model}
 
 
 def _quoted(text: str) -> str:

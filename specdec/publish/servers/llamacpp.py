@@ -40,7 +40,7 @@ def gguf_files(deployment: Deployment, server: str) -> tuple[str, str | None]:
 
 def _command_for(engine: EngineName, deployment: Deployment) -> ServerSettings:
     if deployment.engine == engine and deployment.trial.command:
-        return ServerSettings(shell_line(deployment.trial.command) + "\n", [], deployment.trial.command)
+        return ServerSettings(shell_line(deployment.command) + "\n", [], deployment.command)
     target, drafter = gguf_files(deployment, engine)
     measured = Translation(deployment, engine)
     measured.method_in(SPEC_TYPES[engine])

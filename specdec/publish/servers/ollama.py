@@ -6,9 +6,17 @@ from specdec.publish.servers.llamacpp import gguf_files
 from specdec.publish.servers.settings import ServerSettings
 
 _SERVER = "Ollama"
-# It takes any DRAFT but a DFlash drafter for an MTP head.
+# A DRAFT of the architecture dflash, which DFlash2 shares, runs as DFlash. It takes any other for an MTP head.
 _METHODS = by_method(
-    {"dflash": "DRAFT", "dflash2": None, "dspark": None, "mtp": "DRAFT", "eagle3": None, "draft": None, "ngram": None}
+    {
+        "dflash": "DRAFT",
+        "dflash2": "DRAFT",
+        "dspark": None,
+        "mtp": "DRAFT",
+        "eagle3": None,
+        "draft": None,
+        "ngram": None,
+    }
 )
 _PARAMETERS = {
     "num_gpu": "--n-gpu-layers",

@@ -1,28 +1,21 @@
 """A model's section in the preset file of llama-server's router."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from specdec.catalog import NO_DRAFTING
+from specdec.publish.servers.change import SPEC_TYPE, Change, plan_change
 from specdec.publish.servers.deployment import Deployment, cannot_express
-from specdec.publish.servers.entries import (
-    appended,
-    loads_same_file,
-    newline_of,
-    report_context,
-    report_kept,
-    require_same_model,
-)
+from specdec.publish.servers.entries import appended, loads_same_file, newline_of, require_same_model
 from specdec.publish.servers.llamacpp import llama_server
 from specdec.publish.servers.settings import ServerSettings
-from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, is_about_drafting, parse_flags, usual_name
+from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, split_command, usual_name, values_of
 
 _SERVER = "the router's INI"
-_HEADER = re.compile(r"\ufeff?\[[ \t]*([^]]+)\]")
-_PAIR = re.compile(r"\ufeff?([A-Za-z_][\w.-]*)[ \t]*=[ \t]*([^#;\r\n]*?)[ \t]*(?:[#;\r\n]|$)")
+_HEADER = re.compile(r"\ufeff?\[[ \t]*+([^]]+)\]")
+_PAIR = re.compile(r"\ufeff?([A-Za-z_][\w.-]*)[ \t]*=[ \t]*+((?:[^#;\r\n]*[^#; \t\r\n])?)")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-# The engine joins their repeats with commas.
-_LISTS = ("--override-tensor", "--spec-draft-override-tensor", "--override-kv", "--lora")
 # The variables that are not named after their flag.
 _VARIABLES = {"n_parallel": "parallel", "batch": "batch-size", "ubatch": "ubatch-size"}
 
@@ -46,7 +39,9 @@ class _Section:
 
 def section(deployment: Deployment) -> ServerSettings:
     settings = llama_server(deployment)
-    return replace(settings, text=_section_text(deployment.name, _values(settings)), command=[])
+    return replace(
+        settings, text=_section_text(deployment.name, _values(split_command(settings.command)[1])), command=[]
+    )
 
 
 def fault_in(text: str) -> str | None:
@@ -59,42 +54,49 @@ def fault_in(text: str) -> str | None:
 def entries_of(text: str, deployment: Deployment) -> list[str]:
     """The sections that load the measured target."""
     sections = _sections(_LINE.findall(text))
-    names = [name for name, found in sections.items() if name != "*" and _loads_target(name, found, deployment)]
+    names = [
+        name for name in sections if name != "*" and loads_same_file(_with_model(name, sections[name]), deployment)
+    ]
     if not names and deployment.name in sections:
         require_same_model(sections[deployment.name].values, deployment)
     return names
 
 
-def merge(text: str, deployment: Deployment) -> str:
-    """Change only the lines of this model's keys that must change."""
-    values, newline = _values(llama_server(deployment)), newline_of(text)
-    lines: list[str] = _LINE.findall(text)
-    sections = _sections(lines)
-    shared = sections["*"].values if "*" in sections else {}
-    if "--spec-type" in shared:
-        values.setdefault("--spec-type", "none")
-    same = (name for name in (deployment.name, *sections) if _as_listed(name) == _as_listed(deployment.name))
-    entry = next((sections[name] for name in same if name in sections), None)
-    if entry is None:
-        report_kept(name for name in shared if name not in values)
-        report_context(shared, values)
-        return appended(text, _section_text(deployment.name, values))
+def flags_of(text: str, name: str) -> list[Flag] | None:
+    sections = _sections(_LINE.findall(text))
+    if not (listed := _listed_as(name, sections)):
+        return None
+    values = _shared(sections) | _with_model(listed, sections[listed])
+    return [Flag(flag, (value,)) for flag, value in values.items()]
 
-    if _loads_target(deployment.name, entry, deployment):
-        del values["--model"]
-    missing, kept = dict(values), [name for name in shared if name not in values]
+
+def measured_flags(deployment: Deployment) -> list[Flag]:
+    return split_command(llama_server(deployment).command)[1]
+
+
+def with_new_entry(text: str, deployment: Deployment) -> str:
+    """What the file sets for all its models holds for this one too, unless the trial is about it."""
+    shared, measured = _shared(_sections(_LINE.findall(text))), measured_flags(deployment)
+    change = plan_change([Flag(name, (value,)) for name, value in shared.items()], measured, deployment)
+    values = _values(flag for flag in measured if flag.name not in shared or flag.name == "--model")
+    values |= _values(change.wanted) | _turned_off(change, shared)
+    return appended(text, _section_text(deployment.name, values))
+
+
+def with_change(text: str, deployment: Deployment, change: Change) -> str:
+    """Only the lines of the changed keys are touched."""
+    lines: list[str] = _LINE.findall(text)
+    sections, newline = _sections(lines), newline_of(text)
+    entry = sections[_listed_as(deployment.name, sections)]
+    missing = _values(change.wanted) | _turned_off(change, _shared(sections))
     for pair in entry.pairs:
         line = lines[pair.line]
         if pair.name in missing:
             found = _PAIR.match(line)
             assert found
             lines[pair.line] = line[: found.start(2)] + missing.pop(pair.name) + line[found.end(2) :]
-        elif _is_superseded(pair.name, values):
+        elif pair.name in change.names:
             lines[pair.line] = f"; {line}"
-        else:
-            kept.append(pair.name)
-    report_kept(kept)
-    report_context(shared | entry.values, values)
     last = entry.pairs[-1].line if entry.pairs else entry.line
     if missing:
         lines[last] += "" if lines[last].endswith(("\n", "\r")) else newline
@@ -102,16 +104,26 @@ def merge(text: str, deployment: Deployment) -> str:
     return "".join(lines)
 
 
-def _is_superseded(name: str, values: Mapping[str, str]) -> bool:
-    opposite = name.replace("--no-", "--", 1) if name.startswith("--no-") else f"--no-{name[2:]}"
-    names_other_model = name in MODEL_FLAGS and "--model" in values
-    return name in values or opposite in values or names_other_model or is_about_drafting(name)
+def _turned_off(change: Change, shared: Mapping[str, str]) -> dict[str, str]:
+    """A section can't drop what it inherits, but it can overrule a type or a switch."""
+    inherited = sorted(change.dropped & shared.keys())
+    switches = {name: "false" for name in inherited if shared[name] == "true"}
+    return switches | ({SPEC_TYPE: NO_DRAFTING} if SPEC_TYPE in inherited else {})
 
 
-def _loads_target(name: str, entry: _Section, deployment: Deployment) -> bool:
+def _shared(sections: Mapping[str, _Section]) -> dict[str, str]:
+    return sections["*"].values if "*" in sections else {}
+
+
+def _listed_as(name: str, sections: Mapping[str, _Section]) -> str:
+    same = (other for other in (name, *sections) if _as_listed(other) == _as_listed(name))
+    return next((other for other in same if other in sections and other != "*"), "")
+
+
+def _with_model(name: str, entry: _Section) -> dict[str, str]:
     """A section without a model of its own is named after a downloaded one."""
     names_model = any(flag in entry.values for flag in MODEL_FLAGS)
-    return loads_same_file(entry.values if names_model or ":" not in name else {"--hf-repo": name}, deployment)
+    return entry.values if names_model or ":" not in name else entry.values | {"--hf-repo": name}
 
 
 def _as_listed(name: str) -> str:
@@ -141,12 +153,8 @@ def _flag_of_key(key: str) -> str:
     return short if short.startswith("--") else usual_name(f"--{key}")
 
 
-def _values(settings: ServerSettings) -> dict[str, str]:
-    values: dict[str, str] = {}
-    for flag in parse_flags(settings.command[1:]):
-        value = _value(flag)
-        values[flag.name] = f"{values[flag.name]},{value}" if flag.name in values and flag.name in _LISTS else value
-    return values
+def _values(flags: Iterable[Flag]) -> dict[str, str]:
+    return values_of(Flag(flag.name, (_value(flag),)) for flag in flags)
 
 
 def _value(flag: Flag) -> str:

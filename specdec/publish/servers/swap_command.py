@@ -1,22 +1,22 @@
 """Edit the flags in a llama-swap command, keeping its macros, comments and layout."""
 
 import re
+import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from specdec import progress
+from specdec.lasting import in_cache
+from specdec.publish.servers.change import SPEC_TYPE, Change, types_in
 from specdec.publish.servers.deployment import Deployment, file_name
-from specdec.publish.servers.entries import loads_same_file, report_context, report_kept
+from specdec.publish.servers.swap_file import MACRO, expanded
 from specdec.quoting import shell_line, shell_words
-from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, is_about_drafting, is_flag, parse_flags, usual_name
+from specdec.toolchain.llamacpp.flags import Flag, is_flag, split_command, starts_server, usual_name, values_of
 
 # A comment line, a continuation mark, or a word.
 _PIECE = re.compile(
     r"""^[ \t]*#.*|\\(?=\s*$)|(?P<word>(?:"(?:\\.|[^"\\])*"|'[^']*'|\\\S|\\ |[^\s\\])+)""", re.MULTILINE
 )
-_COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
-_MACRO = re.compile(r"\$\{([\w.-]+)\}")
-_DEEPEST_MACRO = 8
+_QUOTING = re.compile(r"""["'\\]""")
 
 
 @dataclass
@@ -30,40 +30,38 @@ class _Written:
     values: tuple[str, ...] = ()
 
 
-def expanded_words(text: str, macros: Mapping[str, str]) -> list[str]:
-    for _ in range(_DEEPEST_MACRO):
-        text = _MACRO.sub(lambda found: macros.get(found[1], found[0]), _COMMENT.sub("", text))
-    return [word for piece in _PIECE.finditer(text) for word in shell_words(piece["word"] or "")]
+def words_of(command: str) -> list[str]:
+    pieces = filter(None, (piece["word"] for piece in _PIECE.finditer(command)))
+    return [word for piece in pieces for word in (shell_words(piece) if _QUOTING.search(piece) else [piece])]
 
 
-def values_of(flags: Sequence[Flag]) -> dict[str, str]:
-    return {flag.name: " ".join(flag.values) for flag in flags}
-
-
-def updated(
-    text: str, command: Sequence[str], deployment: Deployment, macros: Mapping[str, str], newline: str | None
-) -> str:
-    """`text` with the flags of `command`. New flags get a line each, unless `newline` is None."""
-    program, *words = expanded_words(text, macros) or [""]
-    if "server" not in file_name(program):
-        raise ValueError(
-            f"It starts {program or 'nothing'}, not a llama-server, so its paths may not be this machine's"
-        )
-    if program != command[0]:
-        progress.note(f"The entry keeps its program, {program}. The sweep measured {command[0]}.")
-    present, wanted = parse_flags(words), parse_flags(command[1:])
-    if loads_same_file(values_of(present), deployment):
-        wanted = [flag for flag in wanted if flag.name != "--model"]
-    names = {flag.name for flag in wanted}
-
-    def is_ours(name: str) -> bool:
-        return name in names or is_about_drafting(name) or (name in MODEL_FLAGS and "--model" in names)
-
-    edited = _rewritten(text, wanted, [flag for flag in _written_flags(text, macros) if is_ours(flag.name)], newline)
-    _require_in_effect(wanted, [f for f in parse_flags(expanded_words(edited, macros)[1:]) if is_ours(f.name)])
-    report_kept(flag.name for flag in present if not is_ours(flag.name))
-    report_context(values_of(present), values_of(wanted))
+def updated(text: str, change: Change, deployment: Deployment, macros: Mapping[str, str], newline: str | None) -> str:
+    """New flags get a line each, unless `newline` is None."""
+    program, _ = split_command(words_of(expanded(text, macros)))
+    if not (starts_server(program) or "server" in file_name("".join(program[:1]))):
+        started = shell_line(program[:1]) or "nothing"
+        raise ValueError(f"It starts {started}, not a llama-server, so its paths may not be this machine's")
+    text = _with_lasting_program(text, program[0], change, deployment)
+    names = change.names
+    edited = _rewritten(text, change.wanted, [f for f in _written_flags(text, macros) if f.name in names], newline)
+    _require_in_effect(change, split_command(words_of(expanded(edited, macros)))[1])
     return edited
+
+
+def _with_lasting_program(text: str, program: str, change: Change, deployment: Deployment) -> str:
+    first = next(piece for piece in _PIECE.finditer(text) if piece["word"])
+    if program in deployment.kept and words_of(first["word"]) == [program]:
+        return text[: first.start()] + shell_line([deployment.kept[program]]) + text[first.end() :]
+    if in_cache(program):
+        change.warnings.append(f"The entry's program, {program}, goes when specdec's cache is cleared.")
+    elif deployment.has_server_command and not _is_measured(program, deployment.trial.command[0]):
+        change.warnings.append(f"The entry keeps its program, {program}. The sweep ran {deployment.trial.command[0]}.")
+    return text
+
+
+def _is_measured(program: str, measured: str) -> bool:
+    cached = in_cache(measured)
+    return measured in (program, shutil.which(program)) or bool(cached and str(cached.kept) == program)
 
 
 def _written_flags(text: str, macros: Mapping[str, str]) -> list[_Written]:
@@ -71,10 +69,10 @@ def _written_flags(text: str, macros: Mapping[str, str]) -> list[_Written]:
     current = None
     for piece in _PIECE.finditer(text):
         word = piece["word"] or ""
-        meaning = expanded_words(word, macros)
+        meaning = words_of(expanded(word, macros))
         if is_flag(word):
             flags.append(current := _Written(usual_name(word), piece.start(), piece.end(), piece.end()))
-        elif any(map(is_flag, meaning)) or (current and current.values and _MACRO.fullmatch(word)):
+        elif any(map(is_flag, meaning)) or (current and current.values and MACRO.fullmatch(word)):
             current = None  # a macro that brings flags of its own, or at least not this flag's value
         elif current and word:
             current.end, current.values = piece.end(), (*current.values, *meaning)
@@ -109,10 +107,14 @@ def _without(text: str, start: int, end: int) -> str:
     return text[:line_start] + text[end + rest.end() :] if rest else text[:start] + text[end:].lstrip(" \t")
 
 
-def _require_in_effect(wanted: Sequence[Flag], found: Sequence[Flag]) -> None:
+def _require_in_effect(change: Change, found: Sequence[Flag]) -> None:
     """A macro is shared with other entries, so it is never edited. The last of a flag wins, but types add up."""
-    expected = {flag.name: flag.values for flag in wanted}
-    for name, values in {flag.name: flag.values for flag in found}.items():
-        types = {flag.values for flag in found if flag.name == name == "--spec-type"}
-        if values != expected.get(name) or len(types) > 1:
+    expected, values = values_of(change.wanted), values_of(found)
+    for name in sorted(change.names):
+        is_right = (
+            {*types_in(found)} == {*types_in(change.wanted)}
+            if name == SPEC_TYPE
+            else values.get(name) == expected.get(name)
+        )
+        if not is_right:
             raise ValueError(f"A macro sets {name} otherwise than it was measured")

@@ -23,6 +23,7 @@ _MODES = by_method(
     }
 )
 _PAGE_TOKENS = 256
+_DRAFT_CACHE_MODES = ("FP16", "Q8", "Q6", "Q4")
 
 
 def config(deployment: Deployment) -> ServerSettings:
@@ -44,7 +45,7 @@ def config(deployment: Deployment) -> ServerSettings:
     if mode == "model":
         draft |= _drafter(deployment, marks)
     if deployment.drafts:
-        draft |= {"draft_num_tokens": trial.n_max, "draft_cache_mode": _cache_mode(measured, "--spec-draft-type")}
+        draft |= {"draft_num_tokens": trial.n_max, "draft_cache_mode": _draft_cache_mode(measured)}
     sections = {"model": model, "draft_model": draft}
     given = {name: {key: value for key, value in keys.items() if value is not None} for name, keys in sections.items()}
     text = yaml.safe_dump({name: keys for name, keys in given.items() if keys}, sort_keys=False, width=10**6)
@@ -67,6 +68,14 @@ def _drafter(deployment: Deployment, marks: list[str]) -> dict[str, object]:
 
 def _folder(prefix: str, path: str) -> dict[str, object]:
     return {f"{prefix}_dir": str(PurePath(path).parent), f"{prefix}_name": PurePath(path).name}
+
+
+def _draft_cache_mode(measured: Translation) -> str | None:
+    mode = _cache_mode(measured, "--spec-draft-type")
+    if mode and mode not in _DRAFT_CACHE_MODES:
+        reason = f"A drafter's cache is one of {', '.join(_DRAFT_CACHE_MODES)}."
+        raise cannot_express(_SERVER, f"a draft cache of {mode} bits", reason)
+    return mode
 
 
 def _cache_mode(measured: Translation, flag: str) -> str | None:

@@ -1,7 +1,7 @@
 """The flags of llama-server and ik_llama.cpp, under all their spellings."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from pathlib import PureWindowsPath
@@ -95,6 +95,8 @@ _FLAG = re.compile(r"--?[A-Za-z][^\s=]*(?:=|\Z)")
 
 # The ways to say which model to load.
 MODEL_FLAGS = ("--model", "--hf-repo", "--hf-file", "--model-url", "--docker-repo")
+# The engine joins their repeats with commas. Of any other flag the last counts.
+_LISTS = ("--override-tensor", "--spec-draft-override-tensor", "--override-kv", "--lora", "--spec-type")
 # Any other key of --vary is the long flag of that name.
 _KEY_FLAGS = {
     P_MIN: ("--spec-draft-p-min",),
@@ -141,6 +143,16 @@ def parse_flags(words: Sequence[str]) -> list[Flag]:
         else:
             flags[-1] = Flag(flags[-1].spelling, (*flags[-1].values, word))
     return flags
+
+
+def values_of(flags: Iterable[Flag]) -> dict[str, str]:
+    """What is in effect, by each flag's usual name."""
+    values: dict[str, list[str]] = {}
+    for flag in flags:
+        if flag.name not in _LISTS:
+            values[flag.name] = []
+        values.setdefault(flag.name, []).append(" ".join(flag.values))
+    return {name: ",".join(parts) for name, parts in values.items()}
 
 
 def split_command(command: Sequence[str]) -> tuple[list[str], list[Flag]]:

@@ -201,7 +201,7 @@ def test_shared_output_holds_no_paths_tokens_or_prompts(tmp_path):
     for text in rendered(result, tmp_path).values():
         assert "t.gguf" in text and "x.gguf" in text
         assert not re.findall(rf"\bann\b|\blee\b|secret|key-one|{token}|{home}\b|{tmp_path}", text)
-    assert "/Users/ann lee/" in rendered(result, tmp_path, unredacted=True)["md"]
+    assert "/Users/ann lee/" in rendered(result, tmp_path, unredacted=True, allow="flags")["md"]
 
 
 def test_estimates_and_synthetic_results_say_so_in_every_form(tmp_path):

@@ -28,7 +28,7 @@ def on_exllama(result):
 
 def test_the_command_is_the_measured_one_and_nothing_else_is_printed(tmp_path):
     result = make_result(engine_flags=["-c", "8192", "--chat-template-kwargs", '{"a":\t1}'], settings={"p-min": 0.5})
-    done = cli.specdec("export", saved(result, tmp_path / "r.json"), "--for", "llama-server")
+    done = cli.specdec("export", saved(result, tmp_path / "r.json"), "--for", "llama-server", "--allow", "flags")
     assert shlex.split(done.stdout) == result.trial("dflash-4").command
 
 
@@ -171,12 +171,13 @@ def test_tabbyapi_gets_the_measured_folders_and_caches():
         ("vllm", {"engine_flags": ["--draft-p-min", "0.5"]}, "p-min"),
         ("ik", {"settings": {"split-mode": "tensor"}}, "split-mode"),
         ("tabbyapi", {"settings": {"cache-type": "iq4_nl"}}, "iq4_nl"),
+        ("tabbyapi", {"settings": {"draft-cache-type": "q5_0"}}, "draft cache of 5,5"),
         ("llama-server", {"synthetic": True}, "synthetic"),
     ],
 )
 def test_what_a_format_cannot_express_is_refused(server, changes, named):
     with pytest.raises(RefusedError) as refusal:
-        specdec.export(make_result(**changes), server)
+        specdec.export(make_result(**changes), server, allow="flags")
     assert named in refusal.value.message
 
 
@@ -222,7 +223,7 @@ def test_a_hostile_name_stays_text_for_every_server():
     path = f"/m/{name}.gguf"
     result = make_result(path, path, ["--alias", HOSTILE.replace(";", "")])
     result.inputs["drafter"].reference = f"/m/{name}"
-    texts = {server: specdec.export(result, server).text for server in SERVERS if server != "ollama"}
+    texts = {server: specdec.export(result, server, allow="flags").text for server in SERVERS if server != "ollama"}
     assert words_seen_by_sh(texts["llama-server"]) == result.trial("dflash-4").command
     assert words_seen_by_sh(texts["ik"])[2] == path
     assert json.loads(words_seen_by_sh(texts["vllm"])[-1])["model"] == f"/m/{name}"
@@ -261,3 +262,17 @@ def test_a_dflash2_sweep_on_exllama_exports_to_tabbyapi(exllama_target, tmp_path
 def test_a_dspark_sweep_exports_to_ik():
     result = drafting_by(make_result(), "dspark", "lab/X-DSpark")
     assert "--spec-type dspark:n_max=4" in specdec.export(result, "ik").text
+
+
+def test_ollama_runs_dflash2_as_it_does_dflash():
+    text = specdec.export(drafting_by(make_result(), "dflash2", "lab/X-DFlash2"), "ollama").text
+    assert "\nDRAFT /models/d.gguf\nPARAMETER draft_num_predict 4\n" in text
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_a_result_of_llama_serve_exports_as_one_of_llama_server(server):
+    result = make_result(program="/opt/llama")
+    for trial in result.trials:
+        trial.command.insert(1, "serve")
+    expected = specdec.export(make_result(), server).text.replace("/opt/llama-server", "/opt/llama serve")
+    assert specdec.export(result, server).text == expected

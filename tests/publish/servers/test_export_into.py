@@ -9,7 +9,8 @@ import yaml
 import specdec
 from specdec import quoting
 from specdec.errors import InputError, RefusedError
-from tests.support.results import COMMIT, make_result
+from tests.support import cli
+from tests.support.results import COMMIT, make_result, saved
 
 INI = """\
 version = 1
@@ -75,20 +76,12 @@ def updated(tmp_path, text, server, result=None, **options):
 @pytest.mark.parametrize(("newline", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-8-sig"), ("\r\n", "cp1252")])
 def test_an_ini_changes_only_in_the_models_own_keys(tmp_path, newline, encoding):
     expected = (
-        INI.replace("c = 2048", "c = 4096")
-        .replace("draft-mtp", "draft-dflash")
+        INI.replace("draft-mtp", "draft-dflash")
         .replace("draft-p-min", "; draft-p-min")
-        .replace("0.6\n", "0.6\nspec-draft-model = /models/d.gguf\nspec-draft-n-max = 4\nparallel = 1\n")
+        .replace("0.6\n", "0.6\nspec-draft-model = /models/d.gguf\nspec-draft-n-max = 4\n")
     )
     before, after = (text.replace("\n", newline).encode(encoding) for text in (INI, expected))
     assert updated(tmp_path, before, "router-ini") == after
-
-
-def test_kept_and_inherited_keys_are_named(tmp_path):
-    events = []
-    with specdec.listening(events.append):
-        updated(tmp_path, INI, "router-ini")
-    assert "--n-gpu-layers, --temp, which the sweep ran without" in events[0].message
 
 
 def test_a_new_section_goes_after_an_unfinished_last_line(tmp_path):
@@ -102,8 +95,7 @@ def test_of_a_repeated_section_the_one_in_effect_is_updated(tmp_path):
     assert text.startswith(f"{first}[a]\nspec-draft-n-max = 4\nmodel = ")
 
 
-def test_a_hub_name_stays_only_if_it_is_the_measured_file(tmp_path):
-    assert b"\n; hf-repo = lab/Y-GGUF:Q8_0\nmodel = " in updated(tmp_path, INI, "router-ini", name="last")
+def test_an_entry_is_found_by_its_hub_name(tmp_path):
     result = make_result("/cache/Y-Q8_0.gguf")
     result.inputs["target"].reference = f"lab/Y-GGUF/Y-Q8_0.gguf@{COMMIT}"
     assert updated(tmp_path, INI, "router-ini", result).decode().startswith(f"{INI}\nspec-draft-model = ")
@@ -115,17 +107,15 @@ def test_the_baseline_turns_inherited_drafting_off(tmp_path):
 
 @pytest.mark.parametrize(("newline", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-8-sig")])
 def test_a_llama_swap_file_changes_only_in_the_models_own_flags(tmp_path, newline, encoding):
-    added = "".join(f"{' ' * 12}{flag}\n" for flag in ("-md /models/d.gguf", "--spec-draft-n-max 4", "-np 1"))
-    expected = SWAP.replace("-c 2048", "-c 4096").replace(
-        f"draft-mtp\n{' ' * 12}--draft-p-min 0.3\n", f"draft-dflash\n{added}"
-    )
+    added = "".join(f"{' ' * 12}{flag}\n" for flag in ("-md /models/d.gguf", "--spec-draft-n-max 4"))
+    expected = SWAP.replace(f"draft-mtp\n{' ' * 12}--draft-p-min 0.3\n", f"draft-dflash\n{added}")
     before, after = (text.replace("\n", newline).encode(encoding) for text in (SWAP, expected))
     assert updated(tmp_path, before, "llama-swap") == after
 
 
 def test_a_one_line_command_keeps_its_macro_and_comment(tmp_path):
-    text = updated(tmp_path, SWAP, "llama-swap", name="other", trial="none").decode()
-    command = "\"${server} -m '/models/My Model-Q4_K_M.gguf' -c 4096 -np 1\""
+    text = updated(tmp_path, SWAP, "llama-swap", name="other").decode()
+    command = '"${server} -m /models/other.gguf -md /models/d.gguf --spec-type draft-dflash --spec-draft-n-max 4"'
     assert text == SWAP.replace("${server} -m /models/other.gguf", command)
 
 
@@ -199,16 +189,28 @@ def test_a_key_from_the_environment_is_not_written(tmp_path, monkeypatch):
     assert "--api-key ${env.KEY}" in path.read_text() and "correct-horse" not in path.read_text()
 
 
-def warnings_of(tmp_path, text, server, **options):
-    events = []
-    with specdec.listening(events.append):
-        updated(tmp_path, text, server, **options)
-    return "\n".join(event.message for event in events)
+def warnings_of(tmp_path, text, server, result=None, **options):
+    (file := tmp_path / "config").write_text(text)
+    return "\n".join(specdec.export(result or make_result(), server, into=file, **options).warnings)
 
 
 @pytest.mark.parametrize(("text", "server"), [(INI, "router-ini"), (SWAP, "llama-swap")])
-def test_a_context_that_is_replaced_is_named(tmp_path, text, server):
-    assert warnings_of(tmp_path, text, server).count("--ctx-size goes from 2048 to the measured 4096") == 1
+def test_an_entry_that_differs_may_not_fit_and_can_be_measured_as_it_is(tmp_path, text, server):
+    warnings = warnings_of(tmp_path, text, server)
+    assert "--ctx-size is 2048 (measured: 4096)" in warnings and "may not fit" in warnings
+    assert "replaces the entry's drafting by draft-mtp, which was not measured" in warnings
+    options, _, flags = re.search(r"sweep with: (.*) N ", warnings)[1].partition(" -- ")
+    assert options == "--temperature 0.6" and "--ctx-size 2048" in flags and "--temp" not in flags
+    assert ("--n-gpu-layers 99" in flags) == (server == "router-ini")
+
+
+def test_an_entry_that_was_measured_as_it_is_gets_no_warning(tmp_path):
+    result = make_result("/m.gguf", engine_flags=["-c", "8192", "-np", "2", "--mlock"])
+    text = "[a]\nm = /m.gguf\nc = 8192\nnp = 2\nmlock = true\ntemp = 0.70\napi-key = secret\n"
+    assert "--temp is 0.70 (measured: 0)" in (warning := warnings_of(tmp_path, text, "router-ini", result))
+    assert "may not fit" not in warning and "secret" not in warning
+    result.workload.temperature = 0.7
+    assert warnings_of(tmp_path, text, "router-ini", result) == ""
 
 
 @pytest.mark.parametrize(
@@ -220,8 +222,8 @@ def test_another_model_is_not_replaced_for_having_the_targets_name(tmp_path, tex
     with pytest.raises(InputError, match=r"loads /old/big\.gguf"):
         updated(tmp_path, text.format("/old/big.gguf"), server, result)
     assert (tmp_path / "config").read_text() == text.format("/old/big.gguf")
-    assert b"/old/" not in updated(tmp_path, text.format("/old/big.gguf"), server, result, name="m")
-    assert b"/old/" not in updated(tmp_path, text.format("/old/m.gguf"), server, result)
+    assert "keeps /old/big.gguf" in warnings_of(tmp_path, text.format("/old/big.gguf"), server, result, name="m")
+    assert re.findall(r"/\S+gguf", (tmp_path / "config").read_text()) == ["/old/big.gguf", "/models/d.gguf"]
 
 
 def test_an_entry_is_found_through_the_environment_and_its_own_id(tmp_path, monkeypatch):
@@ -233,8 +235,8 @@ def test_an_entry_is_found_through_the_environment_and_its_own_id(tmp_path, monk
 
 def test_a_macro_after_a_changed_value_is_never_lost(tmp_path, monkeypatch):
     monkeypatch.delenv("MORE", raising=False)
-    text = 'macros:\n  more: ""\nmodels:\n  a:\n    cmd: llama-server -c 1 ${more}\n'
-    assert re.search(r"-c 4096 \$\{more\}", updated(tmp_path, text, "llama-swap", name="a").decode())
+    text = 'macros:\n  more: ""\nmodels:\n  a:\n    cmd: llama-server --draft-max 1 ${more}\n'
+    assert re.search(r"--draft-max 4 \$\{more\}", updated(tmp_path, text, "llama-swap", name="a").decode())
     with pytest.raises(RefusedError):
         updated(tmp_path, text.replace("{more}", "{env.MORE}"), "llama-swap", name="a")
 
@@ -267,5 +269,85 @@ def test_a_section_answers_to_the_name_that_the_router_lists(tmp_path):
 
 
 def test_a_key_may_be_the_flags_variable(tmp_path):
-    text = updated(tmp_path, "[a]\nLLAMA_ARG_N_PARALLEL = 4\n", "router-ini", name="a").decode()
-    assert "LLAMA_ARG_N_PARALLEL = 1\n" in text and "parallel" not in text
+    text = updated(tmp_path, "[a]\nLLAMA_ARG_SPEC_DRAFT_N_MAX = 9\n", "router-ini", name="a").decode()
+    assert "LLAMA_ARG_SPEC_DRAFT_N_MAX = 4\n" in text and "n-max" not in text
+
+
+def test_an_entry_may_start_llama_serve(tmp_path):
+    text = "models:\n  big:\n    cmd: |\n      llama serve --port ${PORT}\n      -m /m.gguf -c 65536\n"
+    added = "      -md /models/d.gguf\n      --spec-type draft-dflash\n      --spec-draft-n-max 4\n"
+    assert updated(tmp_path, text, "llama-swap", make_result("/m.gguf")).decode() == text + added
+
+
+def test_a_new_section_inherits_the_files_context_and_n_grams(tmp_path):
+    text = updated(tmp_path, "[*]\nc = 32768\nspec-type = ngram-mod\n", "router-ini").decode()
+    assert "4096" not in text and "spec-type = ngram-mod,draft-dflash\n" in text
+
+
+def with_verdict(verdict):
+    result = make_result("/m.gguf")
+    result.recommendation.trial, result.recommendation.verdict = "none", verdict
+    return result
+
+
+@pytest.mark.parametrize(
+    ("drafting", "stays"),
+    [
+        ("spec-type = ngram-mod\ndraft-max = 64\n", True),
+        ("spec-type = draft-mtp\nspec-draft-n-max = 2\n", True),
+        ("md = /other.gguf\n", True),
+        ("md = /other.gguf\nspec-type = draft-dflash\n", True),
+        ("md = /models/d.gguf\nspec-type = draft-dflash\n", False),
+    ],
+)
+def test_no_gain_removes_only_the_drafting_that_was_measured(tmp_path, drafting, stays):
+    start = "[a]\nm = /m.gguf\n"
+    expected = drafting if stays else "".join(f"; {line}\n" for line in drafting.splitlines())
+    assert updated(tmp_path, start + drafting, "router-ini", with_verdict("no-gain")).decode() == start + expected
+
+
+def test_an_inconclusive_result_changes_nothing_unless_a_trial_is_named(tmp_path):
+    text = "[a]\nm = /m.gguf\nspec-type = draft-dflash\n"
+    with pytest.raises(RefusedError, match="--trial dflash-4"):
+        updated(tmp_path, text, "router-ini", with_verdict("inconclusive"))
+    assert [file.read_text() for file in tmp_path.iterdir()] == [text]
+    assert b"n-max = 2" in updated(tmp_path, text, "router-ini", with_verdict("inconclusive"), trial="dflash-2")
+
+
+@pytest.mark.parametrize(
+    ("own", "expected"), [("", "1600"), ("512", "1600"), ("2048", "2048"), ("512,4096", "1600,4096")]
+)
+def test_the_drafters_room_only_grows(tmp_path, own, expected):
+    result = make_result("/m.gguf")
+    result.trial("dflash-4").command += ["--fit-target", "1600"]
+    text = "[a]\nm = /m.gguf\n" + (own and f"fit-target = {own}\n")
+    assert f"\nfit-target = {expected}\n" in updated(tmp_path, text, "router-ini", result).decode()
+
+
+def test_experts_come_back_to_the_gpu_only_if_that_was_compared(tmp_path):
+    result, text = make_result("/m.gguf", settings={"n-cpu-moe": 20}), "[a]\nm = /m.gguf\nncmoe = 30\n"
+    assert b"ncmoe = 30" in updated(tmp_path, text, "router-ini", result)
+    result.trials.append(result.trial("dflash-4").model_copy(update={"id": "other", "settings": {"n-cpu-moe": 25}}))
+    assert b"ncmoe = 20" in updated(tmp_path, text, "router-ini", result)
+
+
+def test_a_switch_that_lost_is_turned_off_even_if_inherited(tmp_path):
+    result = make_result("/m.gguf", settings={"mlock": False})
+    assert b"\n; mlock = true\n" in updated(tmp_path, "[a]\nm = /m.gguf\nmlock = true\n", "router-ini", result)
+    assert b"\nmlock = false\n" in updated(tmp_path, "[*]\nmlock = true\n[a]\nm = /m.gguf\n", "router-ini", result)
+
+
+def test_a_change_is_shown_first_and_the_old_file_kept(tmp_path):
+    result, file = saved(make_result(), tmp_path / "r.json"), tmp_path / "config.yaml"
+    file.write_text(SWAP)
+    file.chmod(0o600)
+    (tmp_path / "config.yaml.1.bak").write_text("mine")
+    shown = cli.specdec("export", result, "--into", file, "--dry-run").stdout
+    assert re.search(r"\n- +--spec-type draft-mtp\n", shown) and re.search(r"\n\+ +-md /models/d.gguf\n", shown)
+    assert file.read_text() == SWAP and len(list(tmp_path.iterdir())) == 3
+    done = specdec.export(result, into=file)
+    backup = tmp_path / "config.yaml.2.bak"
+    assert shown.startswith(done.diff) and done.backup == str(backup) and "draft-dflash" in file.read_text()
+    assert (backup.read_text(), backup.stat().st_mode & 0o777) == (SWAP, 0o600)
+    assert (tmp_path / "config.yaml.1.bak").read_text() == "mine"
+    assert specdec.export(result, into=file).backup is None

@@ -1,0 +1,107 @@
+"""Read llama-swap's YAML, within limits: a few aliases or macros can stand for gigabytes."""
+
+import os
+import re
+from collections import ChainMap
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Any
+
+import yaml
+
+from specdec.errors import InputError
+
+_DEEPEST = 50
+_MOST_VALUES = 200_000
+_MOST_CHARACTERS = 3_000_000
+_DEEPEST_MACRO = 8
+_LONGEST_COMMAND = 100_000
+MACRO = re.compile(r"\$\{([\w.-]+)\}")
+_COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class SwapFile:
+    config: Any
+
+    @cached_property
+    def models(self) -> dict[str, Any]:
+        return {str(name): model for name, model in (self.config.get("models") or {}).items()}
+
+    @cached_property
+    def commands(self) -> dict[str, str]:
+        """Each entry's, with its macros expanded."""
+        commands, characters = {}, 0
+        for name, model in self.models.items():
+            if isinstance(model, dict) and isinstance(model.get("cmd"), str):
+                commands[name] = expanded(model["cmd"], self.macros(name))
+                characters += len(commands[name])
+            if characters > _MOST_CHARACTERS:
+                raise _too_much(f"its commands expand to more than {_MOST_CHARACTERS:,} characters")
+        return commands
+
+    def macros(self, name: str) -> Mapping[str, str]:
+        """All that an entry's command can use. This environment stands in for llama-swap's."""
+        return ChainMap({"MODEL_ID": name}, _macros_in(self.models[name]), self._shared_macros)
+
+    @cached_property
+    def _shared_macros(self) -> dict[str, str]:
+        return _macros_in(self.config) | {f"env.{name}": value for name, value in os.environ.items()}
+
+
+def read_swap(text: str) -> SwapFile:
+    return SwapFile(_loaded(text))
+
+
+def expanded(text: str, macros: Mapping[str, str]) -> str:
+    for _ in range(_DEEPEST_MACRO):
+        text = _COMMENT.sub("", text)
+        known = [name for name in MACRO.findall(text) if name in macros]
+        if len(text) + sum(len(macros[name]) for name in known) > _LONGEST_COMMAND:
+            raise _too_much(f"a command expands to more than {_LONGEST_COMMAND:,} characters")
+        if not known:
+            return text
+        text = MACRO.sub(lambda found: macros.get(found[1], found[0]), text)
+    raise _too_much(f"its macros name each other more than {_DEEPEST_MACRO} deep")
+
+
+@lru_cache(maxsize=2)  # a text before its edit, and after
+def _loaded(text: str) -> Any:
+    _require_within_limits(text)
+    return yaml.load(text, yaml.CSafeLoader) or {}
+
+
+def _require_within_limits(text: str) -> None:
+    """An alias counts as all that it stands for."""
+    values = characters = 0
+    sizes: dict[str | None, tuple[int, int]] = {}
+    opened: list[tuple[str | None, int, int]] = []
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        size = (0, 0)
+        if isinstance(event, yaml.AliasEvent):
+            size = sizes.get(event.anchor, size)
+        elif isinstance(event, yaml.ScalarEvent):
+            size = sizes[event.anchor] = (1, len(event.value))
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values, characters))
+            size, sizes[event.anchor] = (1, 0), (_MOST_VALUES, 0)  # an alias inside its own anchor never ends
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, values_before, characters_before = opened.pop()
+            sizes[anchor] = (values - values_before, characters - characters_before)
+        values, characters = values + size[0], characters + size[1]
+        if len(opened) > _DEEPEST:
+            raise _too_much(f"it is nested more than {_DEEPEST} deep")
+        if values > _MOST_VALUES or characters > _MOST_CHARACTERS:
+            raise _too_much(f"with its aliases, it has over {_MOST_VALUES:,} values or {_MOST_CHARACTERS:,} characters")
+
+
+def _macros_in(holder: object) -> dict[str, str]:
+    table = holder.get("macros") if isinstance(holder, dict) else None
+    return {str(name): str(value) for name, value in table.items()} if isinstance(table, dict) else {}
+
+
+def _too_much(fault: str) -> InputError:
+    return InputError(
+        f"the llama-swap file is beyond specdec's limits: {fault}", fix="Leave out --into, and paste the settings."
+    )

@@ -1,0 +1,35 @@
+import pytest
+
+import specdec
+from specdec.errors import InputError
+from tests.support.models import DATA
+from tests.support.results import make_result
+
+INPUTS = {
+    "sweep": [make_result()],
+    "synthetic": [make_result(synthetic=True)],
+    "several": [make_result(), make_result(), DATA / "logs"],
+    "log": [DATA / "logs" / "dflash-n4.log"],
+}
+
+
+@pytest.mark.parametrize("form", ["html", "md", "csv"])
+@pytest.mark.parametrize("name", INPUTS)
+def test_an_earlier_report_is_replaced(tmp_path, name, form):
+    specdec.report(INPUTS[name], output=(file := tmp_path / f"r.{form}"))
+    specdec.report(make_result("/other.gguf"), output=file)
+    assert "other.gguf" in file.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    "own", ["# Notes\n", "GGUF\0", "My post\n\n{report}", "{report}\nMy thoughts.\n", "<!doctype html>"]
+)
+def test_any_other_file_needs_force(tmp_path, own):
+    specdec.report(make_result(), output=(file := tmp_path / "README.md"))
+    report = file.read_text(encoding="utf-8")
+    file.write_text(text := own.format(report=report), encoding="utf-8")
+    with pytest.raises(InputError, match="--force"):
+        specdec.report(make_result(), output=file)
+    assert file.read_text(encoding="utf-8") == text
+    specdec.report(make_result(), output=file, force=True)
+    assert file.read_text(encoding="utf-8") == report
