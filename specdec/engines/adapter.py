@@ -11,6 +11,7 @@ from specdec.catalog import LLAMA_CPP, EngineName
 from specdec.engines.models import Models
 from specdec.progress import Consent
 from specdec.tuning.options import RequestOptions, SweepOptions
+from specdec.tuning.prompt_layouts import EXTRAS
 from specdec.tuning.sweep import Prepared
 
 # Options that the sweep itself acts on, and those of any engine that specdec starts.
@@ -37,6 +38,7 @@ class Adapter(ABC):
     label: str  # what messages call it
     accepts: frozenset[str]  # option names. The registry refuses any other that is set
     limits = ""  # why it takes no others
+    replays = frozenset(EXTRAS)  # the fields of a logged request that it acts on, beside the sampling
 
     def claims(self, options: SweepOptions, models: Models) -> bool:
         """Whether this sweep is its own."""

@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 
 from specdec.engines.adapter import Adapter
 from specdec.engines.builds import Builds
+from specdec.engines.context import context_on
 from specdec.engines.exllama.adapter import ExLlamaAdapter
 from specdec.engines.live.adapter import LiveAdapter
 from specdec.engines.llama_python.adapter import LlamaPythonAdapter
@@ -60,6 +61,10 @@ def prepared_sweep(options: SweepOptions, consent: Consent) -> Iterator[Sweep]:
     adapter.check(options, models)
     if own := adapter.own_workload(options):
         workload = Workload(own)
-    prepared = adapter.prepare(options, models, workload.context, consent)
+    else:
+        workload.fit(adapter.label, adapter.replays)
+        workload.announce()
+    context = context_on(models.target, workload) if "target" in adapter.accepts else workload.context
+    prepared = adapter.prepare(options, models, context, consent)
     with closing(prepared.engine):
         yield Sweep(prepared, workload)

@@ -1,103 +1,128 @@
-"""Read prompts in the forms that people keep them in."""
+"""Read prompts in the forms that people keep them in, sample them, and account for what is left out."""
 
-import json
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
+import heapq
+import itertools
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from specdec import storage
 from specdec.errors import InputError
-from specdec.textfiles import encodable, parse_json, read_text
-from specdec.tuning.protocol import Message
+from specdec.tuning.prompt_files import MOST_NESTING, file_entries, listed_entries
+from specdec.tuning.prompt_layouts import OddEntryError, Prompt, make_prompt
+
+__all__ = ["Prompt", "Reading", "each_prompt", "load_prompts", "sample_prompts"]
 
 _BUILT_IN = Path(__file__).with_name("builtin_prompts.json")
 _FORMS = 'Write a string, {"prompt": ...}, OpenAI\'s "messages", ShareGPT\'s "conversations" or Spec-Bench\'s "turns".'
-_ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user"}
-_ROLES |= dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot"), "assistant")
+_MOST_PROMPTS = 24
+# The sample is drawn from a random pool of about this many bytes. Most files fit in it whole.
+_POOL_BYTES, _BYTES_A_PROMPT = 10**7, 1000
+_MOST_NAMED = 20
+
+Given = Path | list[object] | None  # a file, what a JSON file would list, or the built-in prompts
 
 
-@dataclass(frozen=True)
-class Prompt:
-    messages: tuple[Message, ...]
-    category: str = ""
-    answers: tuple[str, ...] = field(default=(), compare=False)  # all that the assistant says in its entry
+def each_prompt(given: Given) -> Iterator[Prompt]:
+    return Reading(given).each()
 
 
-def each_prompt(given: Path | list[object] | None) -> Iterator[Prompt]:
-    yield from load_prompts(given)
+def load_prompts(given: Given) -> list[Prompt]:
+    """Those that a sweep sends."""
+    return Reading(given).sample()
 
 
-def load_prompts(given: Path | list[object] | None) -> list[Prompt]:
-    """From a JSON list, JSON Lines, or plain text with one prompt a line; or from such a list itself."""
-    path = "the list" if isinstance(given, list) else storage.user_path(given or _BUILT_IN)
-    entries = _entries(path) if isinstance(path, Path) else _numbered(given)
-    prompts = [_prompt(entry, f"{place} of {path}") for place, entry in entries if str(entry).strip()]
-    if not prompts:
-        raise InputError(f"{path} holds no prompts", fix="Add some, or leave out --prompts to use the built-in ones.")
-    return prompts
+def sample_prompts(prompts: Sequence[Prompt]) -> list[Prompt]:
+    """A seeded sample of many, across their categories."""
+    if len(prompts) <= _MOST_PROMPTS:
+        return list(prompts)
+    groups: dict[str, list[Prompt]] = {}
+    for prompt in random.Random(0).sample(prompts, len(prompts)):
+        groups.setdefault(prompt.category, []).append(prompt)
+    in_turn = (prompt for row in itertools.zip_longest(*groups.values()) for prompt in row if prompt)
+    return list(itertools.islice(in_turn, _MOST_PROMPTS))
 
 
-def _entries(path: Path) -> list[tuple[str, object]]:
-    text, suffix = read_text(path), path.suffix.lower()
-    if suffix in (".csv", ".tsv"):
-        raise InputError(f"{path} is a table", fix="Save its prompts as text, one a line, or as a JSON list.")
-    lines = [(f"line {number}", line) for number, line in enumerate(text.split("\n"), 1) if line.strip()]
-    is_named_json = suffix in (".json", ".jsonl", ".ndjson")
-    if not lines or not (is_named_json or "".join(text.split())[:2] in ('["', "[{", '{"')):
-        return list(lines)
-    if len(lines) > 1 and (suffix in (".jsonl", ".ndjson") or _is_json(lines[0][1])) and not _is_json(text):
-        return [(place, parse_json(line, f"{place} of {path}")) for place, line in lines]
-    whole = parse_json(text, path)
-    if isinstance(whole, dict) and isinstance(whole.get("prompts"), list):
-        whole = whole["prompts"]
-    return _numbered(whole)
+class Reading:
+    """One pass through the prompts, by `each` or by `sample`."""
+
+    def __init__(self, given: Given) -> None:
+        if isinstance(given, list):
+            self.name, self._entries = "the list", listed_entries(given)
+        else:
+            path = storage.user_path(given or _BUILT_IN)
+            self.name, self._entries = str(path) if given else "the built-in set", file_entries(path)
+        self._count = self._unopened = 0
+        self._unused: dict[str, None] = {}
+        self._left_out = Counter[str]()  # by the reason
+        self._places: dict[str, list[int]] = defaultdict(list)
+
+    def each(self) -> Iterator[Prompt]:
+        for number, _, entry in self._entries.each:
+            if prompt := self._open(number, entry):
+                yield prompt
+        self._require_some()
+
+    def sample(self) -> list[Prompt]:
+        """Each entry draws a lot, and the pool keeps the highest. An entry that can't get in is not parsed."""
+        pool: list[tuple[float, int, int, Prompt]] = []
+        draw, bar, size = random.Random(0).random, -1.0, 0
+        for number, length, entry in self._entries.each:
+            if (lot := draw()) < bar:
+                self._unopened += 1
+            elif prompt := self._open(number, entry):
+                heapq.heappush(pool, (lot, number, length, prompt))
+                size += length + _BYTES_A_PROMPT
+                while size > _POOL_BYTES and len(pool) > _MOST_PROMPTS:
+                    bar, _, dropped, _ = heapq.heappop(pool)
+                    size -= dropped + _BYTES_A_PROMPT
+        self._require_some()
+        return sample_prompts([prompt for *_, prompt in sorted(pool, key=lambda held: held[1])])
+
+    def account(self) -> Iterator[str]:
+        total = self._count + self._unopened
+        yield f"Read {total:,} prompt{'s' * (total != 1)} from {self.name}, as {self._entries.form}."
+        if total > _MOST_PROMPTS:
+            looked = f" Only {self._count:,}, drawn at random, were looked into." if self._unopened else ""
+            yield f"Measuring with {_MOST_PROMPTS} of the {total:,} prompts, spread over their categories.{looked}"
+        if self._unused:
+            yield f"Fields that are not sent: {_some([*self._unused], len(self._unused))}."
+
+    def warnings(self) -> Iterator[str]:
+        """They go into the result, so they quote nothing of the file."""
+        if self._entries.doubt:
+            yield self._entries.doubt
+        for reason, count in self._left_out.items():
+            yield f"Left out of the prompts: {self._entries.unit} {_some(self._places[reason], count)} ({reason})."
+
+    def _open(self, number: int, entry: object) -> Prompt | None:
+        try:
+            prompt = make_prompt(self._entries.decode(entry), f"{self._entries.unit} {number}")
+        except OddEntryError as error:
+            reason = str(error)
+        except RecursionError:
+            reason = f"nested more than {MOST_NESTING} deep"
+        except ValueError:
+            reason = "not valid JSON"
+        else:
+            self._count += 1
+            if len(self._unused) < _MOST_NAMED**2:
+                self._unused |= dict.fromkeys(name[:40] for name in prompt.unused)
+            return prompt
+        self._left_out[reason] += 1
+        if self._left_out[reason] <= _MOST_NAMED:
+            self._places[reason].append(number)
+        if not self._count and self._left_out.total() >= _POOL_BYTES // _BYTES_A_PROMPT:
+            self._require_some()  # the rest will be no better
+        return None
+
+    def _require_some(self) -> None:
+        if not self._count:
+            fix = _FORMS if self._left_out else "Add some, or leave out --prompts to use the built-in ones."
+            raise InputError(f"{self.name} holds no prompts", detail="\n".join(self.warnings()), fix=fix)
 
 
-def _numbered(whole: object) -> list[tuple[str, object]]:
-    if not isinstance(whole, list) or any(isinstance(item, dict) and "role" in item for item in whole):
-        return [("entry 1", whole)]
-    return [(f"entry {number}", entry) for number, entry in enumerate(whole, 1)]
-
-
-def _is_json(text: str) -> bool:
-    with suppress(ValueError, RecursionError):
-        json.loads(text)
-        return True
-    return False
-
-
-def _prompt(entry: object, place: str) -> Prompt:
-    fields = {str(k).lower(): v for k, v in entry.items()} if isinstance(entry, dict) else {"prompt": entry}
-    if isinstance(body := fields.get("body"), dict):  # a line of an OpenAI batch
-        fields |= body
-    keys = ("messages", "conversations", "turns", "prompt", "text", "question", "instruction")
-    key = next((key for key in keys if fields.get(key)), "")
-    found = fields.get(key)
-    if key == "turns" and isinstance(found, list):  # later turns follow answers that we don't have
-        found = found[0]
-    if key == "instruction" and isinstance(found, str) and isinstance(fields.get("input"), str):
-        found = f"{found}\n\n{fields['input']}"
-    messages = (
-        [_message(item, place) for item in found]
-        if isinstance(found, list)
-        else [_message({"role": "user", "content": found}, place)]
-    )
-    beside = [fields.get(key) for key in ("response", "output", "answer", "completion")]
-    said = [message["content"] for message in messages if message["role"] == "assistant"]
-    answers = tuple(encodable(answer) for answer in (*said, *beside) if answer and isinstance(answer, str))
-    while messages and messages[-1]["role"] != "user":  # the model writes the last answer itself
-        messages.pop()
-    if not messages or not messages[-1]["content"]:
-        raise InputError(f"{place} has no message from the user", fix=_FORMS)
-    return Prompt(tuple(messages), str(fields.get("category") or "").strip(), answers)
-
-
-def _message(item: object, place: str) -> Message:
-    fields = item if isinstance(item, dict) else {}
-    role, content = fields.get("role", fields.get("from")), fields.get("content", fields.get("value"))
-    if isinstance(content, list) and all(isinstance(part, dict) and part.get("type") == "text" for part in content):
-        content = "\n".join(str(part.get("text", "")) for part in content)
-    if not isinstance(content, str) or str(role).lower() not in _ROLES:
-        raise InputError(f"{place} is not a prompt of plain text from a user, a system or an assistant", fix=_FORMS)
-    return {"role": _ROLES[str(role).lower()], "content": encodable(content.strip())}
+def _some(names: Sequence[object], count: int) -> str:
+    more = f" and {count - _MOST_NAMED:,} more" if count > _MOST_NAMED else ""
+    return ", ".join(map(str, names[:_MOST_NAMED])) + more

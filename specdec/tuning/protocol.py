@@ -82,8 +82,24 @@ class Measurement(BaseModel):
 
 @dataclass(frozen=True)
 class Reply:
-    text: str
+    text: str  # reasoning, answer and tool calls
     measurement: Measurement
+    reasoning: str = ""  # where the engine tells it from the rest
+
+    @property
+    def reasoning_share(self) -> float:
+        """Of the text."""
+        before, end, _ = self.text.partition("</think>")
+        marked = before + end if end or before.lstrip().startswith("<think>") else ""
+        return len(self.reasoning or marked) / (len(self.text) or 1)
+
+
+def said_in(message: Message) -> tuple[str, str]:
+    """The whole text of an answer or of a streamed piece of one, and the reasoning in it."""
+    reasoning = message.get("reasoning_content") or message.get("reasoning") or ""
+    calls = [call.get("function") or {} for call in message.get("tool_calls") or ()]
+    called = "".join(str(call.get(key) or "") for call in calls for key in ("name", "arguments"))
+    return reasoning + (message.get("content") or "") + called, reasoning
 
 
 class EngineInfo(BaseModel):

@@ -17,6 +17,7 @@ class Sample(Measurement):
     prompt: int  # the prompt's index
     text_digest: str  # tells whether two answers are the same, without storing them
     looping: bool = False
+    reasoning_share: float = 0.0  # of the answer's text
 
 
 class CategoryFigures(BaseModel):
@@ -91,6 +92,7 @@ class WorkloadRecord(BaseModel):
     top_p: float = 1.0
     top_k: int | None = None
     min_p: float | None = None
+    sampling_varies: bool = False  # prompts bring their own; the four above are then the commonest
     thinking: bool | None = None
     depth: int = 0
     concurrency: int = 1

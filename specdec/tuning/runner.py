@@ -15,6 +15,7 @@ from specdec.tuning.result import Sample
 from specdec.tuning.schedule import Order
 from specdec.tuning.telemetry import Monitor, running_children
 from specdec.tuning.warnings import is_looping
+from specdec.tuning.workload import size_of
 
 _WARM_UP_TOKENS = 24
 _PATIENCE = 20  # times the slowest request so far
@@ -56,7 +57,7 @@ class Runner:
         return visit
 
     def _sample(self, session: Session, order: Order, task: progress.Task) -> list[Sample]:
-        shortest = min(self._requests, key=lambda request: sum(len(m["content"]) for m in request.messages))
+        shortest = min(self._requests, key=size_of)
         warm_up = replace(shortest, max_tokens=min(_WARM_UP_TOKENS, shortest.max_tokens))
         self._generate(session, [warm_up] * self._concurrency, order)
         samples = []
@@ -69,6 +70,7 @@ class Runner:
                 facts: dict[str, Any] = {
                     "text_digest": storage.short_digest(self._as_first_seen(index, reply)),
                     "looping": is_looping(reply.text),
+                    "reasoning_share": reply.reasoning_share,
                 }
                 samples.append(Sample(**reply.measurement.model_dump(), **facts, start=order.pass_number, prompt=index))
             task.reach(min(len(samples), len(order.prompts)))

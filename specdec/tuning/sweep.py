@@ -92,6 +92,7 @@ class Sweep:
         )
         repeatable = self.workload.is_repeatable and not prepared.synthetic
         warnings = [*prepared.warnings, *find_warnings(measurements, comparison, repeatable=repeatable)]
+        warnings += self.workload.warnings
         if prepared.synthetic:
             warnings.insert(0, "These results are synthetic: the engine faked its acceptance.")
         if not settled:

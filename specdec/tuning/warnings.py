@@ -10,6 +10,7 @@ from specdec.tuning.statistics import Comparison
 _LOOP_WINDOW = 160
 _LOOP_REPEATS = 3
 _SHORT_ANSWER = 32
+_MOSTLY_REASONING = 0.8
 _BUSY_SHARE = 0.15
 _SLOWDOWN = 0.1
 
@@ -38,6 +39,12 @@ def _answers(records: dict[str, Record]) -> Iterator[str]:
         yield f"The answer to prompt {', '.join(map(str, looping))} repeats itself, which inflates acceptance."
     if (typical := median(sample.tokens for sample in samples)) < _SHORT_ANSWER:
         yield f"The answers are very short ({typical:.0f} tokens), so their speed says little about longer ones."
+    share = sum(sample.reasoning_share * sample.tokens for sample in samples) / sum(s.tokens for s in samples)
+    if share >= _MOSTLY_REASONING:
+        yield (
+            f"About {share:.0%} of the measured tokens were reasoning, where acceptance can be far from the answer's. "
+            "To measure answers, use --no-thinking or a larger --max-tokens."
+        )
 
 
 def _machine(records: dict[str, Record], comparison: Comparison) -> Iterator[str]:
@@ -62,7 +69,10 @@ def _placement(measurements: Measurements) -> Iterator[str]:
     for found in places.values():
         if len(found) > 1:
             examples = "; ".join(f"{name}: {place}" for place, name in found.items())
-            yield f"The engine placed the target differently from trial to trial ({examples}). Pin it with `-- -ngl N`."
+            yield (
+                f"The engine placed the target differently from trial to trial ({examples}). "
+                "Pin it with `-- -ngl N` or `-- --n-cpu-moe N`."
+            )
 
 
 def _changed_answers(measurements: Measurements) -> Iterator[str]:

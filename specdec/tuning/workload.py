@@ -1,19 +1,22 @@
 """Turn prompts into the requests of a sweep."""
 
-import itertools
+import json
 import random
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from statistics import mode
+from typing import Any
 
 from specdec import progress, storage
+from specdec.errors import InputError
 from specdec.textfiles import encodable
-from specdec.tuning.options import SweepOptions
-from specdec.tuning.prompts import Prompt, each_prompt, load_prompts
+from specdec.tuning.options import Sampling, SweepOptions
+from specdec.tuning.prompt_layouts import EXTRAS
+from specdec.tuning.prompts import Given, Prompt, Reading, each_prompt, load_prompts
 from specdec.tuning.protocol import Message, Request
 from specdec.tuning.result import WorkloadRecord
 
-_MOST_PROMPTS = 24
-_CONTEXT_STEP = 4096
+CONTEXT_STEP = 4096
 _TEMPLATE_ALLOWANCE = 512
 # Common words, which every tokenizer holds whole: the filler has as many tokens as words and full stops.
 _FILLER_WORDS = (
@@ -34,68 +37,107 @@ class Workload:
 
     def __init__(self, options: SweepOptions) -> None:
         self.options = options
-        read = load_prompts(options.prompts)
-        prompts = sample_prompts(read)
-        if len(prompts) < len(read):
-            progress.note(f"Measuring with {len(prompts)} of the {len(read)} prompts, spread over their categories.")
-        self.categories = [prompt.category for prompt in prompts]
-        sampling = options.model_dump(
-            include={"max_tokens", "temperature", "top_p", "top_k", "min_p", "thinking"}, exclude_none=True
-        )
-        self.requests = [
-            Request(messages_for(prompt, options.system, options.depth), seed=1000 * index, **sampling)
-            for index, prompt in enumerate(prompts)
-        ]
+        self._extras: Collection[str] = EXTRAS
+        self.reading = Reading(options.prompts)
+        self.prompts = self.reading.sample()
+        self.categories = [prompt.category for prompt in self.prompts]
+
+    @cached_property
+    def requests(self) -> list[Request]:
+        filler = _filler(self.options.depth)
+        return [self._request(prompt, filler, 1000 * index) for index, prompt in enumerate(self.prompts)]
 
     @property
     def context(self) -> int:
-        """The tokens that one request gets."""
-        return self.options.context or context_size(self.requests, self.options.depth)
+        """The tokens that one request gets. No tokenizer makes more than one from a byte; the filler's are known."""
+        longest = max(size_of(self._request(prompt, "", 0)) for prompt in self.prompts)
+        needed = longest + self.options.max_tokens + round(self.options.depth * 1.02) + _TEMPLATE_ALLOWANCE
+        return self.options.context or -(-needed // CONTEXT_STEP) * CONTEXT_STEP
 
     @property
     def is_repeatable(self) -> bool:
         """Whether a prompt gets the same answer each time."""
         return self.options.concurrency == 1 and not any(request.temperature for request in self.requests)
 
+    @property
+    def warnings(self) -> list[str]:
+        dropped = sorted(self._logged() & EXTRAS.keys() - {*self._extras})
+        unable = [f"This engine can't take the prompts' own {', '.join(dropped)}."] if dropped else []
+        return [*self.reading.warnings(), *unable]
+
+    def fit(self, engine: str, extras: Collection[str]) -> None:
+        """Keep to the `extras` that the engine takes. But an agent's request is another without its tools."""
+        self._extras = extras
+        for prompt in self.prompts:
+            uses_tools = "tools" in prompt.settings or any(message["role"] == "tool" for message in prompt.messages)
+            if uses_tools and "tools" not in extras:
+                raise InputError(
+                    f"{engine} can't replay the tools in {prompt.place} of {self.reading.name}",
+                    fix="Measure on another engine, or use prompts without tools.",
+                )
+
+    def announce(self) -> None:
+        """Before the wait, so that a misread file costs none."""
+        for line in self.reading.account():
+            progress.note(line)
+        used = {name for prompt in self.prompts for name in self._own_settings(prompt)}
+        if used:
+            progress.note(f"Sent as the prompts have them: {', '.join(sorted(used))}.")
+        if overruled := self._logged() & self._overruled():
+            progress.note(f"Flags overrule the prompts' own {', '.join(sorted(overruled))}.")
+        for warning in self.warnings:
+            progress.warn(warning)
+
     def record(self) -> WorkloadRecord:
+        samplings = [tuple(getattr(request, name) for name in Sampling.model_fields) for request in self.requests]
+        asked = [(r.messages, r.extras) if r.extras else r.messages for r in self.requests]
         return WorkloadRecord(
             prompts=len(self.requests),
-            prompts_digest=storage.short_digest(*(request.messages for request in self.requests)),
+            prompts_digest=storage.short_digest(*asked),
             categories=self.categories,
-            **self.options.model_dump(include=WorkloadRecord.model_fields.keys() - {"prompts"}, exclude_none=True),
+            sampling_varies=len(set(samplings)) > 1,
+            **dict(zip(Sampling.model_fields, mode(samplings), strict=True)),
+            **self.options.model_dump(include={"max_tokens", "thinking", "depth", "concurrency"}),
         )
 
+    def _logged(self) -> set[str]:
+        return {name for prompt in self.prompts for name in prompt.settings}
 
-def unmeasured_prompts(given: Path | list[object] | None) -> Iterator[Prompt]:
+    def _overruled(self) -> set[str]:
+        return self.options.given().keys() | self.options.engine_settings()
+
+    def _own_settings(self, prompt: Prompt) -> dict[str, Any]:
+        usable = {*Sampling.model_fields, *self._extras} - self._overruled()
+        return {name: value for name, value in prompt.settings.items() if name in usable}
+
+    def _request(self, prompt: Prompt, filler: str, seed: int) -> Request:
+        own = self._own_settings(prompt)
+        sampling = {name: own.pop(name) for name in Sampling.model_fields if name in own}
+        sampling |= self.options.model_dump(include={*Sampling.model_fields, "thinking"}, exclude_none=True)
+        messages = messages_for(prompt, self.options.system, filler)
+        return Request(messages, self.options.max_tokens, seed=seed, extras=own, **sampling)
+
+
+def unmeasured_prompts(given: Given) -> Iterator[Prompt]:
     """Those that no sweep of this file sends, not even as a copy."""
-    measured = [prompt.messages for prompt in sample_prompts(load_prompts(given))]
+    measured = [prompt.messages for prompt in load_prompts(given)]
     return (prompt for prompt in each_prompt(given) if prompt.messages not in measured)
 
 
-def sample_prompts(prompts: Sequence[Prompt]) -> list[Prompt]:
-    """A seeded sample of a long file, across its categories."""
-    if len(prompts) <= _MOST_PROMPTS:
-        return list(prompts)
-    groups: dict[str, list[Prompt]] = {}
-    for prompt in random.Random(0).sample(prompts, len(prompts)):
-        groups.setdefault(prompt.category, []).append(prompt)
-    in_turn = (prompt for row in itertools.zip_longest(*groups.values()) for prompt in row if prompt)
-    return list(itertools.islice(in_turn, _MOST_PROMPTS))
-
-
-def messages_for(prompt: Prompt, system: str | None, depth: int) -> tuple[Message, ...]:
+def messages_for(prompt: Prompt, system: str | None, filler: str = "") -> tuple[Message, ...]:
     messages = [message for message in prompt.messages if system is None or message["role"] != "system"]
-    if depth:
-        question = messages.pop()["content"]
-        messages.append({"role": "user", "content": f"Notes:\n{_filler(depth)}\n\nNow a new task.\n{question}"})
+    if filler:
+        last = max(index for index, message in enumerate(messages) if message["role"] == "user")
+        question = messages[last]["content"]
+        messages[last] = {**messages[last], "content": f"Notes:\n{filler}\n\nNow a new task.\n{question}"}
     return ({"role": "system", "content": encodable(system)}, *messages) if system else tuple(messages)
 
 
-def context_size(requests: Sequence[Request], depth: int) -> int:
-    """No tokenizer makes more than one token from a byte; the filler's length is known."""
-    longest = max(sum(len(m["content"].encode()) for m in r.messages) + r.max_tokens for r in requests)
-    needed = longest - len(_filler(depth)) + round(depth * 1.02) + _TEMPLATE_ALLOWANCE
-    return -(-needed // _CONTEXT_STEP) * _CONTEXT_STEP
+def size_of(request: Request) -> int:
+    """The bytes of all that a chat template may write out."""
+    values = [value for message in request.messages for key, value in message.items() if key != "role"]
+    texts = (value if isinstance(value, str) else json.dumps(value) for value in (*values, *request.extras.values()))
+    return sum(len(text.encode()) for text in texts)
 
 
 def _filler(tokens: int) -> str:

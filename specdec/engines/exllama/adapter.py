@@ -29,6 +29,7 @@ from specdec.tuning.sweep import Prepared
 class ExLlamaAdapter(Adapter):
     name, label = EXLLAMA, "ExLlamaV3"
     accepts = MEASURING | STARTING | {"drafters", "draft_models", "bits", "pythons"}
+    replays = frozenset({"tools", "chat_template_kwargs"})
     limits = "It runs EXL3 and safetensors models, and --bits sets a drafter's size."
 
     def claims(self, options: SweepOptions, models: Models) -> bool:

@@ -113,8 +113,8 @@ class ExLlamaSession:
 
     def generate_together(self, requests: Sequence[Request]) -> list[Reply]:
         timeout = max(request.timeout for request in requests)
-        answers = self._worker.call("generate", timeout, requests=[asdict(request) for request in requests])
-        return [Reply(answer["full_completion"], self._measurement(answer)) for answer in answers]
+        answers = self._worker.call("generate", timeout, requests=[request.chat_fields() for request in requests])
+        return [Reply(answer["opening"] + answer["full_completion"], self._measurement(answer)) for answer in answers]
 
     def _measurement(self, answer: Mapping[str, Any]) -> Measurement:
         rounds = answer["rounds"]

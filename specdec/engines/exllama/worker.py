@@ -10,6 +10,7 @@ import re
 import signal
 import sys
 from collections import Counter
+from contextlib import suppress
 from datetime import datetime
 from importlib import import_module
 from typing import Any
@@ -67,7 +68,8 @@ class Worker:
             enable_defrag=False,
             **self._limits,
         )
-        jobs = [self._job(request) for request in requests]
+        texts = [render_chat(self._chat["template"], request, self._chat["tokens"]) for request in requests]
+        jobs = [self._job(text, request) for text, request in zip(texts, requests, strict=True)]
         for job in jobs:
             generator.enqueue(job)
         ends = {}
@@ -81,17 +83,18 @@ class Worker:
             generator.close()
         fields = ("full_completion", "prompt_tokens", "new_tokens", "time_prefill", "time_generate")
         return [
-            {field: ends[id(job)][field] for field in fields} | {"rounds": [stats[1:3] for stats in job.draft_stats]}
-            for job in jobs
+            {field: ends[id(job)][field] for field in fields}
+            | {"rounds": [stats[1:3] for stats in job.draft_stats]}
+            | {"opening": "<think>" if text.rstrip().endswith("<think>") else ""}  # the template began the answer
+            for job, text in zip(jobs, texts, strict=True)
         ]
 
-    def _job(self, request: dict[str, Any]) -> Any:
-        text = render_chat(self._chat["template"], request["messages"], self._chat["tokens"], request["thinking"])
+    def _job(self, text: str, request: dict[str, Any]) -> Any:
         ids, limit = self._tokenizer.encode(text, encode_special_tokens=True), request["max_tokens"]
         if ids.shape[-1] + limit + self._n_max >= self._cache.max_num_tokens // self._slots:
             raise ValueError(f"the context is too small for {ids.shape[-1]} prompt tokens and {limit} new ones")
 
-        sampling = {key: max(request[key] or 0, 0) for key in ("temperature", "top_p", "top_k", "min_p")}
+        sampling = {key: max(request[key], 0) for key in ("temperature", "top_p", "top_k", "min_p") if key in request}
 
         def job(max_new_tokens: int) -> Any:
             return self._exl.Job(
@@ -122,7 +125,7 @@ class Worker:
             self._torch.cuda.empty_cache()
 
 
-def render_chat(template: str, messages: list[dict[str, str]], tokens: dict[str, str], thinking: bool | None) -> str:
+def render_chat(template: str, request: dict[str, Any], tokens: dict[str, str]) -> str:
     """A template is a stranger's program, so it runs in Jinja's sandbox. Jinja comes with torch."""
     from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -135,9 +138,14 @@ def render_chat(template: str, messages: list[dict[str, str]], tokens: dict[str,
     # `generation` blocks only mark text for training.
     template = re.sub(r"(\{%[-+]?\s*)generation(\s*[-+]?%\})", r"\1if true\2", template)
     template = re.sub(r"(\{%[-+]?\s*)endgeneration(\s*[-+]?%\})", r"\1endif\2", template)
-    switches = {} if thinking is None else {"enable_thinking": thinking}
+    for message in request["messages"]:
+        message["content"] = message["content"] or ""
+        for call in message.get("tool_calls", ()):
+            with suppress(ValueError, TypeError):  # a request has them as text, a template wants an object
+                call["function"]["arguments"] = json.loads(call["function"]["arguments"])
+    chat = {"messages": request["messages"], "tools": request.get("tools"), "add_generation_prompt": True}
     return jinja.from_string(template).render(
-        messages=messages, add_generation_prompt=True, tools=None, documents=None, **tokens, **switches
+        {"documents": None, **tokens, **request.get("chat_template_kwargs", {}), **chat}
     )
 
 

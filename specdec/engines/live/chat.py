@@ -5,7 +5,7 @@ from typing import Any
 
 from specdec.engines.llamacpp.timings import read_timings
 from specdec.errors import ExternalError
-from specdec.tuning.protocol import Measurement, Reply, Request
+from specdec.tuning.protocol import Measurement, Reply, Request, said_in
 
 # Tokens a second. Faster than this, the answer was held back and then sent at once.
 _BEYOND_BELIEF = 20_000
@@ -34,24 +34,23 @@ def chat_body(request: Request, model: str) -> dict[str, Any]:
 
 def read_stream(events: Iterable[tuple[float, Mapping[str, Any]]]) -> Reply:
     """The server's own clock where it gives one, else ours."""
-    text, last = "", dict[str, Any]()
+    text, reasoning, last = "", "", dict[str, Any]()
     arrivals: list[tuple[float, int]] = []  # when tokens came, and how many there were by then (0: not told)
     for seconds, event in events:
         last |= {key: value for key, value in event.items() if value}
         for choice in event.get("choices") or []:
-            delta = choice.get("delta") or {}
-            piece = (delta.get("reasoning_content") or delta.get("reasoning") or "") + (delta.get("content") or "")
+            piece, thought = said_in(choice.get("delta") or {})
             if piece or choice.get("finish_reason"):
                 arrivals.append((seconds, (event.get("usage") or {}).get("completion_tokens") or 0))
-            text += piece
+            text, reasoning = text + piece, reasoning + thought
     if "timings" in last:
-        return Reply(text, read_timings(last["timings"]))
+        return Reply(text, read_timings(last["timings"]), reasoning)
     if not arrivals or "usage" not in last:
         raise ExternalError(
             "the server's answer has no token counts",
             fix="It must stream chat completions and honour stream_options.include_usage.",
         )
-    return Reply(text, _by_our_clock(arrivals, last["usage"]).model_copy(update=_drafting(last)))
+    return Reply(text, _by_our_clock(arrivals, last["usage"]).model_copy(update=_drafting(last)), reasoning)
 
 
 def _by_our_clock(arrivals: Sequence[tuple[float, int]], usage: Mapping[str, Any]) -> Measurement:

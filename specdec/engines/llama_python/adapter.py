@@ -21,6 +21,7 @@ from specdec.tuning.sweep import Prepared
 class LlamaPythonAdapter(Adapter):
     name = label = LLAMA_PYTHON
     accepts = (MEASURING | STARTING | {"pythons", "engine_flags"}) - {"concurrency", "thinking"}
+    replays = frozenset({"stop", "presence_penalty", "frequency_penalty"})  # most of its chat formats ignore tools
     limits = (
         "It has no DFlash, MTP or draft models: it drafts only by looking up the prompt, which is the method ngram. "
         "Python can call llama-server over HTTP."

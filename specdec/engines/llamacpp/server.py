@@ -22,7 +22,7 @@ from specdec.toolchain.llamacpp import diagnosis
 from specdec.toolchain.llamacpp.binary import Binary, clean_environment
 from specdec.toolchain.llamacpp.drafting import llama_flags
 from specdec.toolchain.llamacpp.flags import option_flags
-from specdec.tuning.protocol import EngineInfo, Reply, Request, Setting, in_parallel
+from specdec.tuning.protocol import EngineInfo, Reply, Request, Setting, in_parallel, said_in
 
 _LOOPBACK = "127.0.0.1"
 _LOAD_SECONDS = 1800
@@ -106,9 +106,8 @@ class ServerSession:
             raise ExternalError("llama-server's reply has no timings", fix="Name a newer one with --server.") from error
 
     def read_reply(self, answer: dict[str, Any]) -> Reply:
-        message = answer["choices"][0]["message"]
-        text = (message.get("reasoning_content") or "") + (message.get("content") or "")
-        return Reply(text, read_timings(answer["timings"]))
+        text, reasoning = said_in(answer["choices"][0]["message"])
+        return Reply(text, read_timings(answer["timings"]), reasoning)
 
     def _counters(self) -> Counters:
         """llama.cpp's reply does not count its rounds; its metrics do."""

@@ -151,4 +151,7 @@ def test_prompts_are_rendered_as_transformers_renders_them(smol_folder, template
     expected = AutoTokenizer.from_pretrained(smol_folder).apply_chat_template(
         list(MESSAGES), chat_template=template, tokenize=False, add_generation_prompt=True, **switches
     )
-    assert render_chat(template or chat.template, list(MESSAGES), chat.tokens, thinking) == expected
+    assert (
+        render_chat(template or chat.template, Request(MESSAGES, 8, thinking=thinking).chat_fields(), chat.tokens)
+        == expected
+    )

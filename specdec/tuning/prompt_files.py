@@ -1,0 +1,231 @@
+"""Go through a file of prompts entry by entry, without holding it in memory."""
+
+import io
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import webencodings
+
+from specdec.errors import InputError
+from specdec.progress import format_size
+from specdec.textfiles import reject_placeholder
+
+MOST_FILE_BYTES = 2 * 10**9
+MOST_ENTRY_CHARACTERS = 8 * 10**6  # about two million tokens
+MOST_NESTING = 64
+_BLOCK = 2**20
+_TELLING_LINES = 20
+# Formats that are not read: their suffixes, and how their files start.
+_OTHER_FORMATS = {
+    "a table": (".csv .tsv", None),
+    "YAML": (".yaml .yml", rb"prompts:\s*\n\s*- "),
+    "TOML": (".toml", None),
+    "Markdown": (".md .markdown", None),
+    "rich text (RTF)": (".rtf", rb"\{\\rtf"),
+    "HTML or XML": (".html .htm .xml", rb"(?i)<\?xml |<!doctype html"),
+    "a PDF": (".pdf", rb"%PDF-"),
+    "an office document": (".doc .docx .odt .xls .xlsx .ods", None),
+    "Parquet or Arrow": (".parquet .arrow", rb"PAR1\x15|ARROW1\0"),
+    "compressed": (".gz .zip .zst .xz .bz2", rb"\x1f\x8b|PK\x03\x04"),
+    "a model": (".gguf .safetensors", rb"GGUF.\0"),
+}
+_COMMENT = ("#", "//")
+_JSON_LINE = re.compile(r'[][{}"].*[][{},:"]|".*": .*|[][{}]')
+_SPACE = re.compile(r"\s*")
+_PARAGRAPHS = re.compile(r"^\s*```|\S *\n *\S.*\n *\n *\S|\S *\n *\n *\S.*\n *\S", re.MULTILINE)
+_SAVE_AS = "Save the prompts as JSON, as JSON Lines, or in a .txt file with one a line."
+
+Entry = tuple[int, int, Any]  # its number, its length, and what `Entries.decode` takes
+
+
+@dataclass(frozen=True)
+class Entries:
+    form: str  # how they are read
+    unit: str  # what their numbers count
+    each: Iterable[Entry]
+    decode: Callable[[Any], object] = lambda value: value  # put off, since most lines of a large file are not needed
+    doubt: str = ""
+
+
+def listed_entries(values: list[Any]) -> Entries:
+    return Entries("a list", "entry", _as_conversation((n, 0, value) for n, value in enumerate(values, 1)))
+
+
+def file_entries(path: Path) -> Entries:
+    """By the content: a JSON list, JSON Lines, or text with one prompt a line."""
+    pieces = _text(path)
+    start = next(pieces, "")
+    pieces = chain([start], pieces)
+    lines = [*islice((line for _, _, line in _without_comments(_lines([start], path))), _TELLING_LINES)]
+    if not lines or not (path.suffix.lower() in (".json", ".jsonl", ".ndjson") or _looks_like_json(lines, start)):
+        doubt = "Some prompts seem to have several lines, and each line counts as one. A JSON list keeps them whole."
+        is_doubtful = any(_PARAGRAPHS.search(start[at : at + 2000]) for at in range(0, 20_000, 1000))
+        return Entries("text with one a line", "line", _lines(pieces, path), doubt=doubt * is_doubtful)
+    if len(lines) > 1 and (_is_json(lines[0]) or (lines[0][0] != "[" and lines[1][0] == "{" and _is_json(lines[1]))):
+        return Entries("JSON Lines", "line", _without_comments(_lines(pieces, path)), json.loads)
+    values = _JsonStream(pieces, path).values()
+    return Entries("JSON", "entry", _as_conversation((n, *value) for n, value in enumerate(values, 1)))
+
+
+def _text(path: Path) -> Iterator[str]:
+    """In pieces, with plain newlines, from UTF-8 or marked UTF-16."""
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    try:
+        with path.open("rb") as file:
+            if path.stat().st_size > MOST_FILE_BYTES:
+                raise _too_large(path)
+            start = file.read(_BLOCK)
+            _refuse_other_formats(path, start)
+            rest = iter(partial(file.read, _BLOCK), b"")
+            pieces, _ = webencodings.iter_decode(chain([start], rest), "utf-8", "strict")
+            for number, text in enumerate(map(str, pieces)):
+                if number * _BLOCK > MOST_FILE_BYTES:  # a pipe has no size
+                    raise _too_large(path)
+                if "\0" in text:
+                    raise ValueError("a NUL character")
+                yield newlines.decode(text)
+    except OSError as error:
+        raise InputError(f"{path} can't be read", detail=f"{error.strerror}.", fix="Check the path.") from error
+    except ValueError as error:
+        raise InputError(f"{path} is not UTF-8 text", fix="Save it as UTF-8.") from error
+
+
+def _refuse_other_formats(path: Path, start: bytes) -> None:
+    for name, (suffixes, opening) in _OTHER_FORMATS.items():
+        if path.suffix.lower() in suffixes.split() or (opening and re.match(opening, start)):
+            raise InputError(f"{path} is {name}, which specdec does not read prompts from", fix=_SAVE_AS)
+    if start.startswith(b"version "):
+        reject_placeholder(start, path)
+
+
+def _lines(pieces: Iterable[str], path: Path) -> Iterator[Entry]:
+    rest, count = "", 0
+    for piece in chain(pieces, ["\n"]):
+        *lines, rest = (rest + piece).split("\n")
+        if len(lines[0] if lines else rest) > MOST_ENTRY_CHARACTERS:
+            raise _too_long(f"line {count + 1} of {path}")
+        for number, line in enumerate(map(str.strip, lines), count + 1):
+            if line:
+                yield number, len(line), line
+        count += len(lines)
+
+
+def _without_comments(lines: Iterable[Entry]) -> Iterator[Entry]:
+    return (entry for entry in lines if not entry[2].startswith(_COMMENT))
+
+
+def _looks_like_json(lines: list[str], start: str) -> bool:
+    """A prompt of plain text may start with some JSON too."""
+    if not re.match(r'\[\s*["{]|\{\s*"|\[\s*\[\s*\{', "".join(lines)):
+        return False
+    is_one_long_line = len(lines) == 1 and len(start) > _BLOCK // 4
+    return is_one_long_line or 2 * sum(
+        bool(_JSON_LINE.fullmatch(line[:500] + line[500:][-1:])) for line in lines
+    ) > len(lines)
+
+
+def _is_json(text: str) -> bool:
+    with suppress(ValueError, RecursionError):
+        json.loads(text)
+        return True
+    return False
+
+
+def _as_conversation(entries: Iterator[Entry]) -> Iterator[Entry]:
+    """A list of messages is one prompt, unless only the user speaks."""
+    first = [*islice(entries, 3)]
+    roles = [value.get("role") if isinstance(value, dict) and "content" in value else None for _, _, value in first]
+    if not roles or not roles[0] or all(role == "user" for role in roles):
+        yield from chain(first, entries)
+        return
+    messages, length = [], 0
+    for _, size, message in chain(first, entries):
+        messages.append(message)
+        if (length := length + size) > MOST_ENTRY_CHARACTERS:
+            raise _too_long("the conversation")
+    yield 1, length, messages
+
+
+class _JsonStream:
+    """The items of a list, or objects one after another, as jq prints them."""
+
+    def __init__(self, pieces: Iterator[str], path: Path) -> None:
+        self._pieces, self._path, self._decoder = pieces, path, json.JSONDecoder()
+        self._text, self._at, self._lines_before = "", 0, 0
+
+    def values(self) -> Iterator[tuple[int, object]]:
+        """Each with its length."""
+        while self._next_character() in ("#", "/") and (end := self._text.find("\n", self._at)) > 0:
+            self._at = end
+        while character := self._next_character():
+            if character == "[":
+                yield from self._items()
+                continue
+            length, value = self._value()
+            listed = value.get("prompts") if isinstance(value, dict) else None
+            yield from ((length // len(listed), x) for x in listed) if isinstance(listed, list) else [(length, value)]
+
+    def _items(self) -> Iterator[tuple[int, object]]:
+        self._at += 1
+        while self._next_character() != "]":
+            yield self._value()
+            if (character := self._next_character()) not in (",", "]"):
+                raise self._invalid("Expecting ',' or ']'", self._at)
+            self._at += character == ","
+        self._at += 1
+
+    def _value(self) -> tuple[int, object]:
+        while True:
+            try:
+                value, end = self._decoder.raw_decode(self._text, self._at)
+            except json.JSONDecodeError as error:
+                is_cut = len(self._text) - error.pos < 10 or self._text[error.pos] == '"'
+                if is_cut and len(self._text) - self._at > MOST_ENTRY_CHARACTERS:
+                    raise _too_long(f"an entry of {self._path}") from None
+                if not (is_cut and self._read_on()):
+                    raise self._invalid(error.msg, error.pos) from None
+            except (ValueError, RecursionError):
+                raise self._invalid(f"A number is too long, or the nesting is over {MOST_NESTING}", self._at) from None
+            else:
+                if end - self._at > MOST_ENTRY_CHARACTERS:
+                    raise _too_long(f"an entry of {self._path}")
+                length, self._at = end - self._at, end
+                return length, value
+
+    def _next_character(self) -> str:
+        """Past any spaces. At the end there is none."""
+        while True:
+            self._at = spaces.end() if (spaces := _SPACE.match(self._text, self._at)) else self._at
+            if self._at < len(self._text) or not self._read_on():
+                return self._text[self._at : self._at + 1]
+
+    def _read_on(self) -> bool:
+        if (piece := next(self._pieces, None)) is not None:
+            self._lines_before += self._text.count("\n", 0, self._at)
+            self._text, self._at = self._text[self._at :] + piece, 0
+        return piece is not None
+
+    def _invalid(self, problem: str, at: int) -> InputError:
+        line = self._lines_before + self._text.count("\n", 0, at) + 1
+        return InputError(
+            f"{self._path} is not valid JSON",
+            detail=f"Line {line}: {problem.removesuffix(' at')}.",
+            fix="Correct it. Text with one prompt a line belongs in a .txt file.",
+        )
+
+
+def _too_large(path: Path) -> InputError:
+    detail = f"specdec reads prompts from at most {format_size(MOST_FILE_BYTES)}."
+    return InputError(f"{path} is too large", detail=detail, fix="Use a part of it: a sweep needs only a few prompts.")
+
+
+def _too_long(what: str) -> InputError:
+    detail = f"One prompt can have {MOST_ENTRY_CHARACTERS:,} characters."
+    return InputError(f"{what} is too long", detail=detail, fix="Shorten it, or give each prompt an entry of its own.")
