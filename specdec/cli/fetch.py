@@ -41,6 +41,7 @@ def _render_candidates(terminal: "Terminal", found: "FoundDrafters") -> None:
         ]
         for drafter in found.drafters
     ]
+    rows += [[drafter.name, "beside the target", drafter.method, "gguf", "unchecked"] for drafter in found.unchecked]
     if rows:
         terminal.table(["drafter", "from", "method", "format", "fit"], rows)
     else:
@@ -50,7 +51,7 @@ def _render_candidates(terminal: "Terminal", found: "FoundDrafters") -> None:
     if found.has_mtp:
         terminal.line(f"{found.target} has an MTP head of its own, which drafts without a second model.")
     else:
-        terminal.line(f"{found.target} has no MTP head.")
+        terminal.line(f"{found.target} has no MTP head of its own.")
 
 
 def _render(terminal: "Terminal", fetched: "Fetched") -> None:

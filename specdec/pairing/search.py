@@ -1,5 +1,8 @@
 """Find the published drafters that fit a target."""
 
+from itertools import zip_longest
+from pathlib import Path
+
 from pydantic import BaseModel
 
 from specdec import progress
@@ -10,11 +13,13 @@ from specdec.formats.description import Target
 from specdec.formats.reader import read_drafter, read_target
 from specdec.pairing.pairs import pair_up, verify_pair
 from specdec.sources import names
+from specdec.sources.gguf_names import BLOCK_DRAFTERS, drafter_prefix, gguf_candidates, without_prefix
 from specdec.sources.published import PUBLISHED_TARGETS
 from specdec.sources.reference import HubReference, ModelName
-from specdec.sources.resolve import open_each, open_source
+from specdec.sources.resolve import open_each_drafter, open_source
 
 _MOST_CANDIDATES = 12  # each costs a header
+_MOST_NAMES = 3
 _OFFICIAL_OWNER = "z-lab"
 
 
@@ -27,54 +32,96 @@ class FoundDrafter(BaseModel):
     verification: Verification
 
 
+class UncheckedDrafter(BaseModel):
+    name: str
+    method: str  # going by the name
+
+
 class FoundDrafters(BaseModel):
     target: str
     has_mtp: bool
     drafters: list[FoundDrafter]
-    unread: list[str]  # repositories that may fit, but could not be read
+    unchecked: list[UncheckedDrafter] = []  # files beside the target, of a kind that is not verified
+    unread: list[str]  # those that may fit, but could not be read
     searched: bool  # False: the Hub's search failed, and only the known pairs were tried
 
 
 def find_drafters(target_name: ModelName) -> FoundDrafters:
-    from specdec.sources.hub_listing import search
-
     target = read_target(open_source(target_name))
+    beside, unchecked = _beside(target)
     model = names.published_model(target.all_names)
     repos = [drafter for drafter, its_target in PUBLISHED_TARGETS.items() if its_target == model]
     searched = True
     try:
-        name = names.search_text(model or next(iter(target.base_models), target.source.repo or target.label))
-        repos += [repo for method in ("dflash", "dspark") for repo in search(f"{name} {method}", _MOST_CANDIDATES)]
+        repos += _search(target, model)
     except SpecdecError as error:
         searched = False
         progress.warn(f"Only the drafters that specdec knows were tried: {error.message}.")
-    owners = {_OFFICIAL_OWNER, *((repo or "").partition("/")[0] for repo in (model, target.source.repo))}
-    if target.format != "safetensors":  # whoever quantised it is not its publisher
-        owners.discard((target.source.repo or "").partition("/")[0])
-    ranked = sorted(dict.fromkeys(repos), key=lambda repo: repo.partition("/")[0] not in owners)[:_MOST_CANDIDATES]
+    publisher = target.source.repo if target.format == "safetensors" else None  # not whoever quantised it
+    owners = {_OFFICIAL_OWNER, *(_owner(repo) for repo in (model, publisher) if repo)}
+    ranked = sorted(dict.fromkeys(repos), key=lambda repo: _owner(repo) not in owners)[:_MOST_CANDIDATES]
+    candidates = beside | {repo: HubReference(repo) for repo in ranked if repo != target.source.repo or not beside}
     drafters, unread = [], []
-    with progress.Task("Checking drafters", len(ranked)) as task:
-        for repo in ranked:
+    with progress.Task("Checking drafters", len(candidates)) as task:
+        for name, place in candidates.items():
             try:
-                drafters += _if_it_fits(repo, target, official=repo.partition("/")[0] in owners)
+                official = isinstance(place, HubReference) and _owner(name) in owners
+                drafters += _if_it_fits(place, target, official=official)
             except SpecdecError:
-                unread.append(repo)
+                unread.append(name)
             task.advance()
     return FoundDrafters(
-        target=target.label, has_mtp=target.has_mtp, drafters=drafters, unread=unread, searched=searched
+        target=target.label,
+        has_mtp=target.has_mtp,
+        drafters=drafters,
+        unchecked=unchecked,
+        unread=unread,
+        searched=searched,
     )
 
 
-def _if_it_fits(repo: str, target: Target, *, official: bool) -> list[FoundDrafter]:
+def _owner(repo: str) -> str:
+    return repo.partition("/")[0]
+
+
+def _search(target: Target, model: str | None) -> list[str]:
+    from specdec.sources.hub_listing import search
+
+    texts = names.search_texts([model] if model else target.all_names)[:_MOST_NAMES]
+    found = [search(f"{text} {method}", _MOST_CANDIDATES) for text in texts for method in BLOCK_DRAFTERS]
+    # In turns, so that one broad name does not crowd out the others.
+    return [repo for turn in zip_longest(*found) for repo in turn if repo]
+
+
+def _beside(target: Target) -> tuple[dict[str, Path | HubReference], list[UncheckedDrafter]]:
+    """The drafters in the target's own folder or repository: those that can be verified, and the rest."""
+    places = target.source.neighbours()
+    files = gguf_candidates(places)
+    models = [file for file in files if not drafter_prefix(file)]
+    readable, unchecked = {}, []
+    for file in files:
+        method, its_model = drafter_prefix(file), without_prefix(file)
+        if not method:
+            continue
+        is_for_another = any(names.is_same(its_model, model) for model in models) and not any(
+            names.mentions(name, its_model) for name in target.all_names
+        )
+        if is_for_another:
+            continue
+        if method in BLOCK_DRAFTERS:
+            readable[file] = places[file]
+        else:
+            unchecked.append(UncheckedDrafter(name=file, method=method))
+    return readable, unchecked
+
+
+def _if_it_fits(place: Path | HubReference, target: Target, *, official: bool) -> list[FoundDrafter]:
     """A repository of several quants is judged by its first."""
-    drafter = read_drafter(open_each(HubReference(repo))[0])
+    drafter = read_drafter(open_each_drafter(place)[0])
     verification = verify_pair(pair_up(drafter, target))
     errors = [finding for finding in verification.findings if finding.severity == "error"]
     if not all(map(is_repairable, errors)):
         return []
     facts = {"method": drafter.method, "format": drafter.format}
-    return [
-        FoundDrafter(
-            name=drafter.label, official=official, needs_repair=bool(errors), verification=verification, **facts
-        )
-    ]
+    name = drafter.label if drafter.source.repo else drafter.source.reference
+    return [FoundDrafter(name=name, official=official, needs_repair=bool(errors), verification=verification, **facts)]

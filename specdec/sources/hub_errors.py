@@ -6,6 +6,8 @@ from contextlib import contextmanager
 
 import httpx2
 from huggingface_hub import errors as hub
+from huggingface_hub import get_session
+from pydantic import ValidationError
 
 from specdec.errors import ExternalError, InputError, SpecdecError
 from specdec.sources.published import PUBLISHED_TARGETS
@@ -13,15 +15,43 @@ from specdec.sources.published import PUBLISHED_TARGETS
 _LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 
 
+class WrongReplyError(Exception):
+    """Something answered, but not as the Hub does."""
+
+
 @contextmanager
 def explained(repo: str) -> Iterator[None]:
+    _require_client()
     try:
         yield
-    except hub.LocalEntryNotFoundError as error:
-        # The client wraps the real refusal or outage in this one.
-        raise _explain(error.__cause__ or error, repo) from error
-    except (httpx2.HTTPError, hub.OfflineModeIsEnabled, hub.HFValidationError, hub.FileMetadataError) as error:
+    except (WrongReplyError, ValidationError) as error:
+        raise ExternalError(
+            f"the reply for {repo} is not the Hub's",
+            detail=str(error) if isinstance(error, WrongReplyError) else "It is not the listing that was asked for.",
+            fix="If this network has a login page, sign in. Otherwise check your proxy and HF_ENDPOINT.",
+        ) from error
+    except UnicodeEncodeError as error:
+        raise InputError(
+            "the Hub's token has a character that can't be sent", fix=f"Copy it anew: {_LOG_IN}."
+        ) from error
+    except (httpx2.HTTPError, httpx2.InvalidURL, hub.OfflineModeIsEnabled, hub.HFValidationError) as error:
         raise _explain(error, repo) from error
+
+
+def _require_client() -> None:
+    """The client reads the proxy variables when it is made. Their values are not shown: they may hold a password."""
+    try:
+        get_session()
+    except ImportError as error:
+        raise ExternalError(
+            "a SOCKS proxy is set, and the package for it is not installed",
+            fix="Run `pip install socksio` in specdec's environment, or unset ALL_PROXY.",
+        ) from error
+    except (ValueError, httpx2.InvalidURL) as error:
+        raise ExternalError(
+            "the proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY can't be used",
+            fix="Write it as http://HOST:PORT or socks5://HOST:PORT, and check NO_PROXY.",
+        ) from error
 
 
 def _explain(error: BaseException, repo: str) -> SpecdecError:

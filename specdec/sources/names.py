@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from specdec.sources.gguf_names import drafter_prefix, without_prefix
 from specdec.sources.published import PUBLISHED_TARGETS
 
 # Words that say how a model is stored, not which one it is.
@@ -10,6 +11,7 @@ _PACKAGING = re.compile(
     r"(?<![a-z0-9])(?:\d{5}-of-\d{5}|gguf|exl3|hf|ud|i1|imatrix|mtp|meta|[\d.]+bpw|b?f(?:p)?(?:8|16|32)|(?:mx|nv)fp4(?:_moe)?"
     r"|awq|gptq|int[48]|[it]?q\d(?:_[a-z0-9]{1,3}){0,3})(?![a-z0-9])"
 )
+_OWNER_IN_NAME = re.compile(r"^[a-z][a-z-]*_(?=[a-z])")  # as in Qwen_Qwen3-14B
 _WORD = re.compile(r"[a-z]+|\d+(?:\.\d+)?")
 
 
@@ -18,9 +20,15 @@ def words(name: str) -> tuple[str, ...]:
     return tuple(_WORD.findall(_PACKAGING.sub(" ", name.rpartition("/")[2].lower())))
 
 
-def search_text(name: str) -> str:
-    """The model's name without its owner and its packaging."""
-    return " ".join(re.findall(r"\w+(?:\.\w+)*", _PACKAGING.sub(" ", name.rpartition("/")[2].lower())))
+def search_texts(names: Iterable[str]) -> list[str]:
+    """What a drafter's repository may call the model: its names without owner, packaging and `-Base`."""
+    texts: dict[tuple[str, ...], str] = {}
+    for name in names:
+        bare = _OWNER_IN_NAME.sub("", _PACKAGING.sub(" ", name.rpartition("/")[2].lower()))
+        text = " ".join(word for word in re.findall(r"\w+(?:\.\w+)*", bare) if word != "base")
+        if text not in ("", "model"):
+            texts.setdefault(words(text), text)
+    return list(texts.values())
 
 
 def is_same(name: str, other: str) -> bool:
@@ -41,4 +49,15 @@ def published_model(names: Iterable[str]) -> str | None:
 
 
 def published_drafter(names: Iterable[str]) -> str | None:
-    return next((drafter for name in names for drafter in PUBLISHED_TARGETS if is_same(name, drafter)), None)
+    names = list(names)
+    exact = (drafter for name in names for drafter in PUBLISHED_TARGETS if is_same(name, drafter))
+    return next(exact, None) or next(filter(None, map(_drafter_named_after_target, names)), None)
+
+
+def _drafter_named_after_target(name: str) -> str | None:
+    """`dflash-Qwen3.6-27B-Q8_0.gguf` is called after its method and its target."""
+    if method := drafter_prefix(name):
+        for drafter, target in PUBLISHED_TARGETS.items():
+            if method in drafter.lower() and is_same(without_prefix(name), target):
+                return drafter
+    return None

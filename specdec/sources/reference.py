@@ -1,13 +1,16 @@
 """The one way to name a model."""
 
+import difflib
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from specdec import storage
 from specdec.errors import InputError
+from specdec.sources import ollama
 
 _FORMS = "Name a folder or file, owner/repo, owner/repo@revision, owner/repo:Q4_K_M or a huggingface.co address."
 _NAME = r"\w[\w.-]{0,95}"
@@ -32,7 +35,7 @@ ModelName = str | Path | HubReference
 
 
 def parse_reference(text: str | Path, base: Path | None = None) -> Path | HubReference:
-    """A local path if it exists (relative ones start at `base`), else a place on the Hub."""
+    """A local path if it exists (relative ones start at `base`), else Ollama's model, else a place on the Hub."""
     name = str(text).strip()
     if not name:
         raise InputError("a model's name is empty", fix=_FORMS)
@@ -42,8 +45,16 @@ def parse_reference(text: str | Path, base: Path | None = None) -> Path | HubRef
     if "://" in name or name.startswith(tuple(f"{host}/" for host in _HUB_HOSTS)):
         return _from_address(name)
     if isinstance(text, Path) or _is_meant_as_path(name):
-        raise InputError(f"{local} does not exist", fix="Check the path.")
-    return _from_name(name)
+        raise InputError(f"{local} does not exist", fix=_path_fix(local))
+    return ollama.find_manifest(name) or _from_name(name)
+
+
+def _path_fix(missing: Path) -> str:
+    with suppress(OSError, ValueError):
+        beside = {file.name.lower(): file for file in missing.parent.iterdir()}
+        if close := difflib.get_close_matches(missing.name.lower(), beside, n=1, cutoff=0.75):
+            return f"Did you mean {beside[close[0]]}?"
+    return "Check the path."
 
 
 def _is_meant_as_path(name: str) -> bool:

@@ -3,24 +3,34 @@
 from dataclasses import replace
 from pathlib import Path
 
-from specdec.sources.reference import HubReference, parse_reference
-from specdec.sources.source import LocalSource, SeveralFilesError, Source
+from specdec.sources import ollama
+from specdec.sources.gguf_names import BLOCK_DRAFTERS, SeveralFilesError
+from specdec.sources.reference import HubReference, ModelName, parse_reference
+from specdec.sources.source import LocalSource, Source
 
 
-def open_source(name: str | Path | HubReference) -> Source:
+def open_source(name: ModelName, prefer: tuple[str, ...] = ()) -> Source:
+    """Where drafters lie beside a model, the name means the model, unless `prefer` holds one of their methods."""
     reference = name if isinstance(name, HubReference) else parse_reference(name)
-    if isinstance(reference, Path):
-        return LocalSource(reference)
-    from specdec.sources.hub import HubSource  # the Hub client is slow to import
+    if isinstance(reference, HubReference):
+        from specdec.sources.hub import HubSource  # the Hub client is slow to import
 
-    return HubSource(reference)
+        return HubSource(reference, prefer)
+    if installed := ollama.locate(reference):
+        blob, label = installed
+        return LocalSource(blob, label=label)
+    return LocalSource(reference, prefer)
 
 
-def open_each(name: str | Path | HubReference) -> list[Source]:
+def open_drafter(name: ModelName) -> Source:
+    return open_source(name, BLOCK_DRAFTERS)
+
+
+def open_each(name: ModelName, prefer: tuple[str, ...] = ()) -> list[Source]:
     """One source for each GGUF where a name fits several, else the one that it means."""
     reference = name if isinstance(name, HubReference) else parse_reference(name)
     try:
-        return [open_source(reference)]
+        return [open_source(reference, prefer)]
     except SeveralFilesError as error:
         if not error.choices:
             raise
@@ -28,3 +38,7 @@ def open_each(name: str | Path | HubReference) -> list[Source]:
     if isinstance(reference, Path):
         return [open_source(reference / file) for file in files]
     return [open_source(replace(reference, path=f"{reference.path}/{file}".lstrip("/"), quant=None)) for file in files]
+
+
+def open_each_drafter(name: ModelName) -> list[Source]:
+    return open_each(name, BLOCK_DRAFTERS)

@@ -1,9 +1,12 @@
 """Finding the drafters for a target."""
 
+import pytest
+
+import specdec
 from tests.support.cli import specdec as run
 from tests.support.cli import specdec_json
 from tests.support.dialects import in_dialect
-from tests.support.models import edit_json, make_drafter
+from tests.support.models import DEMO, edit_json, make_drafter
 
 
 def test_the_drafters_for_a_target_are_listed(hub, original, sound, tiny_target, tmp_path):
@@ -24,3 +27,26 @@ def test_the_drafters_for_a_target_are_listed(hub, original, sound, tiny_target,
     assert (answer["has_mtp"], answer["unread"]) == (True, ["a/Qwen3.6-27B-DSpark-empty"])
     assert "has an MTP head" in run("fetch", "--target", "Qwen/Qwen3.6-27B", env=hub.env).stdout
     assert run("fetch").returncode == 2
+
+
+@pytest.mark.parametrize("on_the_hub", [True, False])
+def test_the_drafters_beside_a_target_are_listed(hub, smol_gguf, tmp_path, on_the_hub):
+    folder = tmp_path / "models"
+    folder.mkdir()
+    (folder / "smol-F16.gguf").symlink_to(smol_gguf)
+    specdec.convert(DEMO, smol_gguf, quant="f16", output=folder / "dflash-smol-F16.gguf")
+    for name in ("mtp-smol-F16.gguf", "eagle3-smol-F16.gguf", "other-Q8_0.gguf", "mtp-other-Q8_0.gguf"):
+        (folder / name).touch()
+    if on_the_hub:
+        hub.publish("org/smol-GGUF", folder)
+    place, target = ("org/smol-GGUF", "org/smol-GGUF:F16") if on_the_hub else (folder, folder / "smol-F16.gguf")
+    answer = specdec_json("fetch", "--target", target, env=hub.env)
+    assert [found["name"] for found in answer["drafters"]] == [f"{place}/dflash-smol-F16.gguf"]
+    assert answer["unchecked"] == [{"name": f"{place}/{m}-smol-F16.gguf", "method": m} for m in ("eagle3", "mtp")]
+
+
+def test_a_target_is_searched_for_without_its_quantisers_prefix(hub, original, tiny_target):
+    hub.publish("quantiser/Maker_Tiny-1B-Base", tiny_target)
+    hub.publish("a/Tiny-1B-DFlash", original)
+    answer = specdec_json("fetch", "--target", "quantiser/Maker_Tiny-1B-Base", env=hub.env)
+    assert [found["name"] for found in answer["drafters"]] == ["a/Tiny-1B-DFlash"]

@@ -45,9 +45,10 @@ def test_a_shipped_recipe_is_valid_and_says_whether_it_was_run(path):
     assert needed == ({"programs"} if path.stem == "two-engine-versions" else set())
 
 
-def test_every_published_pair_has_a_recipe():
+def test_every_pair_of_dflashs_authors_has_a_recipe():
     recipes = map(read_recipe, (RECIPES / "published").glob("*.toml"))
-    assert {recipe.drafter: recipe.target for recipe in recipes} == PUBLISHED_TARGETS
+    pairs = {drafter: target for drafter, target in PUBLISHED_TARGETS.items() if drafter.startswith("z-lab/")}
+    assert {recipe.drafter: recipe.target for recipe in recipes} == pairs
 
 
 def test_the_shipped_schema_is_current():

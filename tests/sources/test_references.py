@@ -1,9 +1,11 @@
 import pytest
 
 from specdec.errors import InputError
+from specdec.sources import names
+from specdec.sources.gguf_names import BLOCK_DRAFTERS, choose_gguf
 from specdec.sources.intended_target import find_intended_targets
 from specdec.sources.reference import HubReference, parse_reference
-from specdec.sources.source import LocalSource, choose_gguf
+from specdec.sources.source import LocalSource
 
 
 @pytest.mark.parametrize(
@@ -79,3 +81,66 @@ def test_choosing_among_quants():
 def test_the_target_in_a_model_card(tmp_path, card, expected):
     (tmp_path / "README.md").write_bytes(card.encode())
     assert [found.repo for found in find_intended_targets(LocalSource(tmp_path))] == expected
+
+
+BESIDE = (
+    "m-Q4_K_M.gguf",
+    "m-Q8_0.gguf",
+    "dflash-m-Q8_0.gguf",
+    "dflash-m-BF16.gguf",
+    "mtp-m-Q8_0.gguf",
+    "eagle3-m-Q8_0.gguf",
+)
+
+
+@pytest.mark.parametrize(
+    ("files", "quant", "prefer", "expected"),
+    [
+        (BESIDE, "Q8_0", (), "m-Q8_0.gguf"),
+        (BESIDE, "Q8_0", BLOCK_DRAFTERS, "dflash-m-Q8_0.gguf"),
+        (BESIDE, None, ("eagle3",), "eagle3-m-Q8_0.gguf"),
+        (("m-MTP-Q8_0.gguf", "MTP/mtp-m-Q8_0.gguf"), None, (), "m-MTP-Q8_0.gguf"),
+        (("dspark-m.gguf",), None, (), "dspark-m.gguf"),
+        (("m-DFlash-Q4_0.gguf", "dflash-m-Q8_0.gguf"), "Q4_0", BLOCK_DRAFTERS, "m-DFlash-Q4_0.gguf"),
+    ],
+)
+def test_drafters_beside_a_model(files, quant, prefer, expected):
+    assert choose_gguf(files, "a/b", quant=quant, prefer=prefer) == expected
+
+
+@pytest.mark.parametrize(("quant", "prefer"), [("BF16", ()), ("Q4_K_M", BLOCK_DRAFTERS)])
+def test_a_missing_quant_is_not_taken_from_the_other_side(quant, prefer):
+    with pytest.raises(InputError, match=f"no {quant}"):
+        choose_gguf(BESIDE, "a/b", quant=quant, prefer=prefer)
+
+
+def test_a_mistyped_file_is_told_its_neighbour(tmp_path):
+    (tmp_path / "model-Q4_K_M.gguf").touch()
+    with pytest.raises(InputError, match=r"Did you mean .*model-Q4_K_M\.gguf"):
+        parse_reference("model-q4_km.gguf", tmp_path)
+    with pytest.raises(InputError, match="Check the path"):
+        parse_reference("other.gguf", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("dflash-Qwen3.6-27B-Q8_0.gguf", "z-lab/Qwen3.6-27B-DFlash"),
+        ("a/b/dflash-Qwen3.8-27B-BF16.gguf", "z-lab/Qwen3.8-27B-DFlash2"),
+        ("dspark-Qwen3-14B-Q8_0.gguf", "deepseek-ai/dspark_qwen3_14b_block7"),
+        ("mtp-Qwen3.6-27B-Q8_0.gguf", None),
+    ],
+)
+def test_the_published_drafter_behind_a_file(name, expected):
+    assert names.published_drafter([name]) == expected
+
+
+def test_the_names_to_search_by():
+    given = [
+        "bartowski/Qwen_Qwen3-32B-GGUF",
+        "Qwen_Qwen3-32B-Q4_K_M.gguf",
+        "model.gguf",
+        "Qwen/Qwen3-32B-Base",
+        "a/Tune-7B",
+    ]
+    assert names.search_texts(given) == ["qwen3 32b", "tune 7b"]

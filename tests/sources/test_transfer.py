@@ -5,14 +5,13 @@ import resource
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
 
 import specdec
 from tests.support import cli
-from tests.support.models import DEMO, SWA
+from tests.support.models import SWA
 
 WEIGHTS = "model.safetensors"
 SIGNALS = [(signal.SIGINT, 130), (signal.SIGTERM, 130), (signal.SIGKILL, -9)]
@@ -71,24 +70,6 @@ def test_a_disk_that_fills_up(converting, hub, downloaded):
     assert_a_rerun_succeeds(converting, hub)
 
 
-@pytest.mark.parametrize(("fault", "named"), [("stall", "could not be reached"), ("limit", "limiting your requests")])
-def test_a_download_that_stalls_or_is_limited(converting, hub, monkeypatch, fault, named):
-    cli.specdec_json("verify", *converting[1:4], env=hub.env)
-    handler = hub._server.RequestHandlerClass
-    send = handler._send_file
-
-    def misbehave(self, *arguments):
-        if self.command == "HEAD":
-            return send(self, *arguments)
-        return time.sleep(3) if fault == "stall" else self._reply(429)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(handler, "_send_file", misbehave)
-        error = cli.specdec_json(*converting, env=hub.env | {"HF_HUB_DOWNLOAD_TIMEOUT": "1"}, status=3)["error"]
-    assert named in error["message"]
-    assert_a_rerun_succeeds(converting, hub)
-
-
 def test_two_commands_share_one_cache(converting, hub):
     command = cli.command(*converting[:4])
     options = {"env": os.environ | hub.env, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
@@ -96,19 +77,3 @@ def test_two_commands_share_one_cache(converting, hub):
     first, second = (process.communicate()[0] for process in both)
     assert ([process.returncode for process in both], first) == ([0, 0], second)
     assert hub.bytes_sent(WEIGHTS) < 1.1 * (SWA / WEIGHTS).stat().st_size
-
-
-def test_a_header_is_read_though_the_hub_is_busy_once(hub):
-    hub.publish("org/drafter", DEMO)
-    hub.busy_once = lambda name, count: name == "model.safetensors"
-    cli.specdec_json("inspect", "org/drafter", env=hub.env)
-    assert hub.busy_once is None
-
-
-def test_a_download_finishes_though_the_hub_is_busy_once(hub, smol_folder):
-    weights = (DEMO / "model.safetensors").read_bytes()
-    hub.publish("org/drafter", DEMO)
-    hub.busy_once = lambda name, count: name == "model.safetensors" and count > len(weights) / 2
-    fetched = cli.specdec_json("fetch", "org/drafter", "--target", smol_folder, env=hub.env)
-    assert hub.busy_once is None
-    assert Path(fetched["drafter"]["files"][-1]).read_bytes() == weights

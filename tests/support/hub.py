@@ -4,12 +4,16 @@ import hashlib
 import json
 import re
 import threading
+import time
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
+from huggingface_hub import constants
+
 _API = re.compile(r"/api/models/([^/]+/[^/]+)(?:/(revision|tree)/([^/]+))?/?")
 _FILE = re.compile(r"/([^/]+/[^/]+)/resolve/([^/]+)/(.+)")
+_LARGE = (".safetensors", ".gguf")
 
 
 class Hub:
@@ -21,6 +25,9 @@ class Hub:
         self.status = None  # the answer to every request
         self.busy_once = None  # a test of (file name, byte count): the first request that passes it gets a 503
         self.gives_sizes = True
+        self.intercept = None  # from (method, path) to a reply of its own as (status, headers, body), or to None
+        self.etag = None  # what a mirror gives in place of every file's hash
+        self.page_size = 1000
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.hub = self
         self.env = {
@@ -50,6 +57,23 @@ class Hub:
         return sum(count for sent, _, count in self.sent if name in (None, sent))
 
 
+def use_in_process(hub, monkeypatch, home):
+    """Point this process's client at the stand-in. Sleeps are skipped, and their lengths go into the returned list."""
+    endpoint = hub.env["HF_ENDPOINT"]
+    settings = {
+        "ENDPOINT": endpoint,
+        "HUGGINGFACE_CO_URL_TEMPLATE": endpoint + "/{repo_id}/resolve/{revision}/{filename}",
+        "HF_HUB_CACHE": hub.env["HF_HUB_CACHE"],
+        "HF_HUB_OFFLINE": False,
+    }
+    for name, value in settings.items():
+        monkeypatch.setattr(constants, name, value)
+    monkeypatch.setenv("SPECDEC_HOME", str(home))
+    waits = []
+    monkeypatch.setattr(time, "sleep", waits.append)
+    return waits
+
+
 class Padded:
     """A huge file that is a header and then zeros, without the memory for them."""
 
@@ -66,7 +90,16 @@ class Padded:
 
 def _etag(name, data):
     data = data.header if isinstance(data, Padded) else data
-    return (hashlib.sha256 if name.endswith((".safetensors", ".gguf")) else hashlib.sha1)(data).hexdigest()
+    if name.endswith(_LARGE):
+        return hashlib.sha256(data).hexdigest()
+    return hashlib.sha1(b"blob %d\0%b" % (len(data), data)).hexdigest()
+
+
+def _entry(name, data, size):
+    entry = {"type": "file", "path": name, "size": size, "oid": _etag(name, data)}
+    if name.endswith(_LARGE):
+        entry |= {"oid": "0" * 40, "lfs": {"oid": entry["oid"], "size": size, "pointerSize": 130}}
+    return entry
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -78,6 +111,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub, path = self.server.hub, unquote(urlsplit(self.path).path)
+        if hub.intercept and (reply := hub.intercept(self.command, path)):
+            return self._reply(*reply)
         if path == "/api/models" and not hub.status:
             wanted = parse_qs(urlsplit(self.path).query)["search"][0].lower().split()
             repos = sorted({repo for repo, _ in hub.commits if all(word in repo.lower() for word in wanted)})
@@ -91,19 +126,28 @@ class _Handler(BaseHTTPRequestHandler):
         if (repo, revision) not in hub.commits:
             return self._reply(404, {"X-Error-Code": "RevisionNotFound"})
         commit, files = hub.commits[repo, revision]
+        if api and api[2] == "tree":
+            return self._send_tree(hub, path, files)
         if api:
-            sizes = {name: len(data) if hub.gives_sizes else None for name, data in files.items()}
-            tree = [{"type": "file", "path": name, "size": size, "oid": commit} for name, size in sizes.items()]
-            return self._reply(200, body=json.dumps(tree if api[2] == "tree" else {"id": repo, "sha": commit}).encode())
+            return self._reply(200, body=json.dumps({"id": repo, "sha": commit}).encode())
         if repo in hub.gated:
             return self._reply(401, {"X-Error-Code": "GatedRepo"})
         if file[3] not in files:
             return self._reply(404, {"X-Error-Code": "EntryNotFound"})
         return self._send_file(hub, file[3], files[file[3]], commit)
 
+    def _send_tree(self, hub, path, files):
+        first = int(parse_qs(urlsplit(self.path).query).get("cursor", [0])[0])
+        end = first + hub.page_size
+        page = [
+            _entry(name, data, len(data) if hub.gives_sizes else None) for name, data in [*files.items()][first:end]
+        ]
+        link = {"Link": f'<{hub.env["HF_ENDPOINT"]}{path}?cursor={end}>; rel="next"'} if end < len(files) else {}
+        return self._reply(200, link, json.dumps(page).encode())
+
     def _send_file(self, hub, name, data, commit):
         if self.command == "HEAD":
-            return self._reply(200, {"X-Repo-Commit": commit, "ETag": f'"{_etag(name, data)}"'}, data)
+            return self._reply(200, {"X-Repo-Commit": commit, "ETag": f'"{hub.etag or _etag(name, data)}"'}, data)
         asked = re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", ""))
         first = int(asked[1]) if asked else 0
         body = data[first : int(asked[2]) + 1 if asked and asked[2] else None]

@@ -1,0 +1,98 @@
+import hashlib
+import json
+
+import pytest
+
+import specdec
+from specdec.errors import InputError
+from specdec.sources.reference import HubReference, parse_reference
+from specdec.sources.resolve import open_source
+from tests.support.models import DEMO
+
+MODEL = "application/vnd.ollama.image.model"
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    monkeypatch.setenv("OLLAMA_MODELS", str(tmp_path))
+    (tmp_path / "blobs").mkdir()
+    return tmp_path
+
+
+def blob(store, data):
+    digest = hashlib.sha256(data).hexdigest()
+    (store / "blobs" / f"sha256-{digest}").write_bytes(data)
+    return f"sha256:{digest}"
+
+
+def manifest(store, weights=b"GGUF", media_type=MODEL):
+    layers = {"application/vnd.ollama.image.template": b"{{ .Prompt }}", media_type: weights}
+    return {"layers": [{"mediaType": kind, "digest": blob(store, data)} for kind, data in layers.items()]}
+
+
+def install(store, place, content, layout="manifests/registry.ollama.ai"):
+    file = store / layout / place
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(json.dumps(content))
+
+
+@pytest.mark.parametrize(
+    ("name", "place", "shown"),
+    [
+        ("smollm2:135m", "library/smollm2/135m", "smollm2:135m"),
+        ("SmolLM2", "library/smollm2/latest", "smollm2:latest"),
+        ("me/tuned:v1", "me/tuned/v1", "me/tuned:v1"),
+    ],
+)
+def test_a_name_means_the_installed_model(store, name, place, shown):
+    install(store, place, manifest(store))
+    source = open_source(name)
+    assert (source.label, source.path(source.gguf).read_bytes()) == (shown, b"GGUF")
+    assert open_source(source.reference).label == shown
+
+
+def test_two_names_for_one_blob_stay_apart(store):
+    for name in ("a", "longer"):
+        install(store, f"library/{name}/v1", manifest(store))
+    assert open_source("longer:v1").label == "longer:v1"
+
+
+def test_the_later_layout_with_a_variant_for_each_runner(store):
+    install(store, "library/m/v1", manifest(store, b"old"))
+    variants = [manifest(store, b"mlx", "application/vnd.ollama.image.tensor"), manifest(store)]
+    listed = [{"digest": f"sha256:{'0' * 64}"}, *({"digest": blob(store, json.dumps(v).encode())} for v in variants)]
+    install(store, "library/m/v1", {"manifests": listed}, "manifests-v2/ollama.com")
+    source = open_source("m:v1")
+    assert (source.label, source.path(source.gguf).read_bytes()) == ("m:v1", b"GGUF")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "named"),
+    [
+        ("smolm2:135m", {}, "Did you mean smollm2:135m"),
+        ("gemma4:12b", {}, "ollama pull gemma4:12b"),
+        ("smollm2:135m", {"layers": None}, "as one GGUF"),
+        ("smollm2:135m", {"layers": [{"mediaType": MODEL, "digest": "../x"}]}, "damaged"),
+        ("smollm2:135m", {"layers": [{"mediaType": MODEL, "digest": f"sha256:{'0' * 64}"}]}, "missing"),
+    ],
+)
+def test_each_refusal(store, name, content, named):
+    install(store, "library/smollm2/135m", content)
+    with pytest.raises(InputError, match=named):
+        open_source(name)
+
+
+def test_the_hubs_names_stay_the_hubs(store):
+    install(store, "a/b/latest", manifest(store))
+    install(store, "a/b/Q8_0", manifest(store), "manifests/hf.co")
+    assert all(
+        isinstance(parse_reference(name), HubReference) for name in ("gpt2", "a/b", "a/b:Q8_0", "hf.co/a/b:Q8_0")
+    )
+
+
+def test_a_drafter_is_verified_against_an_installed_model(store, smol_gguf):
+    digest = "a" * 64
+    (store / "blobs" / f"sha256-{digest}").symlink_to(smol_gguf)
+    install(store, "library/smollm2/135m", {"layers": [{"mediaType": MODEL, "digest": f"sha256:{digest}"}]})
+    verification = specdec.verify(DEMO, "smollm2:135m")
+    assert (verification.compatible, verification.target) == (True, "smollm2:135m")
