@@ -13,6 +13,8 @@ from specdec.engines.llamacpp.adapter import LlamaServerAdapter
 from specdec.engines.models import Models
 from specdec.errors import InputError
 from specdec.progress import Consent
+from specdec.sources.names import published_drafter
+from specdec.sources.published import TRAINED_WITHOUT_THINKING
 from specdec.tuning.options import DEFAULT_SAMPLING, SweepOptions, flag_of
 from specdec.tuning.sweep import Sweep
 from specdec.tuning.workload import Workload
@@ -67,4 +69,5 @@ def prepared_sweep(options: SweepOptions, consent: Consent) -> Iterator[Sweep]:
     context = context_on(models.target, workload) if "target" in adapter.accepts else workload.context
     prepared = adapter.prepare(options, models, context, consent)
     with closing(prepared.engine):
-        yield Sweep(prepared, workload)
+        untrained = [d.label for d in models.drafters if published_drafter(d.all_names) in TRAINED_WITHOUT_THINKING]
+        yield Sweep(prepared, workload, untrained)

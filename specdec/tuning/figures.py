@@ -47,11 +47,11 @@ def estimates(measurements: Measurements, comparison: Comparison, baseline: str 
             n_max=setting.n_max,
             series=setting.series,
             estimated_speedup=math.exp(posterior.log_speed(setting.id) - posterior.log_speed(baseline)),
-            estimated_accepted_length=length,
+            estimated_accepted_length=measurements.estimated_lengths[setting.id],
             samples=measurements.records[setting.id].samples,
         )
         for setting in measurements.working()
-        if not measurements.records[setting.id].complete and (length := measurements.tokens_per_step(setting.id))
+        if not measurements.records[setting.id].complete and setting.id in measurements.estimated_lengths
     ]
 
 

@@ -95,6 +95,7 @@ class Measurements:
         self.seconds = 0.0
         self.next_pass = 0
         self._estimates: dict[str, float] = {}
+        self.estimated_lengths: dict[str, float] = {}  # tokens a round; a step that drafts nothing is no round
 
     def add(self, visit: Visit) -> None:
         self.seconds += visit.seconds
@@ -136,10 +137,18 @@ class Measurements:
     def _estimate_shorter_drafts(self) -> None:
         """A draft of n accepts what the first n positions of the next longer measured draft accepted."""
         for ladder in self.plan.ladders:
-            shares: list[float] | None = None
+            longer: Record | None = None
             for setting in reversed(ladder):
                 record = self.records[setting.id]
-                if record.complete and any(sample.accepted_at for sample in record.samples):
-                    shares = [record.accepted_beyond(k) / record.steps for k in range(setting.n_max)]
-                elif shares:
-                    self._estimates[setting.id] = 1 + sum(shares[: setting.n_max])
+                if record.complete and any(sample.accepted_at and sample.rounds for sample in record.samples):
+                    longer = record
+                elif longer:
+                    self._estimate(setting, longer)
+
+    def _estimate(self, setting: Setting, longer: Record) -> None:
+        """The text that was drafted takes more rounds, and the rest as many plain steps as before."""
+        rounds = longer.sum_of("rounds")
+        length = 1 + sum(map(longer.accepted_beyond, range(setting.n_max))) / rounds
+        in_rounds, plain = rounds + longer.sum_of("accepted"), max(longer.steps - rounds, 0)
+        self.estimated_lengths[setting.id] = length
+        self._estimates[setting.id] = (plain + in_rounds) / (plain + in_rounds / length)

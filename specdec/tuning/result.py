@@ -1,11 +1,12 @@
 """A sweep's result, as `--json` prints it and the result file stores it."""
 
 import re
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, model_validator
+from pydantic import BaseModel, FailFast, model_validator
 
 from specdec.catalog import METHODS, NO_DRAFTING, Option
+from specdec.toolchain.acceptance import is_near_zero
 from specdec.toolchain.hardware import Hardware
 from specdec.tuning.protocol import EngineInfo, Measurement
 
@@ -51,7 +52,12 @@ class Trial(BaseModel):
     engine: str | None = None  # its own, where builds are compared
     command: list[str] = []
     placements: list[str] = []
-    samples: list[Sample] = []
+    samples: Annotated[list[Sample], FailFast()] = []
+
+    @property
+    def accepts_almost_nothing(self) -> bool:
+        counts = (sum(getattr(sample, name) for sample in self.samples) for name in ("accepted", "drafted", "rounds"))
+        return not self.error and is_near_zero(self.method, *counts)
 
 
 class Estimate(BaseModel):
@@ -63,7 +69,7 @@ class Estimate(BaseModel):
     series: str = ""
     estimated_speedup: float
     estimated_accepted_length: float
-    samples: list[Sample] = []  # short runs that timed its rounds
+    samples: Annotated[list[Sample], FailFast()] = []  # short runs that timed its rounds
 
 
 class Recommendation(BaseModel):
@@ -102,9 +108,9 @@ class SweepResult(BaseModel):
     format: Literal[1] = 1
     specdec: str
     created: str
-    trials: list[Trial]
+    trials: Annotated[list[Trial], FailFast()]
     recommendation: Recommendation
-    estimates: list[Estimate] = []
+    estimates: Annotated[list[Estimate], FailFast()] = []
     warnings: list[str]
     notes: list[str] = []  # the engine's advice
     synthetic: bool = False  # the engine faked its acceptance
@@ -127,6 +133,18 @@ class SweepResult(BaseModel):
         for row in rows:
             row.series = row.series or without_n_max(row.id, row.n_max)
         return self
+
+    @model_validator(mode="after")
+    def _rests_on_no_fault(self) -> Self:
+        """A drafter that is broken might be the fast one. This holds for stored results too."""
+        if self.recommendation.verdict == "no-gain" and self.faulty_trials:
+            self.recommendation.verdict = "inconclusive"
+        return self
+
+    @property
+    def faulty_trials(self) -> list[str]:
+        """Those whose acceptance is so near zero that something must be wrong."""
+        return [trial.id for trial in self.trials if trial.accepts_almost_nothing and not self.synthetic]
 
     @property
     def has_too_many_failures(self) -> bool:

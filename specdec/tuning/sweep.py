@@ -7,6 +7,7 @@ from pathlib import Path
 
 from specdec import progress, storage
 from specdec.errors import ExternalError
+from specdec.toolchain.acceptance import near_zero_warning
 from specdec.toolchain.hardware import describe_hardware
 from specdec.tuning import figures, schedule
 from specdec.tuning.expert_offload import fit_experts
@@ -16,7 +17,7 @@ from specdec.tuning.plan import Plan
 from specdec.tuning.protocol import Engine
 from specdec.tuning.recommend import recommend
 from specdec.tuning.result import PinnedModel, SweepResult, Trial
-from specdec.tuning.result_file import write_result
+from specdec.tuning.result_file import remember_as_measured_here, write_result
 from specdec.tuning.runner import Runner
 from specdec.tuning.warnings import find_warnings
 from specdec.tuning.workload import Workload
@@ -40,6 +41,7 @@ class Prepared:
 class Sweep:
     prepared: Prepared
     workload: Workload
+    unused_to_thinking: Sequence[str] = ()  # drafters whose makers trained them on answers alone
 
     def measure(self, result_file: Path | None = None) -> SweepResult:
         prepared, requests = self.prepared, self.workload.requests
@@ -48,6 +50,7 @@ class Sweep:
         with journal_for(self._journal_key(plan), fresh=self.workload.options.fresh) as journal:
             settled = self._gather(measurements, journal)
             result = self._result(measurements, settled=settled)
+            remember_as_measured_here(result)
             if result_file:
                 write_result(result_file, result)
         return result
@@ -93,13 +96,15 @@ class Sweep:
         repeatable = self.workload.is_repeatable and not prepared.synthetic
         warnings = [*prepared.warnings, *find_warnings(measurements, comparison, repeatable=repeatable)]
         warnings += self.workload.warnings
+        if any(sample.reasoning_share for trial in trials for sample in trial.samples):
+            warnings += [f"{name} was not trained on reasoning. Try --no-thinking." for name in self.unused_to_thinking]
         if prepared.synthetic:
             warnings.insert(0, "These results are synthetic: the engine faked its acceptance.")
         if not settled:
             warnings.append(
                 "The time ran out before the closest settings were told apart. A larger --budget narrows it."
             )
-        return SweepResult(
+        result = SweepResult(
             specdec=__version__,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             trials=trials,
@@ -114,3 +119,6 @@ class Sweep:
             engine=prepared.engine.info(),
             hardware=describe_hardware(),
         )
+        if result.faulty_trials:
+            result.warnings.append(near_zero_warning(result.faulty_trials))
+        return result

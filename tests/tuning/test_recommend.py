@@ -6,6 +6,12 @@ import re
 import pytest
 
 import specdec
+from specdec.engines import registry
+from specdec.tuning.plan import make_plan
+from specdec.tuning.protocol import Candidate, Measurement, Reply
+from specdec.tuning.result import SweepResult
+from specdec.tuning.sweep import Prepared
+from tests.engines.toy import Toy, ToyAdapter
 from tests.support import cli
 from tests.support.serving_build import ServingBuild
 
@@ -28,3 +34,25 @@ def test_a_report_does_not_deny_a_faster_baseline_when_all_drafting_fails(result
     (section,) = cli.specdec_json("report", result_without_drafting)["sections"]
     assert not re.search(r"nothing\b[^.]*\bfaster", section["headline"], re.IGNORECASE)
     assert section["recommended"] == "none,threads=2"
+
+
+@pytest.mark.parametrize(("accepted", "verdict"), [(0, "inconclusive"), (15, "no-gain")])
+def test_acceptance_near_zero_is_a_fault_and_no_verdict(gguf_target, monkeypatch, accepted, verdict):
+    def prepare(self, options, models, context, consent):
+        return Prepared(Toy(), make_plan([Candidate("dflash", "dflash", 15)], [2], {}), {})
+
+    def generate(self, request):
+        drafts = {"drafted": 50, "accepted": accepted, "rounds": 25} if self._n_max else {}
+        times = {"prompt_seconds": 1, "seconds": 1 + self._n_max}
+        return Reply("Yes.", Measurement(prompt_tokens=8, tokens=41, timed_tokens=40, **times, **drafts))
+
+    monkeypatch.setattr(registry, "ADAPTERS", [ToyAdapter()])
+    monkeypatch.setattr(ToyAdapter, "prepare", prepare)
+    monkeypatch.setattr(Toy, "generate", generate)
+    result = specdec.sweep(target=gguf_target, engine="toy", passes=3)
+    assert result.recommendation.verdict == verdict
+    assert any("dflash-2" in line and "specdec verify" in line for line in result.warnings) == (not accepted)
+
+    stored = result.model_dump()
+    stored["recommendation"]["verdict"] = "no-gain"
+    assert SweepResult.model_validate(stored).recommendation.verdict == verdict

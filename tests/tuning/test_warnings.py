@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from specdec.engines.live.chat import read_stream
 from specdec.tuning import plan
 from specdec.tuning.measurements import Measurements, Visit
 from specdec.tuning.protocol import Candidate, Measurement, Reply, Request, Setting
@@ -60,3 +61,29 @@ def test_an_answer_that_is_only_cut_elsewhere_is_the_same_answer(text, tokens, i
     runner = Runner(SimpleNamespace(start=start), [Request((USER,), 8)])
     first, second = (runner.visit(Order(Setting(name, "none", 0), 0, [0])).samples[0] for name in ("first", "second"))
     assert (first.text_digest == second.text_digest) == is_same
+
+
+@pytest.mark.parametrize(
+    ("message", "share"),
+    [
+        ({"content": "Four."}, 0),
+        ({"content": None, "reasoning_content": "Let me see"}, 1),
+        ({"content": "x", "reasoning": "abc"}, 0.75),
+        ({"content": "\n<think>Let me see"}, 1),
+        ({"content": "Hm</think>Four, yes."}, 0.5),
+        ({"reasoning_content": "Hm", "tool_calls": [{"function": {"name": "open", "arguments": "{}"}}]}, 0.25),
+    ],
+)
+def test_the_share_of_reasoning(message, share):
+    timings = {"prompt_n": 1, "prompt_ms": 1, "predicted_n": 9, "predicted_ms": 1}
+    assert read_stream([(0, {"choices": [{"delta": message}], "timings": timings})]).reasoning_share == share
+
+
+@pytest.mark.parametrize(("shares", "is_warned"), [((1, 0.9), True), ((1, 0), False)])
+def test_answers_that_are_nearly_all_reasoning_are_warned_of(shares, is_warned):
+    evidence = Measurements(plan.make_plan(DFLASH, [2], {}), 2)
+    same = {"start": 0, "prompt_tokens": 9, "prompt_seconds": 1, "tokens": 99, "timed_tokens": 98, "seconds": 1}
+    samples = [Sample(**same, prompt=i, text_digest="", reasoning_share=share) for i, share in enumerate(shares)]
+    evidence.add(Visit(trial="none", pass_number=0, seconds=1, samples=samples))
+    warnings = find_warnings(evidence, evidence.comparison(), repeatable=True)
+    assert any("95% of the measured tokens were reasoning" in line for line in warnings) == is_warned

@@ -1,0 +1,56 @@
+"""The time and peak memory of sampling a sweep's prompts from files of 10 and 100 MB."""
+
+import json
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.timing import compare
+
+_SAMPLE = (
+    "import pathlib, sys; from specdec.tuning.prompts import load_prompts; load_prompts(pathlib.Path(sys.argv[1]))"
+)
+_REPEATS = 3
+
+
+def _question(number: int) -> str:
+    return f"Explain in a few words why the number {number} is or is not prime."
+
+
+def _row(number: int) -> str:
+    return json.dumps({"prompt": _question(number), "category": str(number % 7)})
+
+
+def _logged_request(number: int) -> str:
+    messages = [{"role": role, "content": _question(number) * 20} for role in ("assistant", "user") * 20]
+    return json.dumps({"messages": messages, "temperature": 0.7})
+
+
+_KINDS = {"text.txt": _question, "rows.jsonl": _row, "list.json": _row, "agent-log.jsonl": _logged_request}
+
+
+def _write(path: Path, entry: Callable[[int], str], size: int) -> None:
+    opening, between, closing = ("[", ",", "]") if path.suffix == ".json" else ("", "\n", "\n")
+    with path.open("w", encoding="utf-8") as file:
+        written, number = file.write(opening + entry(0)), 0
+        while written < size:
+            number += 1
+            written += file.write(between + entry(number))
+        file.write(closing)
+
+
+def main() -> None:
+    print("| File | One prompt | 10 MB | 100 MB |\n|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        for name, entry in _KINDS.items():
+            files = {size: Path(folder, f"{size}-{name}") for size in (0, 10**7, 10**8)}
+            for size, file in files.items():
+                _write(file, entry, size)
+            costs = compare({file.name: [sys.executable, "-c", _SAMPLE, file] for file in files.values()}, _REPEATS, {})
+            cells = [f"{cost.seconds:.1f} s, {cost.peak_bytes / 1e6:.0f} MB" for cost in costs.values()]
+            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
