@@ -1,17 +1,18 @@
 """What a check says."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, computed_field
 
-from specdec.catalog import EngineName
+from specdec.catalog import LLAMA_CPP, EngineName
 from specdec.errors import RefusedError
 from specdec.formats.description import Drafter, Target
 
 Severity = Literal["error", "warning", "note", "unchecked"]
+WeightState = Literal["sound", "not finite", "blank", "undecodable"]
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,8 @@ class Pair:
     engine: EngineName = "llama.cpp"
     origin: Origin | None = None
     server: ServerFacts | None = None  # None: not looked for
-    finite: Mapping[str, bool | None] = field(default_factory=dict)  # by tensor, if the weights were read
+    finite: Mapping[str, WeightState] = field(default_factory=dict)  # by tensor, if the weights were read
+    token_map: Sequence[int] | None = None  # the tokens of a cut head, if they could be read
 
     @property
     def original(self) -> Drafter | None:
@@ -75,6 +77,11 @@ class Pair:
         models = filter(None, (self.drafter, self.target, self.origin.drafter if self.origin else None))
         named = ((model.source, name) for model in models for name in model.files)
         return [source.path(name) for source, name in named if name in source.files and source.is_here(name)]
+
+    @property
+    def is_for_pinned_build(self) -> bool:
+        """Only of the llama.cpp that specdec builds is it certain what it lacks."""
+        return self.engine == LLAMA_CPP and self.server is not None and (self.server.is_pinned or not self.server.name)
 
     @property
     def is_named_target(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from specdec.checks.findings import Finding, Pair
-from specdec.checks.fixes import MEASURE, NAME_SOURCE, repair_fix
+from specdec.checks.fixes import MEASURE, NAME_SOURCE, PUBLISHED_CONFIG, repair_fix
 from specdec.formats.description import NORMAL, Vocabulary
 from specdec.sources.names import published_model
 from specdec.sources.published import PUBLISHED_TARGETS
@@ -50,6 +50,9 @@ def layer_ids(pair: Pair) -> Iterator[Finding]:
         message = f"The drafter reads layer {outside[0]}; {target.label} has layers 0 to {target.depth - 1}."
         is_mendable = pair.original and pair.original.target_layer_ids != ids
         yield Finding("layer-ids", "error", message, repair_fix(pair) if is_mendable else other_model_fix(pair))
+    elif list(ids) not in (sorted(set(ids)), sorted(ids, reverse=True)):  # the reverse order is an error elsewhere
+        message = f"The target layers {list(ids)} do not rise, as every known drafter's do."
+        yield Finding("layer-ids", "warning", message, MEASURE)
 
 
 def vocabulary(pair: Pair) -> Iterator[Finding]:
@@ -77,9 +80,7 @@ def vocabulary(pair: Pair) -> Iterator[Finding]:
 
 
 def _from_original(pair: Pair) -> str:
-    if pair.drafter.format == "gguf":
-        return repair_fix(pair)
-    return "Use the config.json that was published with the drafter."
+    return repair_fix(pair) if pair.drafter.format == "gguf" else PUBLISHED_CONFIG
 
 
 def _compare_tokens(pair: Pair, expected: Vocabulary, found: Vocabulary) -> Iterator[Finding]:

@@ -3,7 +3,9 @@
 import re
 
 from specdec.checks.findings import Finding, Pair
-from specdec.formats import dialects
+from specdec.checks.sense import impossible_settings
+from specdec.formats import dialects, loader_keys
+from specdec.formats import gguf_keys as keys
 from specdec.formats.description import Drafter
 from specdec.quoting import shell_line
 
@@ -11,6 +13,7 @@ MEASURE = "Measure the pair with specdec sweep."
 GET_AGAIN = "Download or convert the drafter again."
 CONVERT_ANEW = "Make the file anew from the original drafter, with specdec convert."
 OTHER_ENGINE = "Run this drafter in the engine that its model card names."
+PUBLISHED_CONFIG = "Use the config.json that was published with the drafter."
 NAME_SOURCE = "Add --source with the safetensors drafter that the file was made from."
 _LUCEBOX_ROPE_BASE = 1e6
 
@@ -43,6 +46,8 @@ def only_in_original(drafter: Drafter) -> list[str]:
         "a number of rotated dimensions that fits its heads": not drafter.rope_fits_heads,
         "its block size": lacks_block_size(drafter),
     }
+    needs |= {f"a setting to replace {setting}": True for _, setting in impossible_settings(drafter)}
+    needs |= {f"a valid {key}": key in keys.UNUSUAL for key in loader_keys.refused_keys(drafter)}
     return [need for need, is_missing in needs.items() if is_missing]
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from specdec.catalog import FORMAT_OF
-from specdec.checks.findings import Finding, Pair
-from specdec.checks.fixes import GET_AGAIN, MEASURE, OTHER_ENGINE, repair_fix
+from specdec.checks import sense
+from specdec.checks.findings import Finding, Pair, WeightState
+from specdec.checks.fixes import GET_AGAIN, MEASURE, OTHER_ENGINE, PUBLISHED_CONFIG, repair_fix
 from specdec.formats import exl3
 from specdec.formats.description import Tensor
 from specdec.formats.tensor_layout import optional_shapes, required_shapes
@@ -91,12 +92,43 @@ def rotated_size(pair: Pair) -> Iterator[Finding]:
         yield Finding("rope", "error", message, repair_fix(pair) if drafter.format == "gguf" else GET_AGAIN)
 
 
+def settings(pair: Pair) -> Iterator[Finding]:
+    drafter = pair.drafter
+    anew = GET_AGAIN if drafter.format == "gguf" else PUBLISHED_CONFIG
+    for check, setting in sense.impossible_settings(drafter):
+        message = f"The drafter has {setting}: the engine would abort, or draft nonsense."
+        yield Finding(check, "error", message, repair_fix(pair) if drafter.format == "gguf" else anew)
+    for size in sense.impossible_sizes(drafter):
+        yield Finding("sizes", "error", f"The drafter has {size}, which no engine can run.", anew)
+
+
+def token_map(pair: Pair) -> Iterator[Finding]:
+    ids, size = pair.token_map, pair.target.vocab_size
+    if ids is None:
+        if "d2t" in pair.drafter.tensors:
+            yield Finding("token-map", "unchecked", "The token map d2t could not be read.", "Add --deep.")
+    elif not ids:
+        yield Finding("token-map", "error", "The token map d2t is empty.", GET_AGAIN)
+    elif outside := [token for token in ids if not 0 <= token < size]:
+        message = f"The token map d2t names token {outside[0]}, outside the {size} of {pair.target.label}."
+        yield Finding("token-map", "error", message, GET_AGAIN)
+    elif len(set(ids)) < len(ids):
+        message = f"The token map d2t gives {len(ids)} rows only {len(set(ids))} different tokens."
+        yield Finding("token-map", "error", message, GET_AGAIN)
+
+
 def weights(pair: Pair) -> Iterator[Finding]:
-    if broken := [name for name, is_finite in pair.finite.items() if is_finite is False]:
-        message = f"There are NaN or infinite values in {_some(broken)}: the drafter would load, and draft nonsense."
+    def those(wanted: WeightState) -> str:
+        return _some([name for name, state in pair.finite.items() if state == wanted])
+
+    if broken := those("not finite"):
+        message = f"There are NaN or infinite values in {broken}: the drafter would load, and draft nonsense."
         yield Finding("weights", "error", message, "Convert the original drafter again, with --quant bf16 or q8_0.")
-    if unread := [name for name, is_finite in pair.finite.items() if is_finite is None]:
-        yield Finding("weights", "unchecked", f"specdec can't decode the type of {_some(unread)}.", MEASURE)
+    if blank := those("blank"):
+        message = f"There are zeros in place of the weights of {blank}, as an unfinished download leaves them."
+        yield Finding("weights", "error", message, GET_AGAIN)
+    if unread := those("undecodable"):
+        yield Finding("weights", "unchecked", f"specdec can't decode the type of {unread}.", MEASURE)
 
 
 def _has_shape(tensor: Tensor, shape: tuple[int, ...]) -> bool:

@@ -19,8 +19,10 @@ CHECKS: tuple[Check, ...] = (
     fit.vocabulary,
     fit.mask_token,
     structure.block_size,
+    structure.settings,
     structure.projection,
     structure.tensors,
+    structure.token_map,
     structure.weights,
     identity.other_model,
 )

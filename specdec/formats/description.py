@@ -138,7 +138,7 @@ class Drafter(Model):
     def rope_fits_heads(self) -> bool:
         """Rope turns pairs of a head's dimensions."""
         size = self.rope.rotated_size
-        return size is None or self.has_other_attention or (size % 2 == 0 and size <= self.head_size)
+        return size is None or self.has_other_attention or (size % 2 == 0 and 0 < size <= self.head_size)
 
     @property
     def recorded_causality(self) -> bool | None:

@@ -13,12 +13,6 @@ from specdec.formats.integrity import MAX_DRAFTER_LAYERS, MAX_VOCABULARY, damage
 from specdec.formats.tensor_layout import method_of
 from specdec.sources.source import Source
 
-# Keys that mark a network whose layers are not Qwen3's, so that its tensors are others.
-_OTHER_NETWORKS = {
-    "dflash.hyper_connection.count": DEEPSEEK_V4,
-    "dflash.attention.kv_lora_rank": LATENT_ATTENTION,
-    "dflash.dflash.laguna": "Laguna",
-}
 _FORK_KEYS = "dflash.dflash."
 # Sizes that llama.cpp also takes as a list, one for each layer.
 _PER_LAYER = ("feed_forward_length", "attention.head_count", "attention.head_count_kv")
@@ -37,8 +31,7 @@ def read_gguf_drafter(source: Source) -> Drafter:
             else "Name the drafter first, and the model that it drafts for after --target.",
         )
     header = dialects.to_current(spelt, dialect)
-    network = next((name for key, name in _OTHER_NETWORKS.items() if key in header.values), None)
-    network = network or ("LiLiCorr" if any(".lilicorr" in key for key in header.values) else None)
+    network = _other_network(header)
     sizes = _sizes(header, is_usual=not network)
     scales: dict[str, Any] = {name: header.get(f"dflash.{key}", float) for name, key in keys.SCALE_KEYS.items()}
     provenance = {
@@ -51,6 +44,7 @@ def read_gguf_drafter(source: Source) -> Drafter:
     if vocab_size > MAX_VOCABULARY:
         raise damaged(header.label, f"It claims {vocab_size} tokens.")
     mapping = header.tensors.get("d2t")
+    activation = header.get("dflash.hidden_activation", str)
     method = method_of(set(header.tensors))
     recorded_depth = (
         f"{architecture}.dflash.n_target_layers"  # in the other lucebox dialect it counts the layers that are read
@@ -75,7 +69,7 @@ def read_gguf_drafter(source: Source) -> Drafter:
         draft_vocab_size=mapping.shape[0] if mapping and mapping.shape else vocab_size,
         vocabulary=vocabulary,
         norm_epsilon=header.require("dflash.attention.layer_norm_rms_epsilon", float),
-        activation=header.get("dflash.hidden_activation", str) or "silu",
+        activation="silu" if activation is None else activation,
         rope=_rope(header),
         mask_token_id=header.get(keys.MASK_TOKEN, int),
         # llama.cpp names the layer whose input is read: one more than the authors' id.
@@ -90,6 +84,18 @@ def read_gguf_drafter(source: Source) -> Drafter:
         **scales,
         **_attention(header, sizes["depth"], dialect),
     )
+
+
+def _other_network(header: GgufHeader) -> str | None:
+    """A key that marks one counts only if the tensors bear it out."""
+    if "blk.0.attn_k.weight" not in header.tensors:
+        if header.get("dflash.hyper_connection.count", int):
+            return DEEPSEEK_V4
+        if "dflash.attention.kv_lora_rank" in header.values:
+            return LATENT_ATTENTION
+    if any("lilicorr" in name for name in header.tensors):
+        return "LiLiCorr"
+    return "Laguna" if f"{_FORK_KEYS}laguna" in header.values else None
 
 
 def _sizes(header: GgufHeader, *, is_usual: bool) -> dict[str, Any]:
@@ -150,8 +156,9 @@ def _rope(header: GgufHeader) -> Rope:
         given["factor"] = header.get(keys.OLD_ROPE_FACTOR, float)
     if scaling is None and given["factor"] not in (None, 0, 1):  # llama.cpp's default
         scaling = "linear"
+    base = header.get("dflash.rope.freq_base", float)
     return Rope(
-        base=header.get("dflash.rope.freq_base", float) or 10000.0,
+        base=10000.0 if base is None else base,
         scaling=scaling if scaling and scaling != "none" else "default",
         parameters={name: value for name, value in given.items() if value is not None},
         rotated_size=header.get("dflash.rope.dimension_count", int),

@@ -36,6 +36,11 @@ class GgufHeader:
     damage: tuple[str, ...]
     digest: str
 
+    @property
+    def alignment(self) -> int:
+        stated = self.get("general.alignment", int)
+        return DEFAULT_ALIGNMENT if stated is None else stated
+
     def get(self, key: str, kind: type[T]) -> T | None:
         if key not in self.values:
             return None
@@ -127,8 +132,9 @@ class _Parser:
             raise damaged(self._name, "It has two keys or two tensors of one name, which llama.cpp refuses.")
         digest = hashlib.sha256(memoryview(self._data)[: self._at]).hexdigest()[:16]
         header = GgufHeader(self._name, values, {}, (self._name,), (), digest)
-        alignment = header.get("general.alignment", int) or DEFAULT_ALIGNMENT
-        tensors = self._place(entries, start=self._at + -self._at % alignment)
+        if header.alignment.bit_count() != 1:
+            raise damaged(self._name, f"Its alignment is {header.alignment}, which is no power of 2.")
+        tensors = self._place(entries, start=self._at + -self._at % header.alignment)
         return replace(header, tensors=tensors, damage=describe_cut(self._name, self._size, tensors.values()))
 
     def _place(self, entries: list[tuple[int, str, tuple[int, ...], int]], start: int) -> dict[str, Tensor]:

@@ -1,10 +1,10 @@
 """Names of GGUF keys that both the reader and the writer of drafters need."""
 
-import re
 from collections.abc import Mapping
 
 from specdec import storage
-from specdec.formats.gguf_values import ARRAY, ARRAY_START, BOOL, INT32, UINT32, Value, array, scalar
+from specdec.formats.gguf_values import Value
+from specdec.formats.loader_keys import tokenizer_faults
 
 ARCHITECTURE = "dflash"
 TARGET_LAYERS = "dflash.target_layers"
@@ -15,6 +15,8 @@ ROPE_SCALE = "dflash.rope.scaling.attn_factor"
 OLD_ROPE_FACTOR = "dflash.rope.scale_linear"
 ATTENTION_SCALE = "dflash.attention.scale"
 ROPE_PATTERN = "dflash.attention.rope_pattern"
+# They change what the network computes, and an original rules them out unless it has unknown settings.
+UNUSUAL = (ROPE_SCALE, ROPE_PATTERN, ATTENTION_SCALE)
 PROVENANCE_PREFIX = "specdec."
 SEAL = "specdec.settings"
 
@@ -46,36 +48,10 @@ ROPE_KEYS: dict[str, tuple[str, type[float]]] = {
 }
 # What a change of dialect drops or resets. Both can be checked without the original.
 NOT_IN_FORKS = ("dflash.attention.causal", "dflash.rope.dimension_sections")
-# The numbers and lists that llama.cpp reads from a drafter, which it takes only in 32 bits.
-_TYPED_NAMES = (
-    *(*SIZE_KEYS.values(), *SCALE_KEYS.values(), "target_layers", r"(conv|selector)_\w+"),
-    r"attention\.(value_length|scale|layer_norm_rms_epsilon|sliding_window|sliding_window_pattern|rope_pattern)",
-    r"rope\.(freq_base|scale_linear|dimension_count|dimension_sections)",
-    r"rope\.scaling\.(factor|attn_factor|original_context_length)",
-)
-_TYPED = re.compile(
-    rf"dflash\.({'|'.join(_TYPED_NAMES)})|tokenizer\.ggml\.(mask|bos|eos|eot|eom|unknown|padding)_token_id"
-)
-
-
-def retyped(key: str, value: Value) -> Value:
-    """The same value in the type that llama.cpp demands under that key."""
-    if not _TYPED.fullmatch(key):
-        return value
-    content = value.decode()
-    if value.type == ARRAY:
-        is_readable = ARRAY_START.unpack_from(value.raw)[0] in (BOOL, INT32, UINT32)
-        fits = all(type(item) is int and abs(item) < 2**31 for item in content)
-        return array(INT32, content) if fits and not is_readable else value
-    fits = (type(content) is int and 0 <= content < 2**32) or (type(content) is float and abs(content) < 3e38)
-    return scalar(content) if fits else value
 
 
 def has_whole_tokenizer(values: Mapping[str, Value]) -> bool:
-    """llama.cpp loads a drafter's tokenizer, although it splits no text with it."""
-    kind = values["tokenizer.ggml.model"].decode() if "tokenizer.ggml.model" in values else "none"
-    lacks_merges = kind in ("gpt2", "gemma4") and "tokenizer.ggml.merges" not in values
-    return kind not in ("none", "no_vocab") and not lacks_merges
+    return not any(tokenizer_faults(values))
 
 
 def seal(values: Mapping[str, Value]) -> str:

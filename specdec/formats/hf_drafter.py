@@ -238,8 +238,9 @@ def _rope(config: _Config) -> tuple[Rope, list[str]]:
     if scale and scale_of_all and not problems:
         factor = parameters["factor"]
         parameters.setdefault("attention_factor", yarn_scale(factor, scale) / yarn_scale(factor, scale_of_all))
+    base = numbers.get("rope_theta", config.rope_theta)
     rope = Rope(
-        base=float(numbers.get("rope_theta") or config.rope_theta or 10000),
+        base=float(10000 if base is None else base),
         scaling=scaling,
         parameters=parameters,
         interleaved=not config.rope_is_neox_style,

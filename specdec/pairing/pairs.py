@@ -12,6 +12,7 @@ from specdec.errors import InputError, SpecdecError
 from specdec.formats.description import Drafter, Target
 from specdec.formats.reader import read_drafter, read_target
 from specdec.formats.targets import read_hf_target
+from specdec.formats.token_map import read_token_map
 from specdec.pairing.origin import find_origin
 from specdec.sources.intended_target import IntendedTarget, find_intended_targets, is_drafter_name, is_repo_name
 from specdec.sources.names import published_drafter
@@ -60,7 +61,10 @@ def verify_pair(pair: Pair, engine: EngineName | None = None, server: ServerFact
     if pair.trained_for and not trained_target and not (drafter.vocabulary and knows_depth):
         with suppress(SpecdecError):  # gated or offline: the checks say what went unchecked
             trained_target = _read_hub_target(pair.trained_for, with_tokenizer=not drafter.vocabulary)
-    return check_pair(replace(pair, trained_target=trained_target))
+    token_map = None
+    with suppress(SpecdecError):  # offline, with only the header at hand
+        token_map = read_token_map(drafter)
+    return check_pair(replace(pair, trained_target=trained_target, token_map=token_map))
 
 
 def require_compatible(pair: Pair, engine: EngineName | None = None) -> Verification:

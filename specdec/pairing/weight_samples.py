@@ -1,12 +1,14 @@
 """Look at a drafter's weights, where headers can't tell."""
 
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 from numpy.typing import NDArray
 
 from specdec import progress
+from specdec.checks.findings import WeightState
 from specdec.formats import safetensors_header
 from specdec.formats.description import Drafter, Tensor
 from specdec.formats.weights import as_float32, read_chunks
@@ -57,23 +59,34 @@ def _are_close(one: NDArray[np.float32], other: NDArray[np.float32]) -> bool:
     return np.allclose(one, other, rtol=2**-7, atol=1e-6, equal_nan=True)
 
 
-def scan_weights(drafter: Drafter) -> dict[str, bool | None]:
-    """For each tensor, whether all its values are finite; None if its type can't be decoded."""
+def scan_weights(drafter: Drafter) -> dict[str, WeightState]:
+    """Read every tensor."""
     source, tensors = drafter.source, drafter.tensors
     for name in drafter.weight_files:
         source.path(name)
     if drafter.format == "exl3":  # the packed matrices are integers; their scales are what can be infinite
         tensors = safetensors_header.read_weights(source, drafter.weight_files).tensors
-    results = {}
+    results: dict[str, WeightState] = {}
     with progress.Task("Reading the weights", sum(t.size for t in tensors.values()), in_bytes=True) as task:
         for name, tensor in tensors.items():
-            results[name] = tensor.dtype in _INTEGER_TYPES or _is_finite(source, tensor)
+            results[name] = "blank" if _is_blank(source, name, tensor) else _state(source, tensor)
             task.advance(tensor.size)
     return results
 
 
-def _is_finite(source: Source, tensor: Tensor) -> bool | None:
+def _is_blank(source: Source, name: str, tensor: Tensor) -> bool:
+    """Zeros from before its middle to its end. A padded matrix ends in fewer, and a bias or a sink may be zero."""
+    if not name.endswith((".weight", ".trellis")) or "sink" in name or tensor.size < 64:
+        return False
+    skipped = tensor.size * 3 // 8
+    rest = replace(tensor, offset=tensor.offset + skipped, size=tensor.size - skipped)
+    return all(chunk.count(0) == len(chunk) for chunk in read_chunks(source, rest, 1))
+
+
+def _state(source: Source, tensor: Tensor) -> WeightState:
+    if tensor.dtype in _INTEGER_TYPES:
+        return "sound"
     with suppress(KeyError, NotImplementedError, ValueError), np.errstate(all="ignore"):
         chunks = read_chunks(source, tensor, GGML_QUANT_SIZES[GGMLQuantizationType[tensor.dtype]][1])
-        return all(np.isfinite(as_float32(chunk, tensor.dtype)).all() for chunk in chunks)
-    return None
+        return "sound" if all(np.isfinite(as_float32(chunk, tensor.dtype)).all() for chunk in chunks) else "not finite"
+    return "undecodable"

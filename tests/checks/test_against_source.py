@@ -35,7 +35,7 @@ FAULTS = {
     "another mask": ({MASK: scalar(15)}, "mask-token", "error"),
     "no mask": ({MASK: None}, "mask-token", "error"),
     "a needless scale": ({"dflash.embedding_scale": scalar(8.0)}, "embedding-scale", "error"),
-    "a fork's pre-tokenizer": ({"tokenizer.ggml.pre": scalar("smol-fork")}, "header", "unchecked"),
+    "a fork's pre-tokenizer": ({"tokenizer.ggml.pre": scalar("smol-fork")}, "header", "error"),
     "block size": ({"dflash.block_size": scalar(16)}, "block-size", "warning"),
     "a rope factor without a kind": ({"dflash.rope.scaling.factor": scalar(8.0)}, "rope", "error"),
     "the old key for it": ({"dflash.rope.scale_linear": scalar(8.0)}, "rope", "error"),

@@ -1,5 +1,7 @@
 """What only a look at every weight finds."""
 
+from pathlib import Path
+
 import pytest
 
 import specdec
@@ -24,3 +26,12 @@ def test_nan_and_infinity_need_a_deep_look(original, tiny_target, tmp_path, quan
 def test_a_sound_exl3_drafter_passes_a_deep_look(smol_folder, tmp_path):
     target = copy_metadata(smol_folder, tmp_path / "padded", hidden_size=768)
     assert "weights" not in {f.check for f in specdec.verify(DEMO_EXL3, target, deep=True).findings}
+
+
+@pytest.mark.parametrize("quant", [None, "q8_0"])
+@pytest.mark.parametrize("lost", [9000, 40000])
+def test_a_file_that_ends_in_zeros(original, tiny_target, quant, lost):
+    drafter = specdec.convert(original, tiny_target, quant=quant).output if quant else original / "model.safetensors"
+    Path(drafter).write_bytes(Path(drafter).read_bytes()[:-lost] + bytes(lost))
+    (finding,) = (f for f in specdec.verify(drafter, tiny_target, deep=True).findings if f.severity == "error")
+    assert (finding.check, "zeros" in finding.message) == ("weights", True)

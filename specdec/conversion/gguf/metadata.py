@@ -68,7 +68,7 @@ def _heads(drafter: Drafter) -> dict[str, Value]:
 
 def _attention(drafter: Drafter, causal: bool | None) -> dict[str, Value]:
     values = {} if causal is None else {"attention.causal": scalar(causal)}
-    if drafter.sliding_window:
+    if drafter.sliding_window and any(drafter.sliding_layers):  # a window for no layer makes llama.cpp abort
         values["attention.sliding_window"] = scalar(drafter.sliding_window)
         values["attention.sliding_window_pattern"] = array(BOOL, drafter.sliding_layers)
     return values

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from specdec.formats import dialects
+from specdec.formats import dialects, loader_keys
 from specdec.formats import gguf_keys as keys
 from specdec.formats.description import Drafter
 from specdec.formats.gguf_values import Value, scalar
@@ -22,13 +22,11 @@ _REPLACED = (
     *(f"dflash.{key}" for key, _ in keys.ROPE_KEYS.values()),
 )
 _OF_ANY_NETWORK = (keys.TARGET_LAYERS, "dflash.block_size", "dflash.embedding_scale", "dflash.rope.dimension_sections")
-# Keys that change what the network computes, and that an original rules out unless it has unknown settings.
-_UNUSUAL = (keys.ROPE_SCALE, keys.ROPE_PATTERN, keys.ATTENTION_SCALE)
 
 
 def mended(drafter: Drafter, original: Drafter | None) -> Drafter:
     if original:
-        ruled_out = () if original.unsupported else _UNUSUAL
+        ruled_out = () if original.unsupported else keys.UNUSUAL
         values = {key: value for key, value in drafter.gguf_values.items() if key not in ruled_out}
         return replace(
             drafter,
@@ -48,8 +46,12 @@ def mended(drafter: Drafter, original: Drafter | None) -> Drafter:
 def kept_values(drafter: Drafter, *, keeps_tokenizer: bool) -> dict[str, Value]:
     replaced = _OF_THE_FILE if drafter.has_other_attention else _REPLACED
     replaced += () if keeps_tokenizer else ("tokenizer.",)
-    values = drafter.gguf_values
-    return {key: keys.retyped(key, value) for key, value in values.items() if not key.startswith(replaced)}
+    refused = loader_keys.refused_keys(drafter)
+    return {
+        key: loader_keys.retyped(key, value)
+        for key, value in drafter.gguf_values.items()
+        if not key.startswith(replaced) and key not in refused
+    }
 
 
 def written_values(drafter: Drafter, fresh: Mapping[str, Value]) -> dict[str, Value]:
@@ -77,13 +79,14 @@ def describe_changes(drafter: Drafter, values: Mapping[str, Value], dialect: dia
     elif (was := _shown(before.get(keys.PRE_TOKENIZER))) != (now := _shown(values.get(keys.PRE_TOKENIZER))):
         yield f"{keys.PRE_TOKENIZER}: {was} → {now}, with the rest of the target's tokenizer"
     skipped = () if dialect is dialects.CURRENT else keys.NOT_IN_FORKS
+    listed = {keys.MASK_TOKEN, *loader_keys.refused_keys(drafter)}
     for key in sorted(before.keys() | values.keys()):
-        if (key.startswith("dflash.") or key == keys.MASK_TOKEN) and (key not in skipped):
+        if (key.startswith("dflash.") or key in listed) and (key not in skipped):
             was, now = (_shown(side.get(key)) for side in (before, values))
             if was != now:
                 yield f"{key}: {was} → {now}"
     for key, value in sorted(before.items()):
-        if key in values and keys.retyped(key, value) != value:
+        if key in values and loader_keys.retyped(key, value) != value:
             yield f"{key}: stored in the type that the engine reads"
 
 

@@ -134,7 +134,8 @@ def test_a_rope_factor_without_a_kind_stays_in_force(direct, smol_gguf, llama_se
 def test_other_attention_needs_no_pattern_and_keeps_its_keys(direct, smol_gguf, tmp_path, mark):
     own = {mark: scalar(4), "attention.value_length": scalar(48), "nextn_predict_layers": scalar(1)}
     own |= dict.fromkeys(("attention.sliding_window_pattern", "attention.causal", "feed_forward_length"))
-    file = dialects.as_strangers(direct, tmp_path / "x.gguf", {f"dflash.{key}": value for key, value in own.items()})
+    marked = dialects.as_strangers(direct, tmp_path / "x.gguf", {f"dflash.{key}": value for key, value in own.items()})
+    file = rewrite_gguf(marked, tmp_path / "y.gguf", rename=lambda name: name.replace("attn_k.", "attn_kv."))
     verification = specdec.verify(file, smol_gguf)
     assert checks(verification) == checks(verification, "warning") == set()
     assert differences(repair(file, smol_gguf).output, file) == []
