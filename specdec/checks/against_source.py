@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import astuple, dataclass
 from typing import Any
 
+from specdec.catalog import LLAMA_CPP
 from specdec.checks.findings import Finding, Pair, Severity
 from specdec.checks.fixes import CONVERT_ANEW, MEASURE, NAME_SOURCE, has_doubtful_rope_base, repair_fix
 from specdec.formats import dialects
@@ -22,7 +23,9 @@ class _Setting:
     severity: Severity = "error"
 
 
-def _window(drafter: Drafter) -> str:
+def _window(drafter: Drafter) -> str | None:
+    if drafter.unswitched_window:
+        return None
     sliding = [layer for layer, slides in enumerate(drafter.sliding_layers) if slides]
     return f"{drafter.sliding_window} tokens in layers {sliding}" if sliding else "none"
 
@@ -163,11 +166,14 @@ def causality(pair: Pair) -> Iterator[Finding]:
             message = "ik_llama.cpp makes exactly the sliding layers causal, unlike this drafter's training."
             yield Finding("causality", "warning", message, MEASURE)
     elif drafter.dialect == dialects.CURRENT.name:
-        guess = any(drafter.causal_layers if drafter.causality_stated else drafter.sliding_layers)
-        if not drafter.causality_stated and drafter.recorded_causality:
-            guess = True
-        wanted = any(original.causal_layers) if original else guess
-        if wanted != any(drafter.causal_layers):
+        wanted = any(original.causal_layers) if original else _stated_causality(drafter)
+        if wanted is None and any(drafter.sliding_layers):
+            message = (
+                "The file has sliding layers and does not say whether they are causal, so llama.cpp takes them as not. "
+                "Publishers train them either way."
+            )
+            yield Finding("causality", "unchecked", message, NAME_SOURCE)
+        elif wanted is not None and wanted != any(drafter.causal_layers):
             message = (
                 f"The authors' code runs this drafter {'with' if wanted else 'without'} causal attention, and "
                 "llama.cpp will do the opposite: it loads, but tends to accept less at a large n-max."
@@ -175,9 +181,19 @@ def causality(pair: Pair) -> Iterator[Finding]:
             yield Finding("causality", "warning", message, repair_fix(pair))
 
 
+def _stated_causality(drafter: Drafter) -> bool | None:
+    if drafter.causality_stated:
+        return any(drafter.causal_layers)
+    # For llama.cpp, specdec leaves the key out only if no layer is causal.
+    is_converted_for_it = f"engine={LLAMA_CPP}" in drafter.provenance.get("options", "").split()
+    return bool(drafter.recorded_causality) if is_converted_for_it else drafter.recorded_causality
+
+
 def _compare(pair: Pair, original: Drafter) -> Iterator[Finding]:
     drafter = pair.drafter
     chosen = (*_SETTINGS, *(_SELECTOR_SETTINGS if drafter.selector else ()))
+    if pair.engine != LLAMA_CPP:
+        chosen += (_Setting("rope", "backbone_rotary_base", lambda d: d.context_rope_base or "none", _WORSE),)
     if original.unsupported:
         message = f"{original.label} has what specdec can't look for in the file: {'; '.join(original.unsupported)}."
         yield Finding("source", "unchecked", message, MEASURE)

@@ -5,8 +5,11 @@ from collections.abc import Iterator
 from specdec.checks.findings import Finding, Pair
 from specdec.checks.fixes import MEASURE, NAME_SOURCE, PUBLISHED_CONFIG, repair_fix
 from specdec.formats.description import NORMAL, Vocabulary
+from specdec.formats.tensor_layout import vocabulary_tables
 from specdec.sources.names import published_model
 from specdec.sources.published import PUBLISHED_TARGETS
+
+_MOST_PADDING = 1024
 
 
 def other_model_fix(pair: Pair) -> str:
@@ -63,20 +66,29 @@ def vocabulary(pair: Pair) -> Iterator[Finding]:
         yield Finding("vocabulary", "error", message, repair_fix(pair))
         if not drafter.vocab_size:
             return
-    if drafter.vocab_size != target.vocab_size:
-        message = (
-            f"The drafter has a vocabulary of {drafter.vocab_size} tokens; {target.label} has {target.vocab_size}."
-        )
-        yield Finding("vocabulary", "error", message, other_model_fix(pair))
-    elif not target.vocabulary:
+    if drafter.vocab_size not in (0, target.vocab_size):
+        sizes = f"The drafter has a vocabulary of {drafter.vocab_size} tokens; {target.label} has {target.vocab_size}."
+        if not _may_be_padding(pair):
+            yield Finding("vocabulary", "error", sizes, other_model_fix(pair))
+            return
+        message = f"{sizes} That may be padding: none of its tensors has that size, and it gets the target's tokens."
+        yield Finding("vocabulary", "warning", message, MEASURE)
+    if not target.vocabulary:
         message = f"{target.label} has no tokenizer.json, so only the vocabulary's size was compared."
         yield Finding("vocabulary", "unchecked", message, "Add the target's tokenizer files, or name a GGUF of it.")
     elif not expected:
         reason = f"{pair.trained_for} could not be read" if pair.trained_for else "names no target"
-        message = f"Only the vocabulary's size was compared: the drafter has no tokenizer and {reason}."
+        compared = "Only the vocabulary's size was" if drafter.vocab_size else "The vocabulary was not"
+        message = f"{compared} compared: the drafter has no tokenizer and {reason}."
         yield Finding("vocabulary", "unchecked", message, "A sweep's acceptance rate shows whether the pair works.")
     else:
         yield from _compare_tokens(pair, expected, target.vocabulary)
+
+
+def _may_be_padding(pair: Pair) -> bool:
+    drafter = pair.drafter
+    is_near = abs(drafter.vocab_size - pair.target.vocab_size) <= _MOST_PADDING
+    return is_near and not drafter.vocabulary and not vocabulary_tables(drafter.tensors)
 
 
 def _from_original(pair: Pair) -> str:
@@ -114,7 +126,11 @@ def mask_token(pair: Pair) -> Iterator[Finding]:
         message = f"The mask token {mask} is outside the {target.vocab_size} tokens of {target.label}."
         is_mendable = pair.original and pair.original.mask_token_id != mask
         yield Finding("mask-token", "error", message, repair_fix(pair) if is_mendable else other_model_fix(pair))
-    elif target.vocabulary and target.vocabulary.types[mask] == NORMAL and target.vocab_size == pair.drafter.vocab_size:
+    elif (
+        target.vocabulary
+        and target.vocabulary.types[mask] == NORMAL
+        and pair.drafter.vocab_size in (0, target.vocab_size)
+    ):
         message = (
             f"The mask token {mask} is ordinary text in {target.label} ({target.vocabulary.tokens[mask]!r}), "
             "which suggests another tokenizer."

@@ -52,6 +52,8 @@ def _lasting_problems(drafter: Drafter) -> Iterator[str]:
     tokens = list(filter(None, drafter.vocabulary.tokens if drafter.vocabulary else ()))
     if len(set(tokens)) < len(tokens):
         yield "The tokenizer lists a token twice"
+    if any(tensor.offset % DEFAULT_ALIGNMENT for tensor in drafter.tensors.values()):
+        yield f"The tensors are not aligned to {DEFAULT_ALIGNMENT} bytes"
     stated = drafter.gguf_values.get("general.alignment")
     alignment = stated.decode() if stated else DEFAULT_ALIGNMENT
     for one, after in pairwise(sorted(drafter.tensors.values(), key=lambda tensor: (tensor.file, tensor.offset))):

@@ -9,7 +9,12 @@ from specdec.formats.description import Drafter
 from specdec.formats.safetensors_header import FLOAT_SIZES
 
 # ExLlamaV3's drafter architectures, each with the tap_shift that it assumes.
-DEFAULT_TAP_SHIFTS = {"DFlashDraftModel": 1, "DFlash2DraftModel": 0}
+DEFAULT_TAP_SHIFTS = {
+    "DFlashDraftModel": 1,
+    "DFlash2DraftModel": 0,
+    "DFlashLagunaForCausalLM": 0,
+    "MuseGlimmerAssistantModel": 0,
+}
 _ACTIVATIONS: dict[EngineName, tuple[str, ...]] = {
     "llama.cpp": ("silu", "gelu", "gelu_pytorch_tanh", "swigluoai"),
     "ik_llama.cpp": ("silu",),

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from specdec.catalog import EngineName
-from specdec.checks import against_source, exllama, fit, gguf_engines, identity, loading, structure, support
+from specdec.checks import against_source, doubts, exllama, fit, gguf_engines, identity, loading, structure, support
 from specdec.checks.findings import Finding, Pair, Verification
 
 Check = Callable[[Pair], Iterator[Finding]]
@@ -24,7 +24,9 @@ CHECKS: tuple[Check, ...] = (
     structure.tensors,
     structure.token_map,
     structure.weights,
-    identity.other_model,
+    doubts.unknown_settings,
+    doubts.guessed_layer_ids,
+    doubts.unswitched_window,
 )
 _GGUF_CHECKS: tuple[Check, ...] = (
     gguf_engines.server,
@@ -42,6 +44,7 @@ _GGUF_CHECKS: tuple[Check, ...] = (
 ENGINE_CHECKS: dict[EngineName, tuple[Check, ...]] = {
     "llama.cpp": (
         *_GGUF_CHECKS,
+        doubts.context_rope_base,
         loading.header,
         loading.vectors,
         gguf_engines.target_states,
@@ -49,7 +52,7 @@ ENGINE_CHECKS: dict[EngineName, tuple[Check, ...]] = {
         gguf_engines.embedding_scale,
     ),
     "ik_llama.cpp": _GGUF_CHECKS,
-    "exllamav3": (exllama.features, exllama.sizes, exllama.tap_shift),
+    "exllamav3": (doubts.context_rope_base, exllama.features, exllama.sizes, exllama.tap_shift),
 }
 _VERDICTS = ("matched", "not ruled out", "incompatible")
 

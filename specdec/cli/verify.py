@@ -30,7 +30,7 @@ def verify(
     ] = None,
     server: ServerOption = None,
     deep: Annotated[
-        bool, typer.Option("--deep", help="Also read the drafter's weights, for NaN and infinity.")
+        bool, typer.Option("--deep", help="Also read the drafter's weights, for NaN and lost parts.")
     ] = False,
     as_json: JsonOption = False,
 ) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from specdec.catalog import parse_engine
 from specdec.checks.findings import Finding, Verification
 from specdec.checks.verification import combine
-from specdec.errors import InputError
+from specdec.errors import InputError, RefusedError, SpecdecError
 from specdec.formats.reader import read_drafter, read_target
 from specdec.pairing.judging import judge
 from specdec.pairing.pairs import pair_up
@@ -32,15 +32,17 @@ def verify(
     for each in sources:
         try:
             drafters.append(read_drafter(each))
+        except RefusedError as error:
+            results.append(_unread(each, "unsupported", error))
         except InputError as error:
             if len(sources) == 1:
                 raise
-            results.append(_unreadable(each, error))
+            results.append(_unread(each, "unreadable", error))
     for described in [None] if target is None else map(read_target, open_each(target)):
         results += [judge(pair_up(one, described, source), chosen, named, deep=deep) for one in drafters]
     return results[0] if len(results) == 1 else combine(results)
 
 
-def _unreadable(source: Source, error: InputError) -> Verification:
-    finding = Finding("unreadable", "error", f"{error.message}. {error.detail}".strip(), error.fix)
+def _unread(source: Source, check: str, error: SpecdecError) -> Verification:
+    finding = Finding(check, "error", f"{error.message}. {error.detail}".strip(), error.fix)
     return Verification(drafter=source.label, target="", verdict="incompatible", findings=[finding])

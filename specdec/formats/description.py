@@ -63,7 +63,7 @@ class Model:
     source: Source
     format: Format
     hidden_size: int
-    vocab_size: int
+    vocab_size: int  # 0 for a drafter that does not say
     vocabulary: Vocabulary | None
     metadata_files: tuple[str, ...]
     weight_files: tuple[str, ...]
@@ -106,11 +106,14 @@ class Drafter(Model):
     norm_epsilon: float
     activation: str
     rope: Rope
+    context_rope_base: float | None = None  # for the keys that come from the target's states, if not the same
     block_size: int
     mask_token_id: int | None
     target_layer_ids: tuple[int, ...]  # as the authors count: 0 is the output of the target's first layer
+    has_guessed_layer_ids: bool = False  # the config lists none, so they are spaced as the authors' code does
     target_depth: int | None
     sliding_window: int | None
+    unswitched_window: int | None = None  # one that the config gives its sliding layers, and does not switch on
     sliding_layers: tuple[bool, ...]
     causal_layers: tuple[bool, ...]
     causality_stated: bool
@@ -120,6 +123,7 @@ class Drafter(Model):
     value_scale: float | None
     tensors: Mapping[str, Tensor]  # by llama.cpp's names; one that has no such name keeps its own
     unsupported: tuple[str, ...] = ()  # features that this description can't hold
+    unknown: tuple[str, ...] = ()  # a class or settings that may or may not change what it computes
     provenance: Mapping[str, str] = field(default_factory=dict)
     gguf_values: Mapping[str, Value] = field(default_factory=dict)  # in llama.cpp's spelling
     is_sealed: bool = False  # specdec wrote its settings from the original's, and nothing has changed them

@@ -71,12 +71,17 @@ def read_gguf_drafter(source: Source) -> Drafter:
         norm_epsilon=header.require("dflash.attention.layer_norm_rms_epsilon", float),
         activation="silu" if activation is None else activation,
         rope=_rope(header),
+        context_rope_base=header.get(keys.CONTEXT_ROPE_BASE, float) or None,
         mask_token_id=header.get(keys.MASK_TOKEN, int),
         # llama.cpp names the layer whose input is read: one more than the authors' id.
         target_layer_ids=tuple(layer - 1 for layer in header.items(keys.TARGET_LAYERS, int)),
         target_depth=spelt.get(recorded_depth, int) or None,
         tensors=header.tensors,
-        unsupported=tuple(f"the key {key.removeprefix('dflash.')}" for key in header.values if _FORK_KEYS in key),
+        unsupported=tuple(
+            f"the key {key.removeprefix('dflash.')}"
+            for key in header.values
+            if _FORK_KEYS in key and key != keys.CONTEXT_ROPE_BASE
+        ),
         provenance=provenance,
         gguf_values=header.values,
         is_sealed=header.get(keys.SEAL, str) == keys.seal(header.values),

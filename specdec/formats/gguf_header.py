@@ -11,14 +11,14 @@ from typing import Any, TypeVar
 from specdec.errors import InputError
 from specdec.formats.description import NORMAL, Tensor, Vocabulary
 from specdec.formats.gguf_values import ARRAY, LENGTH, NUMBER_CODES, STRING, Value
-from specdec.formats.integrity import MAX_HEADER_BYTES, MAX_TENSORS, damaged, describe_cut
+from specdec.formats.integrity import MAX_HEADER_BYTES, MAX_TENSORS, MAX_VOCABULARY, damaged, describe_cut
 from specdec.sources.source import SPLIT_PART, Source
 from specdec.textfiles import reject_placeholder
 
 MAGIC = b"GGUF"
 DEFAULT_ALIGNMENT = 32
 _MAX_KEYS = 100_000
-_MAX_ARRAY_ITEMS = 10_000_000
+_MAX_ITEMS = 5_000_000  # of all lists together
 _MAX_DIMENSIONS = 4
 _FIRST_READ = 256 * 1024
 _FIRST_READ_OF_PART = 8 * 1024  # the later parts of a split file have no metadata, and there can be many
@@ -80,6 +80,8 @@ class GgufHeader:
 
     def vocabulary(self) -> Vocabulary | None:
         tokens = self.items("tokenizer.ggml.tokens", str)
+        if len(tokens) > MAX_VOCABULARY:
+            raise damaged(self.label, f"It claims {len(tokens)} tokens.")
         types = self.items("tokenizer.ggml.token_type", int) or (NORMAL,) * len(tokens)
         if len(types) != len(tokens):
             raise damaged(self.label, "Its tokens and their types differ in number.")
@@ -115,7 +117,7 @@ class _Parser:
         self._source, self._name = source, name
         self._size = source.size(name)
         self._data = source.head(name, first_read)
-        self._at = 0
+        self._at = self._items = 0
 
     def parse(self) -> GgufHeader:
         if not self._data.startswith(MAGIC):
@@ -165,8 +167,9 @@ class _Parser:
         (kind,) = self._unpack("<I")
         start = self._at
         item, count = self._unpack("<IQ") if kind == ARRAY else (kind, 1)
-        if count > _MAX_ARRAY_ITEMS:
-            raise damaged(self._name, f"A list claims {count} items.")
+        self._items += count
+        if self._items > _MAX_ITEMS:
+            raise damaged(self._name, f"Its lists claim more than {_MAX_ITEMS:,} items.")
         if item == STRING:
             self._skip_strings(count)
         elif item in NUMBER_CODES:
@@ -200,7 +203,7 @@ class _Parser:
 
     def _load(self, end: int) -> None:
         if end > MAX_HEADER_BYTES:
-            raise damaged(self._name, f"Its header claims more than {MAX_HEADER_BYTES // 2**20} MiB.")
+            raise damaged(self._name, f"Its header claims more than {MAX_HEADER_BYTES // 10**6} MB.")
         if end > self._size:
             raise damaged(self._name, "It is cut off inside its header.")
         # Doubling keeps a remote read to a few requests and at most twice the header.

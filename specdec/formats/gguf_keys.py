@@ -14,6 +14,7 @@ MTP_LAYERS = "dflash.nextn_predict_layers"
 ROPE_SCALE = "dflash.rope.scaling.attn_factor"
 OLD_ROPE_FACTOR = "dflash.rope.scale_linear"
 ATTENTION_SCALE = "dflash.attention.scale"
+CONTEXT_ROPE_BASE = "dflash.dflash.backbone_rotary_base"  # only ik_llama.cpp reads it
 ROPE_PATTERN = "dflash.attention.rope_pattern"
 # They change what the network computes, and an original rules them out unless it has unknown settings.
 UNUSUAL = (ROPE_SCALE, ROPE_PATTERN, ATTENTION_SCALE)

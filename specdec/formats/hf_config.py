@@ -5,6 +5,8 @@ from typing import Annotated, Any, TypeVar
 from pydantic import BaseModel, Field, ValidationError
 
 from specdec.errors import InputError
+from specdec.formats.drafter_classes import CLASSES
+from specdec.formats.integrity import MAX_CONFIG_BYTES, require_shallow
 from specdec.sources.source import Source
 from specdec.textfiles import read_json_object
 
@@ -21,7 +23,8 @@ def read_config(source: Source) -> dict[str, Any]:
         raise InputError(
             f"{source.label} has neither a config.json nor a GGUF file", fix="Name the folder that holds the model."
         )
-    config = read_json_object(source.path(CONFIG))
+    config = read_json_object(source.path(CONFIG), MAX_CONFIG_BYTES)
+    require_shallow(config, f"the config.json of {source.label}")
     for key in _NESTED:
         if isinstance(nested := config.get(key), dict):
             config = {**config, **nested, "architectures": config.get("architectures") or nested.get("architectures")}
@@ -34,7 +37,7 @@ def architecture_of(config: dict[str, Any]) -> str:
 
 
 def is_drafter_architecture(architecture: str) -> bool:
-    return any(name in architecture.lower() for name in ("dflash", "dspark"))
+    return architecture in CLASSES or any(name in architecture.lower() for name in ("dflash", "dspark"))
 
 
 def parse_config(kind: type[Parsed], config: dict[str, Any], source: Source) -> Parsed:

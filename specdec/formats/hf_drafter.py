@@ -5,12 +5,13 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
-from specdec.errors import InputError
-from specdec.formats import exl3, mask_embedding, safetensors_header, speculators
+from specdec.errors import InputError, RefusedError
+from specdec.formats import drafter_settings, exl3, mask_embedding, safetensors_header, speculators
 from specdec.formats.description import Drafter, Rope, Selector, Tensor, evenly_spaced_ids, yarn_scale
+from specdec.formats.drafter_classes import CLASSES, DrafterClass
 from specdec.formats.hf_config import CONFIG, Size, architecture_of, is_drafter_architecture, parse_config, read_config
 from specdec.formats.integrity import MAX_DRAFTER_LAYERS
-from specdec.formats.tensor_layout import EMBEDDINGS, HEAD, engine_name
+from specdec.formats.tensor_layout import EMBEDDINGS, HEAD, engine_name, method_of, vocabulary_tables
 from specdec.sources.source import Source
 
 _Number = Annotated[float, Field(allow_inf_nan=False, gt=-1e38, lt=1e38)]
@@ -28,26 +29,8 @@ _ROPE_PARAMETERS = {
     "llama3": (("factor", "original_max_position_embeddings", "low_freq_factor", "high_freq_factor"), ()),
 }
 _ROPE_BASICS = ("rope_type", "type", "rope_theta", "partial_rotary_factor")
-# Settings that change what the network computes, with the value at which they change nothing.
-_NEUTRAL = {
-    "mlp_bias": False,
-    "no_rope_layers": [],
-    "attn_logit_softcapping": 0,
-    "quantization_config": {},
-    "markov_head_type": "vanilla",
-    "attention_mode": "gqa",
-}
-# Settings for training, and those that the tensors show as well.
-_IGNORED = {
-    *("attention_bias", "attention_sink_bias", "num_anchors", "markov_rank"),
-    *("enable_confidence_head", "confidence_head_alpha", "confidence_head_with_markov"),
-}
-_METHODS = {
-    **dict.fromkeys(("DFlashDraftModel", "DFlashSpeculator"), "dflash"),
-    "DFlash2DraftModel": "dflash2",
-    **dict.fromkeys(("DSparkDraftModel", "DSparkSpeculator", "Qwen3DSparkModel"), "dspark"),
-    **dict.fromkeys(("Lfm2DSparkDraftModel", "LingDSparkModel"), "dspark"),
-}
+# Trainers copy these from an M-RoPE target, and turn the drafter's heads by one position all the same.
+_TARGETS_ROPE = ("mrope_section", "mrope_interleaved")
 _TRAINING_TENSORS = ("t2d", "verifier_lm_head.weight", "verifier_norm.weight")
 
 
@@ -58,7 +41,7 @@ class _Config(BaseModel):
     intermediate_size: Size
     num_hidden_layers: Annotated[int, Field(gt=0, le=MAX_DRAFTER_LAYERS)]
     num_attention_heads: Size
-    vocab_size: Size
+    vocab_size: Size | None = None
     num_key_value_heads: Size | None = 32
     head_dim: Size = 128
     max_position_embeddings: Size = 32768
@@ -72,6 +55,9 @@ class _Config(BaseModel):
     mask_token_id: _Id | None = None
     target_layer_ids: tuple[_Id, ...] | None = None
     num_target_layers: Size | None = None
+    target_num_hidden_layers: Size | None = None
+    markov_rank: int | None = None  # 0: no Markov head
+    backbone_rotary_base: Annotated[float, Field(gt=1, lt=1e38)] | None = None
     layer_types: tuple[str, ...] | None = None
     max_window_layers: int = 28
     use_sliding_window: bool | None = False
@@ -101,7 +87,8 @@ class _Selector(BaseModel):
 
 
 def is_drafter_config(config: dict[str, Any]) -> bool:
-    return is_drafter_architecture(architecture_of(config)) or bool(_own_settings(config))
+    has_its_settings = bool(_own_settings(config)) or {"target_layer_ids", "mask_token_id"} <= config.keys()
+    return is_drafter_architecture(architecture_of(config)) or has_its_settings
 
 
 def read_hf_drafter(source: Source, *, needs_weights: bool = True) -> Drafter:
@@ -113,9 +100,17 @@ def read_hf_drafter(source: Source, *, needs_weights: bool = True) -> Drafter:
             detail=f"Its architecture is {architecture}.",
             fix="Name the drafter first, and the model that it drafts for after --target.",
         )
+    kind = CLASSES.get(architecture, DrafterClass())
+    if kind.needs_converter_for:
+        raise RefusedError(
+            f"{source.label} is a {architecture}, which specdec does not support in safetensors",
+            detail=f"Only llama.cpp's converter writes its {kind.needs_converter_for}.",
+            fix="Run llama.cpp's `convert_hf_to_gguf.py DRAFTER --target-model-dir TARGET`, and name that GGUF.",
+        )
     if is_speculators := speculators.is_speculators(raw):
         raw = speculators.flatten(raw)
-    config = parse_config(_Config, raw | own, source)
+    settings = drafter_settings.in_usual_names({**kind.defaults, **raw, **own})
+    config = parse_config(_Config, settings, source)
     record = written if isinstance(written := raw.get("specdec"), dict) else {}
     # For versions of ExLlamaV3 that always add 1, specdec writes each id one lower.
     if record.get("layer_ids_lowered") is True and config.target_layer_ids and config.tap_shift is not None:
@@ -128,9 +123,13 @@ def read_hf_drafter(source: Source, *, needs_weights: bool = True) -> Drafter:
             fix="Download them. Pickled weights (.bin, .pt) are not read, because loading one can run code.",
         )
     weights = safetensors_header.read_weights(source, files)
-    method = "dspark" if config.projector_type == "dspark" else _METHODS.get(architecture, "dflash")
-    selector = Selector(**parse_config(_Selector, raw | own, source).model_dump()) if method == "dflash2" else None
-    tensors = _tensors(weights.tensors, config, has_frozen_head=is_speculators or method == "dspark")
+    stored = {engine_name(name): t for name, t in exl3.as_matrices(weights.tensors).items()}
+    method = _method(set(stored), settings, kind)
+    selector = Selector(**parse_config(_Selector, settings, source).model_dump()) if method == "dflash2" else None
+    tensors = _tensors(stored, config, has_frozen_head=is_speculators or method == "dspark")
+    usually_from_anchor = "dspark" in (method, kind.method) and not is_speculators
+    vocab_size = config.vocab_size or _rows_of_a_table(tensors)
+    layer_ids = config.target_layer_ids or _default_ids(config, is_speculators)
     own_mask = mask_embedding.read_mask_embedding(source, config.mask_token_id, config.hidden_size)
     layer_types = _layer_types(config)
     window = _window(config)
@@ -142,9 +141,10 @@ def read_hf_drafter(source: Source, *, needs_weights: bool = True) -> Drafter:
         architecture=architecture,
         dialect="speculators" if is_speculators else "dflash",
         method=method,
-        samples_from_anchor=method == "dspark" if config.sample_from_anchor is None else config.sample_from_anchor,
+        samples_from_anchor=usually_from_anchor if config.sample_from_anchor is None else config.sample_from_anchor,
         selector=selector,
-        draft_vocab_size=config.draft_vocab_size or config.vocab_size,
+        other_network=kind.other_network,
+        draft_vocab_size=config.draft_vocab_size or vocab_size,
         base_models=tuple(filter(None, [speculators.verifier(raw)])),
         bits=exl3.bits(raw),
         tap_shift=config.tap_shift,
@@ -153,7 +153,7 @@ def read_hf_drafter(source: Source, *, needs_weights: bool = True) -> Drafter:
         weight_files=files,
         damage=weights.damage,
         hidden_size=config.hidden_size,
-        vocab_size=config.vocab_size,
+        vocab_size=vocab_size,
         vocabulary=None,
         depth=config.num_hidden_layers,
         heads=config.num_attention_heads,
@@ -164,11 +164,16 @@ def read_hf_drafter(source: Source, *, needs_weights: bool = True) -> Drafter:
         norm_epsilon=config.rms_norm_eps,
         activation=config.hidden_act,
         rope=rope,
+        context_rope_base=config.backbone_rotary_base,
         block_size=config.block_size,
         mask_token_id=config.mask_token_id,
-        target_layer_ids=config.target_layer_ids or _default_ids(config, is_speculators),
-        target_depth=config.num_target_layers,
+        target_layer_ids=layer_ids,
+        has_guessed_layer_ids=bool(layer_ids) and not config.target_layer_ids,
+        target_depth=_target_depth(config),
         sliding_window=window,
+        unswitched_window=config.sliding_window
+        if _SLIDING in layer_types and not window and settings.get("sliding_window")
+        else None,
         sliding_layers=tuple(config.use_swa or kind == _SLIDING for kind in layer_types) if window else (),
         causal_layers=tuple(kind == _SLIDING if stated is None else stated for kind in layer_types),
         causality_stated=stated is not None,
@@ -179,7 +184,8 @@ def read_hf_drafter(source: Source, *, needs_weights: bool = True) -> Drafter:
         value_scale=config.attention_value_scale,
         tensors=tensors,
         provenance={key: str(value) for key, value in record.items() if value is not None},
-        unsupported=(*_unsupported(raw, own, config), *rope_problems),
+        unsupported=(*_unsupported(settings, config), *rope_problems),
+        unknown=tuple(_unknown(architecture, settings)),
     )
 
 
@@ -187,8 +193,30 @@ def _own_settings(config: dict[str, Any]) -> dict[str, Any]:
     return own if isinstance(own := config.get("dflash_config"), dict) else {}
 
 
+def _method(tensor_names: set[str], settings: dict[str, Any], kind: DrafterClass) -> str:
+    """By its tensors. A head that only the config promises counts too, so that its loss is noticed."""
+    if (shown := method_of(tensor_names)) != "dflash":
+        return shown
+    if settings.get("markov_rank", settings.get("projector_type") == "dspark" or kind.method == "dspark"):
+        return "dspark"
+    return "dflash2" if settings.get("selector_rank", kind.method == "dflash2") else "dflash"
+
+
+def _rows_of_a_table(tensors: dict[str, Tensor]) -> int:
+    """0 for a drafter that takes its whole vocabulary from the target."""
+    names = [name for name in vocabulary_tables(tensors) if tensors[name].shape]
+    return tensors[names[0]].shape[0] if names else 0
+
+
+def _target_depth(config: _Config) -> int | None:
+    """Some trainers count the layers that are read under num_target_layers."""
+    ids, counted = config.target_layer_ids or (), config.num_target_layers
+    is_count_of_ids = counted == len(ids) <= max(ids, default=0)
+    return config.target_num_hidden_layers or (None if is_count_of_ids else counted)
+
+
 def _tensors(stored: dict[str, Tensor], config: _Config, *, has_frozen_head: bool) -> dict[str, Tensor]:
-    tensors = {engine_name(name): t for name, t in exl3.as_matrices(stored).items() if name not in _TRAINING_TENSORS}
+    tensors = {name: tensor for name, tensor in stored.items() if name not in _TRAINING_TENSORS}
     if not config.has_embed_tokens:  # the checkpoint calls its table a placeholder
         tensors.pop(EMBEDDINGS, None)
     if has_frozen_head and "d2t" not in tensors:  # a copy of the target's
@@ -214,13 +242,15 @@ def _window(config: _Config) -> int | None:
 
 
 def _default_ids(config: _Config, is_speculators: bool) -> tuple[int, ...]:
-    depth = config.num_target_layers
+    depth = _target_depth(config)
     return () if depth is None or is_speculators else evenly_spaced_ids(depth, config.num_hidden_layers)
 
 
 def _rope(config: _Config) -> tuple[Rope, list[str]]:
     given = {
-        key: value for key, value in (config.rope_scaling or config.rope_parameters or {}).items() if value is not None
+        key: value
+        for key, value in (config.rope_scaling or config.rope_parameters or {}).items()
+        if value is not None and key not in _TARGETS_ROPE
     }
     scaling = str(given.get("rope_type") or given.get("type") or "default")
     if scaling == "yarn":
@@ -250,21 +280,21 @@ def _rope(config: _Config) -> tuple[Rope, list[str]]:
     return rope, problems if scaling in _ROPE_PARAMETERS else [f"{scaling} rope scaling"]
 
 
-def _unsupported(raw: dict[str, Any], own: dict[str, Any], config: _Config) -> Iterator[str]:
-    if (architecture := architecture_of(raw)) not in _METHODS:
-        yield f"the architecture {architecture}"
+def _unknown(architecture: str, settings: dict[str, Any]) -> Iterator[str]:
+    if architecture not in CLASSES:
+        yield f"the class {architecture}"
+    read = _Config.model_fields.keys() | _Selector.model_fields.keys()
+    yield from (f"the setting {key}" for key in drafter_settings.unknown_settings(settings, read))
+
+
+def _unsupported(settings: dict[str, Any], config: _Config) -> Iterator[str]:
     if config.projector_type not in (None, "dspark"):
         yield f"the projector {config.projector_type}"
     if config.target_hidden_size not in (None, config.hidden_size):
         yield "a hidden size unlike its target's"
-    for key, neutral in _NEUTRAL.items():
-        if (raw | own).get(key) not in (None, neutral) and not (key == "quantization_config" and exl3.is_exl3(raw)):
+    for key in drafter_settings.unsupported_settings(settings):
+        if not (key == "quantization_config" and exl3.is_exl3(settings)):
             yield f"the setting {key}"
-    for key in sorted(
-        own.keys() - _Config.model_fields.keys() - _Selector.model_fields.keys() - _NEUTRAL.keys() - _IGNORED
-    ):
-        if own[key] is not None:
-            yield f"the setting dflash_config.{key}"
     layer_types = _layer_types(config)
     for kind in sorted(set(layer_types) - {_SLIDING, _FULL}):
         yield f"layers of type {kind}"

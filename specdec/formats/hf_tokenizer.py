@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from specdec.formats.description import CONTROL, NORMAL, UNUSED, USER_DEFINED, Vocabulary
-from specdec.formats.integrity import damaged
+from specdec.formats.integrity import MAX_CONFIG_BYTES, damaged, require_shallow
 from specdec.sources.source import Source
 from specdec.textfiles import read_json_object
 
@@ -37,6 +37,8 @@ def read_tokenizer(source: Source, vocab_size: int) -> HfTokenizer | None:
     if "tokenizer.json" not in source.files:
         return None
     definition = read_json_object(source.path("tokenizer.json"))
+    # The model is nearly all of the file, and nothing recurses into it.
+    require_shallow(definition | {"model": None}, f"the tokenizer.json of {source.label}")
     settings = optional_json(source, "tokenizer_config.json")
     try:
         legacy = {} if "added_tokens_decoder" in settings else optional_json(source, "special_tokens_map.json")
@@ -47,7 +49,9 @@ def read_tokenizer(source: Source, vocab_size: int) -> HfTokenizer | None:
 
 
 def optional_json(source: Source, name: str) -> dict[str, Any]:
-    return read_json_object(source.path(name)) if name in source.files else {}
+    content = read_json_object(source.path(name), MAX_CONFIG_BYTES) if name in source.files else {}
+    require_shallow(content, f"the {name} of {source.label}")
+    return content
 
 
 def token_text(entry: object) -> str | None:

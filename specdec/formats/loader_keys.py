@@ -74,6 +74,7 @@ _FOREIGN: dict[str, Container[object]] = {
     "dflash.classifier.activation": ("gelu", "silu", "tanh"),
     "dflash.rope.section_order": ("tyxz",),
 }
+_PHI_TOKENS = {"<s>", "</s>", "<unk>", "<|endoftext|>"}
 _MOST_EXPERTS = 1024
 _TOKENIZERS_WITH_MERGES = ("gpt2", "gemma4", "hybriddna", "whitespace")
 _TOKENIZERS = (*_TOKENIZERS_WITH_MERGES, "llama", "bert", "t5", "rwkv", "plamo2", "plamo3")
@@ -135,6 +136,10 @@ def tokenizer_faults(values: Values) -> Iterator[str]:
 
 def _allowed_values(drafter: Drafter) -> dict[str, Container[object]]:
     allowed = _FOREIGN | {"dflash.embedding_length_out": (0, drafter.hidden_size)}
+    # By this name, it takes the tokenizer for Phi-3's and looks up that one's tokens.
+    is_named_phi = any(re.search(r"(?i)phi-?3", name) for name in drafter.names)
+    if is_named_phi and drafter.vocabulary and not _PHI_TOKENS.issubset(drafter.vocabulary.tokens):
+        allowed["general.name"] = ()
     if not drafter.other_network:
         allowed["lilicorr.hidden_size"] = ()
     if not drafter.has_other_attention:

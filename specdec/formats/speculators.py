@@ -12,7 +12,7 @@ def is_speculators(config: dict[str, Any]) -> bool:
 
 def flatten(config: dict[str, Any]) -> dict[str, Any]:
     layers = config.get(_LAYERS)
-    flat = {"block_size": 8, "sample_from_anchor": False, **config, **(layers if isinstance(layers, dict) else {})}
+    flat = {"block_size": 8, **config, **(layers if isinstance(layers, dict) else {})}
     flat["architectures"] = config.get("architectures")
     ids = config.get(_IDS)
     # They count the embeddings' output as 0. What is not a list of numbers is left for validation to name.

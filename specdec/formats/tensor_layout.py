@@ -1,6 +1,7 @@
 """A drafter's tensors: their names in checkpoints and in llama.cpp, and their shapes."""
 
 import re
+from collections.abc import Collection
 
 from specdec.formats.description import Drafter
 
@@ -9,13 +10,19 @@ Shapes = dict[str, tuple[int, ...]]
 EMBEDDINGS, HEAD = "token_embd.weight", "output.weight"
 _TOP_NAMES = {
     "fc": "fc",
+    "encoder.fc": "fc",
+    "context_proj": "fc",
     "hidden_norm": "enc.output_norm",
+    "encoder.output_norm_enc": "enc.output_norm",
+    "context_norm": "enc.output_norm",
     "norm": "output_norm",
+    "final_norm": "output_norm",
     "embed_tokens": "token_embd",
     "lm_head": "output",
     "markov_head.markov_w1": "markov_w1",
     "markov_head.markov_w2": "markov_w2",
     "confidence_head.proj": "conf_proj",
+    "confidence_proj": "conf_proj",
     "candidate_selector.predecessor_codebook": "selector_predecessor",
     "candidate_selector.successor_codebook": "selector_successor",
     "candidate_selector.hidden_projection": "selector_hidden",
@@ -59,6 +66,12 @@ def method_of(tensor_names: set[str]) -> str:
     if "markov_w1.weight" in tensor_names:
         return "dspark"
     return "dflash2" if "selector_hidden.weight" in tensor_names else "dflash"
+
+
+def vocabulary_tables(tensor_names: Collection[str]) -> list[str]:
+    """The tensors that have a row for each of the target's tokens."""
+    tables = [EMBEDDINGS, "markov_w1.weight", "selector_predecessor.weight", *([] if "d2t" in tensor_names else [HEAD])]
+    return [name for name in tables if name in tensor_names]
 
 
 def narrow_vectors(drafter: Drafter) -> list[str]:

@@ -53,9 +53,20 @@ def _read(drafter: Drafter, source: Source) -> Origin:
 
     if source.gguf:
         raise InputError(f"the source {source.label} is a GGUF", fix="Name the original safetensors drafter.")
-    original = read_hf_drafter(source, needs_weights=False)
+    original = _without_guesses(read_hf_drafter(source, needs_weights=False))
     name = source.reference if source.repo else source.label
     return Origin(name, original, is_made_from(drafter, original), has_rope_order=has_rope_order(drafter, original))
+
+
+def _without_guesses(original: Drafter) -> Drafter:
+    """What its config leaves open can neither confirm a file nor correct it."""
+    left_open = [*original.unsupported, *original.unknown]
+    if original.unswitched_window:
+        left_open.append("a sliding window that is not switched on")
+    if original.has_guessed_layer_ids:
+        left_open.append("target layers that its config does not list")
+        original = replace(original, target_layer_ids=())
+    return replace(original, unsupported=tuple(left_open))
 
 
 def _is_outdated(origin: Origin, reference: HubReference) -> bool:

@@ -10,7 +10,7 @@ from tests.support.models import DEMO, header_of, rewrite_gguf
 @pytest.mark.parametrize(
     ("name", "expected"),
     [
-        ("Qwen3.5 27B", ("identity", "error")),
+        ("Qwen3.5 27B", ("identity", "warning")),
         ("Huihui-Qwen3.6-27B-abliterated", ("identity", "warning")),
         ("Qwen3.6-27B", ("identity", "note")),
         ("Merged Model", ("identity", "note")),
@@ -24,4 +24,4 @@ def test_a_target_of_the_same_shape_is_told_by_its_name(smol_gguf, tmp_path, nam
     drafter = rewrite_gguf(specdec.convert(DEMO, smol_gguf).output, tmp_path / "drafter.gguf", record)
     (finding,) = specdec.verify(drafter, target).findings
     assert (finding.check, finding.severity) == expected
-    assert ("z-lab/Qwen3.5-27B-DFlash" in finding.fix) == (finding.severity == "error")
+    assert ("z-lab/Qwen3.5-27B-DFlash" in finding.fix) == (name == "Qwen3.5 27B")

@@ -46,7 +46,7 @@ def test_a_wrong_target_is_refused_before_any_engine(verb, target, size, interne
         ({"num_target_layers": 11}, "depth"),
         ({"dflash_config": {"mask_token_id": 16, "target_layer_ids": [1, 12]}}, "layer-ids"),
         ({"tensors": {"fc.weight": (64, 128)}}, "projection"),
-        ({"vocab_size": 49153}, "vocabulary"),
+        ({"vocab_size": 32000}, "vocabulary"),
         ({"dflash_config": {"target_layer_ids": [1]}}, "mask-token"),
         ({"dflash_config": {"mask_token_id": 49152, "target_layer_ids": [1]}}, "mask-token"),
         ({"block_size": 1}, "block-size"),

@@ -77,6 +77,8 @@ def _attention(drafter: Drafter, causal: bool | None) -> dict[str, Value]:
 def _rope(drafter: Drafter, target: Target) -> dict[str, Value]:
     rope = drafter.rope
     values = {"rope.freq_base": scalar(rope.base)}
+    if drafter.context_rope_base:
+        values[keys.CONTEXT_ROPE_BASE.removeprefix(f"{keys.ARCHITECTURE}.")] = scalar(drafter.context_rope_base)
     if rope.rotated_size is not None:
         values["rope.dimension_count"] = scalar(rope.rotated_size)
     if rope.scaling in ("linear", "yarn"):  # llama3 scaling travels as a tensor

@@ -9,7 +9,7 @@ from specdec.formats.description import Drafter
 from specdec.formats.gguf_values import Value, scalar
 
 _TRAINED_WITH = (
-    *("sliding_window", "sliding_layers", "causal_layers", "causality_stated", "block_size", "norm_epsilon"),
+    *("causal_layers", "causality_stated", "block_size", "norm_epsilon", "context_rope_base"),
     *("activation", "samples_from_anchor", "selector", "target_depth", *keys.SCALE_KEYS),
 )
 # Keys that are written anew or not at all. Every other key of the input is kept.
@@ -18,6 +18,7 @@ _REPLACED = (
     *(*_OF_THE_FILE, "dflash.vocab_size", "dflash.hidden_activation", keys.MTP_LAYERS),
     *("dflash.attention.causal", "dflash.attention.sliding_window", "dflash.rope.dimension_"),
     keys.OLD_ROPE_FACTOR,
+    keys.CONTEXT_ROPE_BASE,
     *(f"dflash.{key}" for key in ("rope.scaling.type", *keys.SCALE_KEYS.values())),
     *(f"dflash.{key}" for key, _ in keys.ROPE_KEYS.values()),
 )
@@ -28,8 +29,11 @@ def mended(drafter: Drafter, original: Drafter | None) -> Drafter:
     if original:
         ruled_out = () if original.unsupported else keys.UNUSUAL
         values = {key: value for key, value in drafter.gguf_values.items() if key not in ruled_out}
+        window = drafter if original.unswitched_window else original
         return replace(
             drafter,
+            sliding_window=window.sliding_window,
+            sliding_layers=window.sliding_layers,
             gguf_values=values | {"dflash.block_size": scalar(original.block_size)},
             rope=original.rope if original.rope.is_known else drafter.rope,
             target_layer_ids=original.target_layer_ids or drafter.target_layer_ids,
@@ -38,8 +42,6 @@ def mended(drafter: Drafter, original: Drafter | None) -> Drafter:
         )
     if not drafter.causality_stated and (causal := drafter.recorded_causality) is not None:
         return replace(drafter, causal_layers=(causal,) * drafter.depth, causality_stated=True)
-    if any(drafter.sliding_layers) and not drafter.causality_stated:  # the authors' default
-        return replace(drafter, causal_layers=drafter.sliding_layers)
     return drafter
 
 

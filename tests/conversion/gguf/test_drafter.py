@@ -74,7 +74,6 @@ def test_another_activation_is_carried_over(tiny_target, tmp_path):
         ({"hidden_act": "relu"}, "relu"),
         ({"rope_scaling": {"rope_type": "dynamic", "factor": 2.0}}, "dynamic"),
         ({"rope_scaling": {"rope_type": "yarn", "factor": 2.0, "novel": 1}}, "novel"),
-        ({"dflash_config": OWN | {"new_trick": 3}}, "new_trick"),
         ({"layer_types": ["linear_attention", "full_attention"]}, "linear_attention"),
     ],
 )
