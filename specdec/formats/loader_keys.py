@@ -163,4 +163,4 @@ def _has_sound_experts(given: Mapping[str, Any]) -> bool:
         return not any(each_used) and not groups
     has_sound_groups = groups <= 1 or (experts % groups == 0 and 0 < groups_used < groups)
     has_sound_use = min(each_used) >= 0 and 0 < max(each_used) <= experts
-    return has_sound_use and has_sound_groups and groups < experts <= _MOST_EXPERTS
+    return bool(has_sound_use and has_sound_groups and groups < experts <= _MOST_EXPERTS)
