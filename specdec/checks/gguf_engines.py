@@ -1,8 +1,9 @@
 """Can llama.cpp, or its fork, load the drafter and feed it?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from specdec.checks import support
+from specdec.checks import build_features, support
 from specdec.checks.findings import Finding, Pair, Severity
 from specdec.checks.fixes import MEASURE, OTHER_ENGINE, repair_fix
 from specdec.formats import dialects, hidden_states
@@ -48,6 +49,11 @@ def server(pair: Pair) -> Iterator[Finding]:
         way_out = "run `specdec engine install` and use the llama-server that `specdec engine list` shows"
         severity: Severity = "error" if found.is_chosen else "warning"
         yield Finding("engine", severity, message, f"Update {pair.engine}, or {way_out}.")
+    else:
+        build, needs = f"{found.name} (version {found.version})", build_features.needed_by(pair)
+        for finding in build_features.shortfalls(build, found.features, needs):
+            is_avoidable = finding.severity == "error" and not found.is_chosen  # a sweep passes such a server over
+            yield replace(finding, severity="warning") if is_avoidable else finding
 
 
 def target_states(pair: Pair) -> Iterator[Finding]:

@@ -30,7 +30,7 @@ def _render(terminal: "Terminal", checkup: "Checkup") -> None:
         ("{} of memory", format_size(machine.memory_bytes)),
     )
     terminal.line(f"CPU: {cpu}")
-    for gpu in [*map(_gpu_line, machine.gpus)] or ["no NVIDIA or Apple GPU"]:
+    for gpu in [*map(_gpu_line, machine.gpus)] or ["none found"]:
         terminal.line(f"GPU: {gpu}")
     if installed := [f"{name} {version}" for name, version in checkup.packages.items() if version]:
         terminal.line(f"Optional packages: {', '.join(installed)}")

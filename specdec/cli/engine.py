@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from specdec.cli.terminal import Terminal
     from specdec.commands.engine import Engines, FoundEngine
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Build llama-server, or list the ones found.")
+app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Install llama-server, or list the ones found.")
 
 
 @app.command()
@@ -18,14 +18,20 @@ def install(
     source: Annotated[
         str | None, typer.Option(metavar="PATH", help="The pinned source package, or a llama.cpp checkout.")
     ] = None,
+    prebuilt: Annotated[
+        bool, typer.Option("--prebuilt", help="Download llama.cpp's official release; this needs no compiler.")
+    ] = False,
+    tag: Annotated[
+        str | None, typer.Option("--tag", metavar="TAG", help="The release to download. Default: the latest.")
+    ] = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,  # asking for the build is consent enough
     as_json: JsonOption = False,
 ) -> None:
-    """Build llama-server once, with CUDA or Metal where present."""
+    """Build llama-server once, with CUDA or Metal where present, or download it."""
     from specdec.commands.engine import install_engine
 
     with session(as_json) as terminal:
-        terminal.show(install_engine(source), render_engine)
+        terminal.show(install_engine(source, prebuilt=prebuilt, tag=tag), render_engine)
 
 
 @app.command("list")

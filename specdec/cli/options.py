@@ -23,7 +23,7 @@ CausalOption = Annotated[
     bool | None,
     typer.Option("--causal/--no-causal", help="Attention inside a drafted block. Default: as the drafter was trained."),
 ]
-ServerOption = Annotated[str | None, typer.Option(metavar="PATH", help="The llama-server to use.")]
+ServerOption = Annotated[str | None, typer.Option(metavar="PATH", help="The llama-server, or llama, to use.")]
 OutputOption = Annotated[
     str | None, typer.Option("--output", "-o", metavar="OUT", help="A file or folder. Default: specdec's cache.")
 ]

@@ -3,6 +3,7 @@
 import re
 import sys
 import textwrap
+import time
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
@@ -20,10 +21,29 @@ Result = TypeVar("Result", bound=BaseModel)
 # A model's name or log must not be able to drive the terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 _PIPE_WIDTH = 200
+_QUIET_SECONDS = 20  # between two lines of progress in a pipe
+_SETTLING_SECONDS = 5  # before which a pace says little
 
 
 def plain(text: str, style: str = "") -> Text:
     return Text(_CONTROL.sub("?", text), style=style)
+
+
+class _Pace:
+    """A task's time left, at its mean pace since it first moved: a resumed task starts with a leap."""
+
+    def __init__(self) -> None:
+        self.logged_at = time.monotonic()
+        self.logged_tenth = 0
+        self._first: tuple[float, int] | None = None
+
+    def left(self, event: Event) -> str:
+        now = time.monotonic()
+        since, done_then = self._first = self._first or (now, event.done)
+        if not event.total or now - since < _SETTLING_SECONDS or not done_then < event.done < event.total:
+            return ""
+        seconds = (now - since) * (event.total - event.done) / (event.done - done_then)
+        return f"about {round(seconds / 60)} min left" if seconds >= 90 else f"about {max(1, round(seconds))} s left"
 
 
 class Terminal:
@@ -36,6 +56,7 @@ class Terminal:
             BarColumn(),
             TaskProgressColumn(),
             TimeElapsedColumn(),
+            TextColumn("{task.fields[left]}"),
             console=self._err,
             transient=True,
             refresh_per_second=2,  # drawing takes time from the engine that is being measured
@@ -43,7 +64,7 @@ class Terminal:
         )
         self._tasks: dict[str, TaskID] = {}
         self._said: set[Event] = set()
-        self._tenths: dict[str, int] = {}
+        self._paces: dict[str, _Pace] = {}
 
     def __enter__(self) -> "Terminal":
         return self
@@ -98,31 +119,36 @@ class Terminal:
             if event not in self._said:  # each step verifies the pair anew
                 self._say(f"{event.kind}: ", "yellow" if event.kind == "warning" else "cyan", event.message)
             self._said.add(event)
-        elif self._err.is_interactive:
+            return
+        if event.kind == "start":
+            self._paces[event.message] = _Pace()
+        if self._err.is_interactive:
             self._draw(event)
         else:
             self._log(event)
 
     def _draw(self, event: Event) -> None:
         if event.kind == "start":
-            self._tasks[event.message] = self._bars.add_task(_title(event), total=event.total)
+            self._tasks[event.message] = self._bars.add_task(_title(event), total=event.total, left="")
             self._bars.start()
         elif event.kind == "advance":
-            self._bars.update(self._tasks[event.message], completed=event.done, total=event.total)
+            left = self._paces[event.message].left(event)
+            self._bars.update(self._tasks[event.message], completed=event.done, total=event.total, left=left)
         else:
             self._bars.remove_task(self._tasks.pop(event.message))
             if not self._tasks:
                 self._bars.stop()
 
     def _log(self, event: Event) -> None:
-        """In a pipe: a line for each step, and one for each tenth of a step whose length was not known at its start."""
+        """In a pipe: a line for each step, and for a slow one, at most one for each tenth of it."""
         if event.kind == "start":
             self._say("", "", _title(event))
-            if event.total is None:
-                self._tenths[event.message] = 0
-        elif event.total and (tenth := 10 * event.done // event.total) > self._tenths.get(event.message, 10):
-            self._tenths[event.message] = tenth
-            self._say("", "", f"  {tenth}0%")
+        elif event.kind == "advance" and event.total:
+            pace, now = self._paces[event.message], time.monotonic()
+            left, tenth = pace.left(event), 10 * event.done // event.total
+            if left and tenth > pace.logged_tenth and now - pace.logged_at >= _QUIET_SECONDS:
+                pace.logged_at, pace.logged_tenth = now, tenth
+                self._say("", "", f"  {100 * event.done // event.total}%, {left}")
 
     def _ask(self, question: str) -> bool:
         self._say("", "", question)

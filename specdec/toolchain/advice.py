@@ -6,10 +6,11 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from specdec import processes
-from specdec.errors import SpecdecError
+from specdec import processes, storage
+from specdec.checks.build_features import FEATURES
+from specdec.errors import InputError, SpecdecError
 from specdec.toolchain.exllama.installation import find_installation, require_usable
-from specdec.toolchain.hardware import Hardware
+from specdec.toolchain.hardware import Hardware, gpu_use
 from specdec.toolchain.llamacpp import binary
 
 # An extra, what it is for, and its packages.
@@ -37,6 +38,8 @@ def find_advice(
 ) -> Iterator[Advice]:
     yield from _server_advice(named, unnamed, machine)
     yield from _power_advice(machine)
+    yield from _memory_advice()
+    yield from _cache_advice()
     yield from _extras_advice(packages)
     if packages["exllamav3"]:
         yield from _exllama_advice()
@@ -55,13 +58,31 @@ def _server_advice(named: binary.Binary | None, unnamed: list[binary.Binary], ma
             message = f"{found.path} (version {found.version}) is too old for DFlash."
             fix = f"Update {found.flavour}, or run: specdec engine install"
             yield Advice(check="old-engine", severity=severity, message=message, fix=fix)
+        elif found is chosen:
+            for lack in found.shortfalls(FEATURES):
+                yield Advice(check="old-engine", severity="note", message=lack.message, fix=lack.fix)
     if chosen is None:
         message = "There is no llama-server that specdec would use for DFlash."
-        fix = "Run `specdec engine install`, or name one with --server."
+        fix = "Run `specdec engine install --prebuilt`, build one with `specdec engine install`, or use --server."
         yield Advice(check="no-engine", severity="warning", message=message, fix=fix)
-    elif chosen.works and machine.gpus and not chosen.uses_gpu:
-        message = f"{chosen.path} runs on the CPU only, so the {machine.gpus[0].name} is idle."
-        yield Advice(check="cpu-only", severity="warning", message=message, fix=binary.gpu_build_fix(chosen))
+    elif chosen.works and (idle := binary.idle_gpus(chosen, machine.gpus)):
+        message, fix = binary.describe_idle(chosen, idle[0]), binary.gpu_build_fix(chosen, idle[0])
+        yield Advice(check="idle-gpu" if chosen.uses_gpu else "cpu-only", severity="warning", message=message, fix=fix)
+
+
+def _memory_advice() -> Iterator[Advice]:
+    for use in gpu_use():
+        if use.is_busy:
+            fix = "Stop what holds it before a sweep, or measure a running server as it is with --url."
+            yield Advice(check="gpu-in-use", severity="warning", message=use.describe(), fix=fix)
+
+
+def _cache_advice() -> Iterator[Advice]:
+    try:
+        storage.require_writable(storage.cache_path("any"))
+    except InputError as error:
+        message = f"specdec's cache can't be written. {error.detail}"
+        yield Advice(check="cache", severity="warning", message=message, fix="Set SPECDEC_HOME to another folder.")
 
 
 def _power_advice(machine: Hardware) -> Iterator[Advice]:

@@ -8,7 +8,7 @@ SPEC_TYPES: dict[EngineName, Spellings] = {
     LLAMA_CPP: by_method(
         {
             "dflash": "draft-dflash",
-            "dflash2": "draft-dflash2",
+            "dflash2": "draft-dflash",  # only late builds have a second name for it
             "dspark": "draft-dspark",
             "mtp": "draft-mtp",
             "eagle3": "draft-eagle3",

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -12,8 +13,8 @@ from specdec import processes, progress, storage
 from specdec.errors import ExternalError, InputError
 from specdec.toolchain import hardware
 from specdec.toolchain.llamacpp import source_tree
+from specdec.toolchain.llamacpp.program import EXECUTABLE_SUFFIX, program_at
 
-EXECUTABLE_SUFFIX = ".exe" if sys.platform == "win32" else ""
 _PROGRAMS = ("llama-server", "llama-quantize")
 _BUILD_TOOLS = ("cmake>=3.28,<5", "ninja>=1.11,<2")
 _OPTIONS = (
@@ -31,9 +32,9 @@ _NINJA_STEP = re.compile(r"\[(\d+)/(\d+)\]")
 
 
 def built_servers() -> list[Path]:
-    """specdec's own builds, newest first."""
+    """specdec's own builds and downloads, the last installed first."""
     servers = storage.cache_path("engines").glob(f"llama.cpp-*/llama-server{EXECUTABLE_SUFFIX}")
-    return sorted(servers, key=lambda server: server.stat().st_mtime, reverse=True)
+    return sorted(servers, key=lambda server: server.parent.stat().st_mtime, reverse=True)
 
 
 def install(source: Path | None, consent: progress.Consent) -> Path:
@@ -57,12 +58,19 @@ def install(source: Path | None, consent: progress.Consent) -> Path:
                 f"Building llama-server ({backend}) takes about 10 minutes on two cores, more with CUDA, "
                 f"a {source_tree.PACKAGE_BYTES // 10**6} MB download and about {gigabytes} GB of disk. "
                 "It is done once.",
-                "If you have a llama-server that supports DFlash, name it with --server instead.",
+                "Instead, `specdec engine install --prebuilt` downloads one, and --server names one that you have.",
             )
             storage.require_space(folder, gigabytes * 10**9)
             pinned_commit = [] if checkout else [f"-DLLAMA_BUILD_COMMIT={source_tree.COMMIT}", "-DLLAMA_BUILD_NUMBER=0"]
             _build(checkout or source_tree.pinned_tree(source), folder, [_BACKEND_OPTIONS[backend], *pinned_commit])
+    put_first(folder)
     return folder / f"llama-server{EXECUTABLE_SUFFIX}"
+
+
+def put_first(folder: Path) -> None:
+    """Asking again for an engine that is there makes it the one that specdec uses."""
+    with suppress(OSError):  # a read-only cache
+        os.utime(folder)
 
 
 def _backend() -> str:
@@ -72,7 +80,10 @@ def _backend() -> str:
         return "cpu"
     if _cuda_compiler():
         return "cuda"
-    progress.warn("This machine has an NVIDIA GPU but no nvcc, so the engine is CPU-only. Install the CUDA toolkit.")
+    progress.warn(
+        "This machine has an NVIDIA GPU but no nvcc, so the engine is CPU-only. "
+        "Install the CUDA toolkit, or run: specdec engine install --prebuilt"
+    )
     return "cpu"
 
 
@@ -82,8 +93,9 @@ def can_build_for_gpu() -> bool:
 
 def _cuda_compiler() -> str | None:
     toolkits = (os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda", "/opt/cuda")
-    names = (os.environ.get("CUDACXX"), "nvcc", *(Path(toolkit, "bin", "nvcc") for toolkit in toolkits if toolkit))
-    return next(filter(None, (shutil.which(name) for name in names if name)), None)
+    in_toolkits = (program_at(Path(toolkit, "bin", "nvcc")) for toolkit in toolkits if toolkit)
+    found = (shutil.which(os.environ.get("CUDACXX") or "nvcc"), shutil.which("nvcc"), *in_toolkits)
+    return next((str(program) for program in found if program), None)
 
 
 def _build_environment() -> dict[str, str]:
@@ -105,7 +117,7 @@ def _require_compiler() -> None:
         }.get(sys.platform, "Install g++ (Debian and Ubuntu: `apt install build-essential`)")
         raise ExternalError(
             "building llama-server needs a C++ compiler, and none was found",
-            fix=f"{how}, or name a ready llama-server with --server.",
+            fix=f"`specdec engine install --prebuilt` needs none. {how}, or name a ready llama-server with --server.",
         )
 
 

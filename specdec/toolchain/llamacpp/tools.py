@@ -16,25 +16,28 @@ from specdec.formats.description import Target
 from specdec.textfiles import read_json_object
 from specdec.toolchain.llamacpp import install, source_tree
 from specdec.toolchain.llamacpp.binary import find_server, find_unnamed, named_server
+from specdec.toolchain.llamacpp.program import program_at
 
 _CONVERTER_NEEDS = ("torch", "transformers", "sentencepiece")
 
 
-def find_quantiser(name: str | Path | None, consent: progress.Consent) -> Path:
-    """That of a llama.cpp which runs DFlash: an older one rejects the architecture, and a fork's the dialect."""
+def find_quantiser(name: str | Path | None, consent: progress.Consent) -> list[str]:
+    """The words that start that of a llama.cpp which runs DFlash. Older ones and forks reject a drafter."""
     named = named_server(name)
     is_fork = named is not None and named.flavour != LLAMA_CPP
     server = find_unnamed(consent, {DFLASH}) if is_fork else find_server(name, consent)
+    if server.has_subcommands:
+        return [str(server.path), "quantize"]
     for binary in (server.path, server.path.resolve(), *install.built_servers()):
-        if found := shutil.which(str(binary.with_name("llama-quantize"))):
-            return Path(found)
+        if found := program_at(binary.with_name("llama-quantize")):
+            return [str(found)]
     raise ExternalError(f"there is no llama-quantize beside {server.path}", fix="Run: specdec engine install")
 
 
-def quantise(quantiser: Path, source: Path, output: Path, quant: str) -> None:
+def quantise(quantiser: list[str], source: Path, output: Path, quant: str) -> None:
     with progress.Task(f"Quantising to {quant.upper()}"):
         processes.run_tool(
-            [quantiser, source, output, quant.upper()],
+            [*quantiser, source, output, quant.upper()],
             failure=f"llama-quantize could not write {quant.upper()}",
             fix="Use --quant q8_0, which needs no quantiser.",
         )
