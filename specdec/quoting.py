@@ -7,8 +7,12 @@ import subprocess
 from collections.abc import Sequence
 
 # Markup, mathematics, mentions, and what would become a link. An underscore inside a word is none of them.
-_SPECIAL = re.compile(r"[\\`*\[\]|~$^#@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]")
+_SPECIAL = re.compile(r"[\\`*\[\]|~$^#@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+](?=\s|[-\s]*$)|^=")
 _LIST_NUMBER = re.compile(r"^(\d+)(?=[.)](\s|$))")
+# Control characters but tabs and line ends, those that set a direction, and halves of a character.
+_STEERING = re.compile(
+    r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]|\r(?!\n)"
+)
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
@@ -21,6 +25,11 @@ def shell_words(line: str) -> list[str]:
     if os.name == "nt":
         return [word.replace('"', "") for word in re.findall(r'(?:"[^"]*"|[^\s"])+', line)]
     return shlex.split(line)
+
+
+def visible(text: str) -> str:
+    """`text` with a mark for each character that steers a terminal, or makes what follows read otherwise."""
+    return _STEERING.sub("\N{REPLACEMENT CHARACTER}", text)
 
 
 def markdown_text(text: str) -> str:

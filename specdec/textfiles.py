@@ -1,8 +1,6 @@
 """Read text files as people and their editors save them."""
 
 import json
-import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -40,17 +38,6 @@ def read_text(path: Path, most_bytes: int = MOST_METADATA_BYTES) -> str:
     except ValueError as error:
         raise InputError(f"{path} is not UTF-8 text", fix="Save it as UTF-8.") from error
     return text.replace("\r\n", "\n").replace("\r", "\n")
-
-
-def read_lines(path: Path) -> Iterator[str]:
-    """For a log, which can be huge, and holds tokens that are half a character."""
-    rest = ""
-    with path.open("rb") as file:
-        pieces, _ = webencodings.iter_decode(file, "utf-8")
-        for text in map(str, pieces):
-            *lines, rest = re.split(r"\r\n?|\n", rest + text)
-            yield from filter(None, lines)
-    yield rest
 
 
 def first_characters(path: Path, size: int) -> str:

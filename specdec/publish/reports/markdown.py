@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from specdec.publish.reports import tables
 from specdec.publish.reports.summary import Report, Section
-from specdec.quoting import markdown_text
+from specdec.quoting import markdown_text, visible
 
 
 def render_markdown(report: Report) -> str:
@@ -23,7 +23,7 @@ def render_markdown(report: Report) -> str:
 
 def code_block(text: str) -> str:
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
-    return f"{fence}sh\n{text}\n{fence}"
+    return f"{fence}sh\n{visible(text)}\n{fence}"
 
 
 def _section(section: Section, *, is_alone: bool) -> Iterator[str]:
@@ -38,7 +38,7 @@ def _section(section: Section, *, is_alone: bool) -> Iterator[str]:
     failures = (f"{row.id} failed: {row.error}" for row in section.trials if row.error)
     yield "\n".join(f"- {markdown_text(note)}" for note in (*failures, *section.warnings))
     for trial, command in section.commands.items():
-        yield f"{'Recommended' if trial == section.recommended else 'Best drafting trial'}, {markdown_text(trial)}:"
+        yield markdown_text(tables.command_heading(section, trial))
         yield code_block(command)
     if section.setup:
         yield _table(tables.Table(["Setup", ""], [list(item) for item in section.setup.items()], text_columns=2))

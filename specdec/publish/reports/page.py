@@ -4,6 +4,7 @@ import jinja2
 
 from specdec.publish.reports import charts, tables
 from specdec.publish.reports.summary import Report
+from specdec.quoting import visible
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__),
@@ -16,4 +17,4 @@ _TEMPLATES = jinja2.Environment(
 
 
 def render_page(report: Report) -> str:
-    return _TEMPLATES.get_template("report.html").render(report=report, charts=charts, tables=tables)
+    return visible(_TEMPLATES.get_template("report.html").render(report=report, charts=charts, tables=tables))

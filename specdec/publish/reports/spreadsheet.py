@@ -5,6 +5,7 @@ import io
 import re
 
 from specdec.publish.reports.summary import Report
+from specdec.quoting import visible
 
 _FIGURES = (
     *("method", "n_max", "estimated", "requests", "tokens_per_second", "prompt_tokens_per_second", "speedup"),
@@ -31,4 +32,4 @@ def render_csv(report: Report) -> str:
 def _cell(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
-    return _FORMULA.sub(r"\1'", value) if isinstance(value, str) else value
+    return _FORMULA.sub(r"\1'", visible(value)) if isinstance(value, str) else value

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from specdec.catalog import NO_DRAFTING
 from specdec.publish.reports.summary import Row, Section
 
 SYNTHETIC = "Synthetic result: the engine faked its acceptance, so these figures say nothing about the drafter."
@@ -14,6 +15,12 @@ class Table:
     headers: list[str]
     rows: list[list[str]]
     text_columns: int = 1  # the others hold figures
+
+
+def command_heading(section: Section, trial: str) -> str:
+    if trial != section.recommended:
+        return f"Best drafting trial, {trial}:"
+    return "Recommended, without drafting:" if trial == NO_DRAFTING else f"Recommended, {trial}:"
 
 
 def trials_table(section: Section) -> Table:

@@ -20,7 +20,7 @@ md: |
   | --- | --- |
   | Target | mtp.gguf |
   | Engine | llama.cpp 1.0.0-dev (build 0, commit f5e6915c2) |
-  | Engine flags | \-c 4096 -np 1 -t 1 |
+  | Engine flags | -c 4096 -np 1 -t 1 |
   | CPU | AMD EPYC, 2 threads, 25.3 GB, Linux x86_64 |
   | Workload | 1 prompts, answers up to 256 tokens, temperature 0 |
   | Measured | 2026-12-25 with specdec 0.1.0 |

@@ -17,7 +17,7 @@ md: |
   | Drafter | drafter |
   | Target | wide |
   | Engine | exllamav3 1.6.5 (torch 2.9.1+cu128) |
-  | Engine flags | \--ctx-size 4096 --parallel 1 |
+  | Engine flags | --ctx-size 4096 --parallel 1 |
   | Devices used | Stand-in GPU |
   | CPU | AMD EPYC, 2 threads, 25.3 GB, Linux x86_64 |
   | Workload | 1 prompts, answers up to 12 tokens, temperature 0 |

@@ -12,7 +12,7 @@ md: |
   - The machine was busy: other programs used 67% of its CPU. Close them for truer figures.
   - The machine slowed by about 67% during the sweep, as throttling does. Speed-ups allow for it.
 
-  Recommended, none:
+  Recommended, without drafting:
 
   ```sh
   llama-server -m mtp.gguf -c 4096 -np 1 -t 1
@@ -28,7 +28,7 @@ md: |
   | --- | --- |
   | Target | mtp.gguf |
   | Engine | ik_llama.cpp 1.0.0-dev (build 0, commit f5e6915c2) |
-  | Engine flags | \-c 4096 -np 1 -t 1 |
+  | Engine flags | -c 4096 -np 1 -t 1 |
   | CPU | AMD EPYC, 2 threads, 25.3 GB, Linux x86_64 |
   | Workload | 1 prompts, answers up to 12 tokens, temperature 0 |
   | Measured | 2026-12-25 with specdec 0.1.0 |

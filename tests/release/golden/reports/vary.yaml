@@ -12,7 +12,7 @@ md: |
   - The answers are very short (12 tokens), so their speed says little about longer ones.
   - The machine was busy: other programs used 51% of its CPU. Close them for truer figures.
 
-  Recommended, none:
+  Recommended, without drafting:
 
   ```sh
   llama-server -m smol.gguf -c 4096 -np 1 -t 1 --cache-type-k q8_0 --cache-type-v q8_0
@@ -29,7 +29,7 @@ md: |
   | Drafter | demo |
   | Target | smol.gguf |
   | Engine | llama.cpp 1.0.0-dev (build 0, commit f5e6915c2) |
-  | Engine flags | \-c 4096 -np 1 -t 1 |
+  | Engine flags | -c 4096 -np 1 -t 1 |
   | CPU | AMD EPYC, 2 threads, 25.3 GB, Linux x86_64 |
   | Workload | 1 prompts, answers up to 12 tokens, temperature 0 |
   | Measured | 2026-12-25 with specdec 0.1.0 |
