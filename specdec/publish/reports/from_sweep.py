@@ -11,6 +11,7 @@ from specdec.publish.reports.privacy import Redactor
 from specdec.publish.reports.summary import Row, Section
 from specdec.publish.result_trust import oversteps
 from specdec.quoting import shell_line
+from specdec.toolchain.acceptance import is_near_zero
 from specdec.toolchain.hardware import Gpu
 from specdec.toolchain.llamacpp.flags import parse_flags
 from specdec.tuning.result import SweepResult, Trial
@@ -110,6 +111,8 @@ def _headline(result: SweepResult, baseline_id: str | None) -> str:
     chosen, baseline = result.trial(advice.trial), result.trial(baseline_id)
     tests_drafting = baseline.method == NO_DRAFTING and advice.best_drafting is not None
     best = result.trial(advice.best_drafting) if tests_drafting and advice.best_drafting else chosen
+    if tests_drafting and advice.verdict != "faster" and _accepts_next_to_nothing(best):
+        return f"Almost nothing was accepted in {best.id}. That points to a fault, so nothing is known about drafting."
     standing = best.id + (f" at {best.speedup:.2f}×" if best.speedup else "")
     standing += f", tied with {', '.join(advice.ties)}" if advice.ties else ""
     if tests_drafting:
@@ -123,6 +126,13 @@ def _headline(result: SweepResult, baseline_id: str | None) -> str:
         "no-gain": f"Nothing is faster than {baseline.id}.",
         "inconclusive": f"Nothing was shown to be faster than {baseline.id}.",
     }[advice.verdict]
+
+
+def _accepts_next_to_nothing(trial: Trial) -> bool:
+    accepted, drafted, rounds = (
+        sum(getattr(s, count) for s in trial.samples) for count in ("accepted", "drafted", "rounds")
+    )
+    return is_near_zero(trial.method, accepted, drafted, rounds)
 
 
 def _gpu(gpu: Gpu) -> str:
@@ -154,6 +164,8 @@ def _setup(result: SweepResult, hide: Redactor) -> Iterator[tuple[str, str]]:
         f"answers up to {work.max_tokens} tokens",
         f"temperature {work.temperature:g}",
         *([f"top-p {work.top_p:g}"] if work.top_p != 1 else []),
+        *([] if work.top_k is None else [f"top-k {work.top_k}"]),
+        *([] if work.min_p is None else [f"min-p {work.min_p:g}"]),
         *([] if work.thinking is None else [f"thinking {'on' if work.thinking else 'off'}"]),
         *([f"after {work.depth} tokens of context"] if work.depth else []),
         *([f"{work.concurrency} at a time"] if work.concurrency > 1 else []),

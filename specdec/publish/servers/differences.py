@@ -36,7 +36,7 @@ def differences(entry: Sequence[Flag], measured: Sequence[Flag], deployment: Dep
     items = [f"{name} is {_shown(own.get(name))} (measured: {_shown(swept.get(name))})" for name in names]
     options = []
     for name, field in _SAMPLING.items():
-        used = getattr(deployment.result.workload, field, None)
+        used = getattr(deployment.result.workload, field)
         used = swept.get(name) if used is None else f"{used:g}"
         if name in own:
             options += [f"--{field.replace('_', '-')}", own[name]]

@@ -55,7 +55,7 @@ def read_swap(text: str) -> SwapFile:
 
 
 def expanded(text: str, macros: Mapping[str, str]) -> str:
-    for _ in range(_DEEPEST_MACRO):
+    for _ in range(_DEEPEST_MACRO + 1):
         text = _COMMENT.sub("", text)
         known = [name for name in MACRO.findall(text) if name in macros]
         if len(text) + sum(len(macros[name]) for name in known) > _LONGEST_COMMAND:
