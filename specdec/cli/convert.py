@@ -21,6 +21,13 @@ def convert(
     quant: Annotated[
         str | None, typer.Option(metavar="TYPE", help="GGUF: q8_0 (default), bf16, f16, f32, q4_k_m, q6_k and others.")
     ] = None,
+    draft_vocab: Annotated[
+        str | None,
+        typer.Option(metavar="ROWS", help="GGUF: cut the output head to so many rows, auto, or a saved list (.json)."),
+    ] = None,
+    prompts: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Your prompts and their answers, to choose those rows from.")
+    ] = None,
     causal: options.CausalOption = None,
     self_contained: Annotated[
         bool,
@@ -51,6 +58,8 @@ def convert(
             target,
             to=to,
             quant=quant,
+            draft_vocab=draft_vocab,
+            prompts=prompts,
             causal=causal,
             self_contained=self_contained,
             bits=bits,
@@ -67,5 +76,6 @@ def convert(
 
 def _render(terminal: "Terminal", converted: "Converted") -> None:
     kind = converted.quant.upper() if converted.bits is None else f"{converted.bits:g}-bit EXL3"
-    terminal.line(f"The {kind} drafter ({format_size(converted.size_bytes)}) is at:")
+    head = f" with a head of {converted.head.rows:,} rows" if converted.head else ""
+    terminal.line(f"The {kind} drafter{head} ({format_size(converted.size_bytes)}) is at:")
     terminal.line(converted.output)

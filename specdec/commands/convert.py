@@ -1,9 +1,11 @@
 """convert: write a drafter in an engine's format."""
 
+from dataclasses import replace
 from pathlib import Path
 
-from specdec import progress
+from specdec import progress, storage
 from specdec.conversion.drafter import Converted, ConvertOptions, convert_drafter
+from specdec.conversion.gguf.draft_vocab import FULL, parse_draft_vocab, require_use_for_text
 from specdec.conversion.gguf.quants import parse_quant
 from specdec.conversion.model_card import write_model_card
 from specdec.pairing.pairs import open_pair
@@ -16,6 +18,8 @@ def convert(
     *,
     to: str | None = None,
     quant: str | None = None,
+    draft_vocab: int | str | Path | None = None,
+    prompts: str | Path | None = None,
     causal: bool | None = None,
     self_contained: bool = False,
     bits: float | None = None,
@@ -30,17 +34,30 @@ def convert(
     """Verify a pair and convert its drafter. Without `output`, the result goes into specdec's cache.
 
     Without `to`, the format follows from the other options, and else from the models.
+    `draft_vocab` cuts the output head to so many rows, which suit the questions and answers in the file `prompts`.
     """
     parsed_quant = None if quant is None else parse_quant(quant)
-    options = ConvertOptions(to, parsed_quant, causal, self_contained, bits, tap_shift, server, python)
+    rows = FULL if draft_vocab is None else parse_draft_vocab(draft_vocab)
+    options = ConvertOptions(
+        to, parsed_quant, causal, self_contained, bits, tap_shift, server, python, draft_vocab=rows
+    )
+    if prompts:
+        from specdec.engines.head_text import head_texts
+        from specdec.tuning.prompts import each_prompt
+
+        require_use_for_text([rows])
+        if output and not storage.user_path(output).is_dir():
+            storage.require_not_input(storage.user_path(output), [storage.user_path(prompts)])
+        options = replace(options, texts=head_texts(each_prompt(Path(prompts))))
     pair = open_pair(drafter, target)
     converted = convert_drafter(pair, options, output, yes, force=force)
     if output:
-        write_model_card(pair, Path(converted.output), converted.quant)
+        write_model_card(pair, Path(converted.output), converted)
     if save_recipe:
         from specdec.recipe.saving import save_convert_recipe  # it loads every engine
 
-        chosen = {"quant": quant, "causal": causal, "self_contained": self_contained or None}
+        chosen: dict[str, object] = {"quant": quant, "causal": causal, "self_contained": self_contained or None}
+        chosen |= {"draft_vocab": None if rows == FULL else rows, "prompts": Path(prompts) if prompts else None}
         programs = ["--server", str(server)] if server else ["--python", str(python)] if python else []
         save_convert_recipe(
             save_recipe, drafter, target, programs, to=converted.format, bits=bits, tap_shift=tap_shift, **chosen

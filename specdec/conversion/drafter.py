@@ -10,17 +10,26 @@ from specdec.catalog import FORMAT_OF, LLAMA_CPP, EngineFormat, EngineName
 from specdec.checks.findings import Pair, Verification
 from specdec.conversion.exl3.config import plausible_tap_shifts
 from specdec.conversion.exl3.drafter import Exl3Options, choose_bits, needs_quantiser, require_fit, write_exl3_drafter
+from specdec.conversion.gguf.draft_vocab import FULL, DraftVocab, save_list
 from specdec.conversion.gguf.drafter import GgufOptions, write_gguf_drafter
-from specdec.conversion.gguf.quants import DEFAULT_QUANT
+from specdec.conversion.gguf.head import choose_head, require_cuttable
+from specdec.conversion.gguf.quants import DEFAULT_QUANT, type_of
 from specdec.errors import InputError
 from specdec.formats.description import Drafter, Target
 from specdec.pairing.pairs import default_engine, require_compatible
 from specdec.toolchain.exllama.installation import find_installation, require_usable
 
 _OPTIONS_OF: dict[EngineFormat, tuple[str, ...]] = {
-    "gguf": ("quant", "causal", "self_contained", "server"),
+    "gguf": ("quant", "causal", "self_contained", "draft_vocab", "server"),
     "exl3": ("bits", "tap_shift", "python"),
 }
+
+
+class CutHead(BaseModel):
+    rows: int
+    coverage: float | None  # of the tokens of held-out text
+    is_generic: bool  # no text went into it
+    list_file: str  # the token ids, as --draft-vocab takes them
 
 
 class Converted(BaseModel):
@@ -31,6 +40,7 @@ class Converted(BaseModel):
     verification: Verification
     bits: float | None = None
     tap_shift: int | None = None
+    head: CutHead | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +54,8 @@ class ConvertOptions:
     server: str | Path | None = None
     python: str | Path | None = None
     dialect_of: EngineName = LLAMA_CPP
+    draft_vocab: DraftVocab = FULL
+    texts: tuple[str, ...] = ()  # what the head's rows are chosen from
 
     def __post_init__(self) -> None:
         self._named_format()
@@ -81,11 +93,32 @@ def _to_gguf(
 ) -> Converted:
     verification = require_compatible(pair, options.dialect_of)
     quant = options.quant or DEFAULT_QUANT
-    chosen = GgufOptions(quant, options.causal, options.server, consent, options.self_contained, options.dialect_of)
+    if options.draft_vocab != FULL:
+        require_cuttable(pair.drafter, options.dialect_of)
+        if pair.drafter.format == "gguf":
+            quant = _kept_type(pair.drafter, options)
+    head = choose_head(pair, options.draft_vocab, options.texts)
+    chosen = GgufOptions(
+        quant, options.causal, options.server, consent, options.self_contained, options.dialect_of, head
+    )
     path = write_gguf_drafter(pair, chosen, output, force=force)
-    return Converted(
+    converted = Converted(
         output=str(path), format="gguf", quant=quant, size_bytes=path.stat().st_size, verification=verification
     )
+    if head:
+        converted.head = CutHead(
+            rows=len(head.ids), coverage=head.coverage, is_generic=head.is_generic, list_file=str(save_list(head.ids))
+        )
+    return converted
+
+
+def _kept_type(drafter: Drafter, options: ConvertOptions) -> str:
+    if options.quant or options.causal is not None:
+        raise InputError(
+            f"{drafter.label} is converted already, so only its head can be cut",
+            fix="Leave out --quant and --causal, or name the original safetensors drafter.",
+        )
+    return type_of(drafter)
 
 
 def _to_exl3(

@@ -7,6 +7,7 @@ import yaml
 
 from specdec import progress, storage
 from specdec.checks.findings import Pair
+from specdec.conversion.drafter import Converted, CutHead
 from specdec.formats.description import Model
 from specdec.quoting import markdown_text
 from specdec.version import __version__
@@ -14,7 +15,7 @@ from specdec.version import __version__
 _SIGNATURE = "<!-- Written by specdec, which replaces this file while this line is here. -->"
 
 
-def write_model_card(pair: Pair, converted: Path, quant: str) -> None:
+def write_model_card(pair: Pair, converted: Path, made: Converted) -> None:
     """A folder gets a README.md. A GGUF's card bears its name, since the folder may hold other models."""
     card = converted / "README.md" if converted.is_dir() else converted.with_name(f"{converted.stem}.README.md")
     if card.exists() and not (card.is_file() and _SIGNATURE.encode() in card.read_bytes()):
@@ -26,7 +27,8 @@ def write_model_card(pair: Pair, converted: Path, quant: str) -> None:
         "Original's content": drafter.source.identity(drafter.files),
         "Trained for": pair.trained_for or "not stated",
         "Converted for": _origin(target),
-        "Type": quant,
+        "Type": made.quant,
+        **({"Output head": _head_text(made.head)} if made.head else {}),
         "Longest draft (n-max)": str(drafter.longest_draft),
         "Converter": f"specdec {__version__}",
     }
@@ -34,6 +36,12 @@ def write_model_card(pair: Pair, converted: Path, quant: str) -> None:
         del facts["Original's content"]
     bases = [repo for repo in (pair.trained_for or target.source.repo, drafter.source.repo) if repo]
     storage.write_text(card, _card_text(converted.name, "exl3" if converted.is_dir() else "gguf", bases, facts))
+
+
+def _head_text(head: CutHead) -> str:
+    if head.is_generic:
+        return f"Cut to {head.rows:,} of the target's rows, shared among all major scripts"
+    return f"Cut to {head.rows:,} of the target's rows. They reveal words of the text that they were chosen from"
 
 
 def _origin(model: Model) -> str:

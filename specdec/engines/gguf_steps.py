@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from specdec.conversion.gguf.target import converted_path
+from specdec.conversion.gguf.target import is_converted
 from specdec.engines.adapter import Stage, Step
 from specdec.formats.description import Target
 from specdec.toolchain.llamacpp import source_tree
@@ -20,7 +20,7 @@ def build_step() -> Step:
 def conversion_steps(models: Iterable[Target]) -> list[Step]:
     steps = []
     for model in (model for model in models if model.format == "safetensors"):
-        done = converted_path(model).is_file()
+        done = is_converted(model)
         size = 0 if done else sum(map(model.source.size, model.weight_files))
         steps.append(
             Step(stage=Stage.CONVERT_TARGET, name=f"convert {model.label} to GGUF", done=done, disk_bytes=size)

@@ -27,7 +27,7 @@ class Output:
     role: str  # the drafter's
     name: str  # in the output folder
     made: Path  # a GGUF or an EXL3 folder
-    quant: str
+    converted: Converted
 
     @property
     def files(self) -> dict[str, Path]:
@@ -41,10 +41,10 @@ def make_outputs(job: Job, consent: Consent, *, force: bool = False) -> list[Out
     for conversion in job.conversions():
         role = conversion.role
         converted = _make(job, conversion, consent, force)
-        made, quant = Path(converted.output), converted.quant
+        made = Path(converted.output)
         name = job.recipe.convert.output or made.name
         is_taken = any(output.name == name for output in outputs)
-        outputs.append(Output(role, f"{role}-{name}" if is_taken else name, made, quant))
+        outputs.append(Output(role, f"{role}-{name}" if is_taken else name, made, converted))
     return outputs
 
 
@@ -103,7 +103,7 @@ def place_outputs(job: Job, outputs: list[Output], hashes: Mapping[str, str], fo
                 shutil.copyfile(files[path][0], partial)
         for path in stale:
             path.unlink()
-        write_model_card(pair, destination, output.quant)
+        write_model_card(pair, destination, output.converted)
 
 
 def _is_converted(place: Path) -> bool:

@@ -25,7 +25,7 @@ def save_convert_recipe(
 ) -> None:
     """`options` are the keys of [convert]. The flags in `programs` stay on the command line."""
     file = storage.user_path(path)
-    convert = {key: value.lower() if isinstance(value, str) else value for key, value in options.items()}
+    convert = {key: _spelt(value, file) for key, value in options.items()}
     models = {"drafter": _name(drafter, file), "target": target and _name(target, file)}
     _save(file, _given(models) | {"convert": _given(convert)}, programs)
 
@@ -52,9 +52,9 @@ def save_sweep_recipe(options: SweepOptions, path: str | Path, as_typed: Mapping
             sweep[key] = [_program(program, file) for program in programs]
     top = {"drafter": _one_or_all(sweep.pop("drafters", []))}
     top |= {key: sweep.pop(key, None) for key in ("target", "target_weights")}
-    convert = {key: sweep.pop(key) for key in ConvertTable.model_fields if key in sweep}
-    if "quant" in convert:
-        convert["quant"] = _one_or_all(convert["quant"])
+    convert = {key: sweep.pop(key) for key in ConvertTable.model_fields if key in sweep and key != "prompts"}
+    for key in convert.keys() & {"quant", "draft_vocab"}:
+        convert[key] = _one_or_all([_spelt(value, file) for value in convert[key]])
     _save(file, _given(top | {"convert": convert or None, "sweep": sweep}), flags)
 
 
@@ -73,6 +73,12 @@ def _save(file: Path, tables: dict[str, Any], flags: Sequence[str]) -> None:
     needed = permissions_for(trust.oversteps(recipe, file.absolute()))
     command = ["specdec", "run", str(file), *flags, *(["--allow", needed] if needed else [])]
     progress.note(f"The recipe is saved. To repeat this: {shell_line(command)}")
+
+
+def _spelt(value: object, file: Path) -> object:
+    if isinstance(value, Path):
+        return _relative(storage.user_path(value).absolute(), file)
+    return value.lower() if isinstance(value, str) else value
 
 
 def _name(name: ModelName, file: Path) -> str:
@@ -98,7 +104,7 @@ def _relative(place: Path, file: Path) -> str:
     return place.as_posix()
 
 
-def _one_or_all(items: list[str]) -> str | list[str] | None:
+def _one_or_all(items: list[Any]) -> Any:
     return items[0] if len(items) == 1 else items or None
 
 

@@ -27,7 +27,9 @@ class ConvertTable(_Table):
     quant: str | list[str] | None = None
     """The GGUF type, or several to compare. Default: q8_0."""
     draft_vocab: int | str | list[int | str] | None = None
-    """The rows of the drafter's own output head: a number, "auto" or "full", or several to compare."""
+    """The rows of the drafter's own output head: a number, "auto", "full" or a saved list (.json), or several."""
+    prompts: str | None = None
+    """A file of prompts and answers to choose those rows from. Default: the sweep's, but for those it measures."""
     causal: bool | None = None
     """Attention inside a drafted block. Default: as the drafter was trained."""
     self_contained: bool | None = None

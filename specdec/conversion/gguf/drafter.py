@@ -13,9 +13,11 @@ from specdec.checks.findings import Pair
 from specdec.checks.fixes import repair_fix
 from specdec.conversion.gguf import output as gguf_output
 from specdec.conversion.gguf import tables
+from specdec.conversion.gguf.cut import cut_gguf
+from specdec.conversion.gguf.head import Head
 from specdec.conversion.gguf.metadata import default_causality, drafter_metadata
 from specdec.conversion.gguf.quants import DEFAULT_QUANT, DIRECT_QUANTS
-from specdec.conversion.gguf.tensors import copied, output_tensors
+from specdec.conversion.gguf.tensors import copied, output_tensors, token_map
 from specdec.conversion.gguf.writer import correct_value, write_drafter
 from specdec.errors import InputError, RefusedError
 from specdec.formats import dialects
@@ -40,12 +42,15 @@ class GgufOptions:
     consent: progress.Consent = False
     self_contained: bool = False  # with the target's embeddings and head
     engine: EngineName = LLAMA_CPP  # whose dialect is written
+    head: Head | None = None  # None: not cut
 
 
 def write_gguf_drafter(
     pair: Pair, options: GgufOptions, output: str | Path | None = None, *, force: bool = False
 ) -> Path:
-    drafter = pair.drafter
+    drafter, head = pair.drafter, options.head
+    if drafter.format == "gguf" and head:
+        return cut_gguf(pair, head, output, self_contained=options.self_contained, force=force)
     if drafter.format != "safetensors":
         raise InputError(
             f"{drafter.label} is converted already",
@@ -54,9 +59,9 @@ def write_gguf_drafter(
     causal = _causality(drafter, options)
     # A mask embedding of its own has no place but in a copy of the table.
     needs_tables = options.self_contained or drafter.mask_embedding
-    borrowed = tables.borrowed_tables(drafter, pair.target) if needs_tables else {}
+    borrowed = tables.borrowed_tables(drafter, pair.target, head_only=not needs_tables) if needs_tables or head else {}
     facts = _provenance(pair, options, causal, borrowed)
-    name = f"{drafter.label}-{options.quant.upper()}"
+    name = f"{drafter.label}-{options.quant.upper()}" + (f"-{len(head.ids)}rows" if head else "")
     # Hashing a local drafter takes as long as copying it, so it is done meanwhile and filled in afterwards.
     with ThreadPoolExecutor(1) as pool:
         identity = pool.submit(drafter.source.identity, drafter.files)
@@ -102,12 +107,13 @@ def _write(
     values |= {keys.PROVENANCE_PREFIX + key: scalar(value) for key, value in provenance.items()}
     values[keys.SEAL] = scalar(keys.seal(values))
     table_type = GGMLQuantizationType[options.quant.upper() if options.quant in DIRECT_QUANTS else "Q8_0"]
-    added = tables.table_tensors(drafter, target, borrowed, table_type)
+    ids = options.head.ids if options.head else None
+    added = tables.table_tensors(drafter, target, borrowed, table_type, ids) + ([token_map(ids)] if ids else [])
 
     def write_as(quant: str, file: Path, *, is_final: bool) -> None:
         for name in drafter.weight_files:
             drafter.source.path(name)
-        tensors = output_tensors(drafter, GGMLQuantizationType[quant.upper()]) + (added if is_final else [])
+        tensors = output_tensors(drafter, GGMLQuantizationType[quant.upper()], ids) + (added if is_final else [])
         typed = values | {"general.file_type": scalar(DIRECT_QUANTS[quant])}
         write_drafter(file, typed, tensors, dialect if is_final else dialects.CURRENT)
 
@@ -158,5 +164,6 @@ def _provenance(
         "tables": tables.fingerprint(pair.target, borrowed) if borrowed else None,
         "trained_for": pair.trained_for,
         "target_depth": drafter.target_depth,
+        "rows": storage.short_digest(options.head.ids) if options.head else None,
     }
     return {key: value for key, value in facts.items() if isinstance(value, int | str)}

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from specdec import storage
 from specdec.checks.findings import Pair
+from specdec.conversion.gguf import stamps
 from specdec.errors import InputError, SpecdecError
 from specdec.formats.description import Target
 from specdec.formats.gguf_values import Value
@@ -34,13 +35,15 @@ def produce(
         storage.require_not_input(path, pair.local_files)
     with storage.locked(path):
         if path.exists() and not force:
-            if _is_made_from(path, provenance()):
+            if _is_made_from(path, provenance()) and (output or stamps.is_untouched(path)):
                 return path
             if output:
                 raise InputError(f"{path} exists and is another file", fix="Choose another name, or add --force.")
         storage.require_writable(path)
         with storage.replacing(path) as partial:
             write(partial)
+        if not output:
+            stamps.stamp(path)
     return path
 
 
@@ -64,15 +67,15 @@ def _is_made_from(path: Path, provenance: Provenance) -> bool:
 
 
 def _tokenizer_from_converter(target: Target) -> Mapping[str, Value]:
-
     alternative = "Or name a GGUF of the model as the target."
     if not set(VOCABULARY_FILES) & set(target.metadata_files):
         raise InputError(f"{target.label} has no tokenizer files", fix=f"Add its tokenizer.json. {alternative}")
     path = storage.cache_path("vocabularies", f"{storage.short_digest(target.identity)}.gguf")
-    if not path.is_file():
+    if not stamps.is_whole_model(path):
         tools.require_converter(f"the tokenizer of {target.label}", alternative)
         with storage.replacing(path) as partial:
             tools.convert_target(target, partial, None)
+        stamps.stamp(path)
     converted = read_target(LocalSource(path))
     if converted.vocab_size != target.vocab_size or not converted.tokenizer_values:
         raise InputError(

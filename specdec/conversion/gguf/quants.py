@@ -1,6 +1,9 @@
 """The GGUF types that a drafter can be written in."""
 
+from collections import Counter
+
 from specdec.errors import InputError
+from specdec.formats.description import Drafter
 
 DEFAULT_QUANT = "q8_0"
 # Written by specdec itself: each with its general.file_type.
@@ -11,6 +14,13 @@ QUANTISER_QUANTS = (
     *("q5_1", "q5_0", "q4_1", "q4_0", "iq4_nl", "iq4_xs"),
 )
 _ALIASES = {"fp16": "f16", "fp32": "f32", "q8": "q8_0", "q5_k": "q5_k_m", "q4_k": "q4_k_m", "q3_k": "q3_k_m"}
+
+
+def type_of(drafter: Drafter) -> str:
+    """The type that most of its layers' matrices have."""
+    layers = (tensor for name, tensor in drafter.tensors.items() if name.startswith("blk.") and len(tensor.shape) > 1)
+    types = Counter(tensor.dtype.lower() for tensor in layers)
+    return max(sorted(types), key=types.__getitem__, default="gguf")
 
 
 def parse_quant(text: str) -> str:

@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 from specdec import progress, storage
+from specdec.conversion.gguf import stamps
 from specdec.errors import InputError
 from specdec.formats.description import Model, Target
 from specdec.toolchain.llamacpp import source_tree, tools
@@ -18,7 +19,7 @@ def approve_target(target: Target, consent: progress.Consent) -> None:
     source = target.source
     if not target.weight_files:
         raise InputError(f"{target.label} holds no weights, and a sweep must run them", fix=_USE_OWN_FILE)
-    if target.format != "gguf" and converted_path(target).is_file():
+    if target.format != "gguf" and is_converted(target):
         return
     download = sum(source.size(name) for name in target.weight_files if not source.is_here(name))
     steps = [f"a download of {progress.format_size(download)}"] if download else []
@@ -36,11 +37,16 @@ def runnable_target(target: Target) -> Path:
         return downloaded_gguf(target)
     path = converted_path(target)
     with storage.locked(path):
-        if not path.is_file():
+        if not is_converted(target):
             storage.require_space(path, _size(target))
             with storage.replacing(path) as partial:
                 tools.convert_target(target, partial, _CONVERTED_TYPE)
+            stamps.stamp(path)
     return path
+
+
+def is_converted(target: Target) -> bool:
+    return stamps.is_whole_model(converted_path(target))
 
 
 def downloaded_gguf(model: Model) -> Path:

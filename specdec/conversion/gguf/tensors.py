@@ -3,9 +3,10 @@
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import groupby
 
 import numpy as np
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
@@ -15,12 +16,16 @@ from specdec.conversion.gguf.encoding import encode
 from specdec.errors import InputError
 from specdec.formats.description import Drafter, Tensor
 from specdec.formats.integrity import damaged
-from specdec.formats.tensor_layout import EMBEDDINGS
+from specdec.formats.tensor_layout import EMBEDDINGS, HEAD
 from specdec.formats.weights import as_float32, read_chunks
 from specdec.sources.source import Source
 
 _WORKERS = min(os.cpu_count() or 1, 8)
 _ROTATED = (".attn_q.weight", ".attn_k.weight", ".attn_q_norm.weight", ".attn_k_norm.weight", "_q.bias", "_k.bias")
+_BY_DRAFTED_TOKEN = (HEAD, "markov_w2.weight")
+_WINDOW_BYTES, _REMOTE_WINDOW_BYTES = 2**19, 16 * 2**20
+
+Rows = Sequence[int] | None  # None: all
 
 
 @dataclass(frozen=True)
@@ -32,29 +37,66 @@ class OutputTensor:
     chunks: Iterable[bytes]
 
 
-def output_tensors(drafter: Drafter, matrix_type: GGMLQuantizationType) -> list[OutputTensor]:
-    """A checkpoint's tensors as llama.cpp wants them. Nothing is read until a tensor's chunks are."""
-    tensors = []
+def output_tensors(drafter: Drafter, matrix_type: GGMLQuantizationType, ids: Rows = None) -> list[OutputTensor]:
+    """A checkpoint's tensors as llama.cpp wants them. With `ids`, cut to those tokens and without a token map."""
+    tensors, rows = [], own_rows(drafter, ids) if ids else {}
     for name, tensor in sorted(drafter.tensors.items()):
-        if name == "d2t":
-            tensors.append(OutputTensor(name, tensor.shape, GGMLQuantizationType.I64, tensor.size, _token_map(drafter)))
-        else:
+        if name != "d2t":
             head_size = drafter.head_size if drafter.rope.interleaved and name.endswith(_ROTATED) else None
-            tensors.append(with_own_mask(drafter, converted(drafter.source, name, tensor, matrix_type, head_size)))
+            made = converted(drafter.source, name, tensor, matrix_type, head_size, rows.get(name))
+            tensors.append(with_own_mask(drafter, made))
+        elif not ids:
+            tensors.append(token_map(token_ids(drafter)))
     if drafter.rope.scaling == "llama3":
         tensors.append(rope_factors(drafter))
     return tensors
 
 
-def copied(source: Source, name: str, tensor: Tensor) -> OutputTensor:
-    """A GGUF's tensor, bit for bit."""
+def token_ids(drafter: Drafter) -> Sequence[int]:
+    """The token that each row of its head stands for."""
+    tensor = drafter.tensors.get("d2t")
+    if not tensor:
+        return range(drafter.vocab_size)
+    if tensor.dtype != "I64" or not tensor.size or tensor.size != 8 * drafter.draft_vocab_size:
+        raise damaged(tensor.file, "Its d2t is not a list of 64-bit integers.")
+    ids = np.frombuffer(b"".join(read_chunks(drafter.source, tensor, 8)), "<i8")
+    if drafter.format != "gguf":  # a checkpoint holds the distance from the row's number to the id
+        ids = ids + np.arange(len(ids))
+    if ids.min() < 0 or ids.max() >= drafter.vocab_size or len(np.unique(ids)) < len(ids):
+        raise damaged(tensor.file, "Its d2t does not map each drafted token to a token of its own.")
+    return list(ids.tolist())
+
+
+def token_map(ids: Sequence[int]) -> OutputTensor:
+    data = np.array(ids, "<i8").tobytes()
+    return OutputTensor("d2t", (len(ids),), GGMLQuantizationType.I64, len(data), [data])
+
+
+def own_rows(drafter: Drafter, ids: Sequence[int]) -> dict[str, list[int]]:
+    """Where these tokens are in the drafter's tensors that have a row for each token that it can draft."""
+    row_of = {token: row for row, token in enumerate(token_ids(drafter))}
+    return {name: [row_of[token] for token in ids] for name in _BY_DRAFTED_TOKEN}
+
+
+def copied(source: Source, name: str, tensor: Tensor, rows: Rows = None) -> OutputTensor:
+    """A GGUF's tensor, or some of its rows, bit for bit."""
     known = GGMLQuantizationType.__members__.get(tensor.dtype)
     kind = int(tensor.dtype.removeprefix("TYPE_")) if known is None else known
-    return OutputTensor(name, tensor.shape, kind, tensor.size, read_chunks(source, tensor, 1))
+    if not rows:
+        return OutputTensor(name, tensor.shape, kind, tensor.size, read_chunks(source, tensor, 1))
+    if known is None:
+        raise InputError(f"{name} is of a type whose rows specdec can't cut", fix="Name the original drafter.")
+    size = tensor.size // tensor.shape[0] * len(rows)
+    return OutputTensor(name, (len(rows), *tensor.shape[1:]), kind, size, _read_rows(source, tensor, rows))
 
 
 def converted(
-    source: Source, name: str, tensor: Tensor, matrix_type: GGMLQuantizationType, interleaved_head: int | None = None
+    source: Source,
+    name: str,
+    tensor: Tensor,
+    matrix_type: GGMLQuantizationType,
+    interleaved_head: int | None = None,
+    rows: Rows = None,
 ) -> OutputTensor:
     kind = _stored_type(name, tensor, matrix_type)
     block_items, block_bytes = GGML_QUANT_SIZES[kind]
@@ -69,10 +111,12 @@ def converted(
         except FloatingPointError as error:
             raise InputError(f"{name} has values too large for {kind.name}", fix="Use --quant bf16.") from error
 
-    chunks = read_chunks(source, tensor, tensor.size // tensor.shape[0] * (interleaved_head or 1))
+    unit = tensor.size // tensor.shape[0] * (interleaved_head or 1)
+    chunks = _read_rows(source, tensor, rows) if rows else read_chunks(source, tensor, unit)
+    shape = (len(rows), *tensor.shape[1:]) if rows else tensor.shape
     if interleaved_head or kind.name != tensor.dtype:
         chunks = _in_parallel(encoded, chunks)
-    return OutputTensor(name, tensor.shape, kind, math.prod(tensor.shape) // block_items * block_bytes, chunks)
+    return OutputTensor(name, shape, kind, math.prod(shape) // block_items * block_bytes, chunks)
 
 
 def with_own_mask(drafter: Drafter, tensor: OutputTensor) -> OutputTensor:
@@ -115,16 +159,17 @@ def _stored_type(name: str, tensor: Tensor, matrix_type: GGMLQuantizationType) -
     return GGMLQuantizationType.F16 if tensor.shape[-1] % GGML_QUANT_SIZES[matrix_type][0] else matrix_type
 
 
-def _token_map(drafter: Drafter) -> Iterator[bytes]:
-    """A checkpoint holds the distance from each drafted token's id to the target's; llama.cpp wants the id."""
-    tensor = drafter.tensors["d2t"]
-    if tensor.dtype != "I64" or tensor.size != 8 * drafter.draft_vocab_size:
-        raise damaged(tensor.file, "Its d2t is not a list of 64-bit integers.")
-    distances = np.frombuffer(b"".join(read_chunks(drafter.source, tensor, 8)), "<i8")
-    ids = distances + np.arange(len(distances))
-    if ids.min() < 0 or ids.max() >= drafter.vocab_size or len(np.unique(ids)) < len(ids):
-        raise damaged(tensor.file, "Its d2t does not map each drafted token to a token of its own.")
-    yield ids.astype("<i8").tobytes()
+def _read_rows(source: Source, tensor: Tensor, rows: Sequence[int]) -> Iterator[bytes]:
+    """One read for the rows that lie near each other, and none for a stretch without any."""
+    size = tensor.size // tensor.shape[0]
+    window = _WINDOW_BYTES if source.is_here(tensor.file) else _REMOTE_WINDOW_BYTES
+    step = max(1, _WINDOW_BYTES // size)
+    for _, group in groupby(rows, lambda row: row * size // window):
+        near = np.array(list(group))
+        first, last = int(near.min()), int(near.max())
+        span = replace(tensor, offset=tensor.offset + first * size, size=(last + 1 - first) * size)
+        table = np.frombuffer(b"".join(read_chunks(source, span, size)), np.uint8).reshape(-1, size)
+        yield from (table[near[at : at + step] - first].tobytes() for at in range(0, len(near), step))
 
 
 def _llama3_rope_factors(drafter: Drafter) -> NDArray[np.float32]:
