@@ -37,7 +37,8 @@ def _render_candidates(terminal: "Terminal", found: "FoundDrafters") -> None:
             "official" if drafter.official else "third party",
             drafter.method,
             drafter.format,
-            "needs specdec repair" if drafter.needs_repair else drafter.verification.verdict,
+            ("needs specdec repair" if drafter.needs_repair else drafter.verification.verdict)
+            + ("; made for a related model" if drafter.is_for_a_relative else ""),
         ]
         for drafter in found.drafters
     ]

@@ -31,6 +31,11 @@ class FoundDrafter(BaseModel):
     needs_repair: bool
     verification: Verification
 
+    @property
+    def is_for_a_relative(self) -> bool:
+        """It has the target's shape, but was trained for a sibling or for the model before a fine-tune."""
+        return any(found.check == "identity" and found.severity == "warning" for found in self.verification.findings)
+
 
 class UncheckedDrafter(BaseModel):
     name: str
@@ -73,7 +78,7 @@ def find_drafters(target_name: ModelName) -> FoundDrafters:
     return FoundDrafters(
         target=target.label,
         has_mtp=target.has_mtp,
-        drafters=drafters,
+        drafters=sorted(drafters, key=lambda drafter: drafter.is_for_a_relative),
         unchecked=unchecked,
         unread=unread,
         searched=searched,

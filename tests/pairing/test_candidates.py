@@ -50,3 +50,12 @@ def test_a_target_is_searched_for_without_its_quantisers_prefix(hub, original, t
     hub.publish("a/Tiny-1B-DFlash", original)
     answer = specdec_json("fetch", "--target", "quantiser/Maker_Tiny-1B-Base", env=hub.env)
     assert [found["name"] for found in answer["drafters"]] == ["a/Tiny-1B-DFlash"]
+
+
+def test_a_drafter_for_a_related_model_comes_last(hub, original, tiny_target):
+    hub.publish("maker/Tiny-1B-Chat", tiny_target)
+    for owner, base in (("a", b"maker/Tiny-1B"), ("b", b"maker/Tiny-1B-Chat")):
+        hub.publish(f"{owner}/Tiny-1B-Chat-DFlash", original, **{"README.md": b"---\nbase_model: %b\n---\n" % base})
+    first, second = run("fetch", "--target", "maker/Tiny-1B-Chat", env=hub.env).stdout.split("a/Tiny-1B-Chat-DFlash")
+    assert "b/Tiny-1B-Chat-DFlash" in first
+    assert ("related" in first, "related" in second) == (False, True)
