@@ -2,7 +2,7 @@
 
 import json
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -19,12 +19,35 @@ from tests.support.published import PAIRS
 
 _QWEN3 = PAIRS["Qwen3"]
 WORDS = range(1000, 2000)  # token ids
+_EXPERTS_USED = 8
 _NOISE_ITEMS = 2**22
 
 
-def write_drafter(folder: Path, widening: int = 1) -> Path:
-    """Qwen3-4B's drafter (1.07 GB) with seeded noise. A widening of 14 makes it ten times as large."""
-    config = _QWEN3.drafter | {"intermediate_size": _QWEN3.drafter["intermediate_size"] * widening}
+@dataclass(frozen=True)
+class Shape:
+    """A Qwen3's sizes."""
+
+    hidden: int
+    inner: int  # of the feed-forward network, or of each expert
+    depth: int
+    heads: int = 32
+    kv_heads: int = 8
+    experts: int = 0
+
+
+QWEN3_4B = Shape(2560, 9728, 36)
+DENSE_27B = Shape(5120, 17408, 64, heads=48)
+QWEN3_30B_A3B = Shape(2048, 768, 48, kv_heads=4, experts=128)
+
+
+def write_drafter(folder: Path, widening: int = 1, target: Shape = QWEN3_4B) -> Path:
+    """A drafter of seeded noise: by default Qwen3-4B's, of 1.07 GB, which a widening of 14 makes ten times as large."""
+    inner = target.inner * (_EXPERTS_USED if target.experts else 1) * widening
+    config = _QWEN3.drafter | {
+        "hidden_size": target.hidden,
+        "intermediate_size": inner,
+        "num_target_layers": target.depth,
+    }
     write_json(folder / "config.json", config)
     header, size = {}, 0
     for name, shape in checkpoint_shapes(config, len(config["dflash_config"]["target_layer_ids"])).items():
@@ -53,32 +76,41 @@ def write_target(llama_tree: Path, folder: Path) -> tuple[Path, Path]:
     return folder, rewrite_gguf(vocabularies.vocabulary_gguf(llama_tree, "qwen2"), folder.with_suffix(".gguf"), values)
 
 
-def write_runnable_target(vocabulary: Path, path: Path) -> Path:
-    """Qwen3-4B with seeded noise in the types of a Q4_K_M (2.5 GB), and the tokenizer of the GGUF `vocabulary`."""
-    hidden, inner, depth, tokens = (
-        _QWEN3.sizes[key] for key in ("hidden_size", "intermediate_size", "num_hidden_layers", "vocab_size")
-    )
-    heads, kv_heads, head = 32, 8, 128
+def write_runnable_target(vocabulary: Path, path: Path, shape: Shape = QWEN3_4B) -> Path:
+    """Seeded noise in the types of a Q4_K_M, with the tokenizer of the GGUF `vocabulary`."""
+    hidden, inner, head = shape.hidden, shape.inner, 128
     sizes = {
-        **{"block_count": depth, "context_length": 40960, "embedding_length": hidden, "feed_forward_length": inner},
-        **{"attention.head_count": heads, "attention.head_count_kv": kv_heads, "rope.freq_base": 1e6},
+        **{"block_count": shape.depth, "context_length": 40960, "embedding_length": hidden, "rope.freq_base": 1e6},
+        **{
+            "attention.head_count": shape.heads,
+            "attention.head_count_kv": shape.kv_heads,
+            "feed_forward_length": inner,
+        },
         **{"attention.key_length": head, "attention.value_length": head, "attention.layer_norm_rms_epsilon": 1e-6},
     }
-    values = {key: value for key, value in header_of(vocabulary).values.items() if key.startswith("tokenizer.")}
-    values |= {"general.architecture": scalar("qwen3"), **{f"qwen3.{key}": scalar(size) for key, size in sizes.items()}}
-    tensors = [_embeddings(tokens, hidden), _ones("output_norm", hidden)]
-    for layer in range(depth):
-        norms = {"attn_norm": hidden, "ffn_norm": hidden, "attn_q_norm": head, "attn_k_norm": head}
-        matrices = {
-            **{"attn_q": (heads * head, hidden), "attn_output": (hidden, heads * head)},
-            **dict.fromkeys(("attn_k", "attn_v"), (kv_heads * head, hidden)),
-            **{"ffn_gate": (inner, hidden), "ffn_up": (inner, hidden), "ffn_down": (hidden, inner)},
+    network = {"ffn_gate": (inner, hidden), "ffn_up": (inner, hidden), "ffn_down": (hidden, inner)}
+    if shape.experts:
+        sizes |= {
+            "expert_count": shape.experts,
+            "expert_used_count": _EXPERTS_USED,
+            "expert_feed_forward_length": inner,
         }
+        network = {f"{name}_exps": (shape.experts, *size) for name, size in network.items()}
+        network["ffn_gate_inp"] = (shape.experts, hidden)
+    matrices = network | {"attn_q": (shape.heads * head, hidden), "attn_output": (hidden, shape.heads * head)}
+    matrices |= dict.fromkeys(("attn_k", "attn_v"), (shape.kv_heads * head, hidden))
+    norms = {"attn_norm": hidden, "ffn_norm": hidden, "attn_q_norm": head, "attn_k_norm": head}
+
+    tensors = [_embeddings(_QWEN3.sizes["vocab_size"], hidden), _ones("output_norm", hidden)]
+    for layer in range(shape.depth):
         tensors += [_ones(f"blk.{layer}.{name}", size) for name, size in norms.items()]
-        for name, shape in matrices.items():
-            has_more_bits = name in ("attn_v", "ffn_down") and layer % 2
-            tensors.append(_noise(f"blk.{layer}.{name}", shape, Type.Q6_K if has_more_bits else Type.Q4_K))
-    write_gguf(path, values, tensors)
+        for name, size in matrices.items():
+            has_more_bits = name.startswith(("attn_v", "ffn_down")) and layer % 2
+            tensors.append(_noise(f"blk.{layer}.{name}", size, Type.Q6_K if has_more_bits else Type.Q4_K))
+    architecture = "qwen3moe" if shape.experts else "qwen3"
+    values = {key: value for key, value in header_of(vocabulary).values.items() if key.startswith("tokenizer.")}
+    values |= {f"{architecture}.{key}": scalar(size) for key, size in sizes.items()}
+    write_gguf(path, {"general.architecture": scalar(architecture), **values}, tensors)
     return path
 
 
