@@ -1,7 +1,7 @@
 """Room on the GPU for a drafter, and what it costs.
 
-llama.cpp's --fit fills the GPU with the target, up to a margin. It counts a drafter only if it can load it alone, so one
-that borrows the target's embeddings or head gets no room unless the margin grows by its size.
+llama.cpp's --fit fills the GPU with the target, up to a margin. It counts a drafter only if it can load it alone, so
+one that borrows the target's embeddings or head gets no room unless the margin grows by its size.
 """
 
 import re
@@ -32,7 +32,7 @@ def room_flags(drafter: Path, words: Sequence[str]) -> list[str]:
 
 
 def _unseen_bytes(drafter: Path, words: Sequence[str]) -> int:
-    """Its weights, its cache at 16 bits, and the logits of a batch, which are most of its working memory."""
+    """Its weights, its cache at 16 bits, and two copies of a batch's logits, which are its working memory."""
     header = read_gguf(LocalSource(drafter))
     architecture = header.require("general.architecture", str)
     if architecture not in ("dflash", "eagle3") or {EMBEDDINGS, HEAD} <= header.tensors.keys():
@@ -40,7 +40,7 @@ def _unseen_bytes(drafter: Path, words: Sequence[str]) -> int:
     context, batch = _number(words, "--ctx-size") or 0, _number(words, "--ubatch-size") or _USUAL_UBATCH
     cached = sum(tensor.shape[0] for name, tensor in header.tensors.items() if re.search(r"attn_[kv]\.weight", name))
     vocabulary = header.vocabulary()
-    logits = 4 * batch * len(vocabulary.tokens if vocabulary else ())
+    logits = 2 * 4 * batch * len(vocabulary.tokens if vocabulary else ())
     return sum(tensor.size for tensor in header.tensors.values()) + 2 * cached * context + logits
 
 
