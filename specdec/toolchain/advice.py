@@ -10,7 +10,7 @@ from specdec import processes, storage
 from specdec.checks.build_features import FEATURES
 from specdec.errors import InputError, SpecdecError
 from specdec.toolchain.exllama.installation import find_installation, require_usable
-from specdec.toolchain.hardware import Hardware, gpu_use
+from specdec.toolchain.hardware import FREE_THE_GPU, Hardware, gpu_use
 from specdec.toolchain.llamacpp import binary
 
 # An extra, what it is for, and its packages.
@@ -73,8 +73,7 @@ def _server_advice(named: binary.Binary | None, unnamed: list[binary.Binary], ma
 def _memory_advice() -> Iterator[Advice]:
     for use in gpu_use():
         if use.is_busy:
-            fix = "Stop what holds it before a sweep, or measure a running server as it is with --url."
-            yield Advice(check="gpu-in-use", severity="warning", message=use.describe(), fix=fix)
+            yield Advice(check="gpu-in-use", severity="warning", message=use.describe(), fix=FREE_THE_GPU)
 
 
 def _cache_advice() -> Iterator[Advice]:

@@ -25,6 +25,7 @@ _MAKER_WORDS = {AMD: r"\b(AMD|Radeon|ROCm)", INTEL: r"\b(Intel|SYCL)", APPLE: r"
 _WINDOWS_DEDICATED = r"Radeon.* (RX|PRO|VII)\b|Instinct|Arc.* [AB]\d+[M ]"
 _LEAST_DEDICATED_BYTES = 3 * 2**30  # AMD's integrated GPUs set less aside by default
 _BUSY_BYTES = 2 * 2**30  # more than a desktop and the driver take
+FREE_THE_GPU = "Stop what holds it before a sweep, or measure a running server as it is with --url."
 
 
 class Gpu(BaseModel):
@@ -136,6 +137,12 @@ def gpu_use() -> list[GpuUse]:
         for index, gpu in enumerate(nvidia_handles())
         if (name := ask_nvml("nvmlDeviceGetName", gpu)) and (memory := ask_nvml("nvmlDeviceGetMemoryInfo", gpu))
     ]
+
+
+def busy_gpu_warnings() -> list[str]:
+    """For a sweep that is about to start an engine. What holds a GPU is the user's to end."""
+    effect = "A sweep on it gets only the rest, so trials may fail or run partly on the CPU."
+    return [f"{use.describe()} {effect} {FREE_THE_GPU}" for use in gpu_use() if use.is_busy]
 
 
 def _holders(gpu: Any) -> list[GpuHolder]:
