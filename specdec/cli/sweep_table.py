@@ -114,6 +114,10 @@ def _render_advice(terminal: Terminal, result: SweepResult) -> None:
         if chosen.break_even_ratio:
             terminal.line(f"The gain ends where prompts are {chosen.break_even_ratio:.1f} times as long as answers.")
         _how_to_run(terminal, chosen)
+    elif result.faulty_trials:
+        terminal.line(f"No verdict: almost nothing was accepted in {', '.join(result.faulty_trials)}.", "bold")
+        terminal.line("That is a fault, and the warning above says what to check. Until then:")
+        _how_to_run(terminal, chosen)
     elif best and chosen.method == NO_DRAFTING:
         terminal.line(f"The best drafting trial is {best.id}, at {best.speedup:.2f}x{ties}.")
         _how_to_run(terminal, best)

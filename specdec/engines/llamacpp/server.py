@@ -16,6 +16,7 @@ from specdec import processes
 from specdec.catalog import LLAMA_CPP, EngineName
 from specdec.engines.counters import Counters
 from specdec.engines.llamacpp import flags
+from specdec.engines.llamacpp.room import FIT_TARGET, room_flags
 from specdec.engines.llamacpp.timings import read_timings
 from specdec.errors import ExternalError
 from specdec.toolchain.llamacpp import diagnosis
@@ -43,6 +44,8 @@ class LlamaServer:
     def command(self, setting: Setting) -> list[str]:
         # Of a repeated flag the last counts, so the varied options come last.
         tail = [*flags.for_setting(self.flags, setting), *option_flags(setting.options, self.binary.help)]
+        if setting.drafter and self.binary.uses_gpu and FIT_TARGET in self.binary.help:
+            tail += room_flags(setting.drafter, tail)
         drafting = llama_flags(setting.method, setting.n_max, setting.drafter) if setting.n_max else []
         return [*self.binary.command, "-m", str(self.target), *drafting, *tail]
 
