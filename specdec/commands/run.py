@@ -165,7 +165,7 @@ class _Run:
             yield path
         for server, path in self.destinations.settings.items():
             try:
-                settings = export(result_file, server, trial=wanted.trial, name=wanted.name)
+                settings = export(result_file, server, trial=wanted.trial, name=wanted.name, yes=self.consent)
                 storage.write_text(path, SETTINGS_HEADER + settings.text)
                 yield path
             except RefusedError as refusal:  # which trial wins is not known beforehand

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from specdec import storage
 from specdec.errors import InputError
+from specdec.publish.reports.recognition import require_report_file
 from specdec.publish.servers.table import SERVERS
 from specdec.recipe import trust
 from specdec.recipe.lock import lock_path
@@ -27,10 +28,10 @@ class Destinations:
         if recipe.sweep:
             self.reports = {form: self.folder / f"report.{form}" for form in recipe.publish.report}
             self.settings = {server: self.folder / SERVERS[server].file_name for server in recipe.publish.export}
-        for path in (*self.reports.values(), *self.settings.values()):
+        for path in self.reports.values():
+            require_report_file(path, fix="Remove it, or choose another --folder.")
+        for path in self.settings.values():
             storage.require_writable(path)
-        # A folder that the user chose may hold their server's own settings, under the same names.
-        for path in self.settings.values() if self.folder != trust.default_folder(recipe_file) else ():
             if not trust.is_free_or_marked(path, SETTINGS_HEADER):
                 raise InputError(
                     f"{path} exists, and is not marked as written by specdec run",

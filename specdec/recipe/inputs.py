@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from specdec import progress, storage
+from specdec.catalog import EAGLE3
 from specdec.errors import SpecdecError
 from specdec.formats.description import Drafter, Model, Target
 from specdec.formats.reader import read_drafter, read_target
@@ -16,7 +17,7 @@ from specdec.recipe.lock import Pin
 from specdec.recipe.schema import Recipe
 from specdec.sources.intended_target import is_repo_name
 from specdec.sources.reference import HubReference, parse_reference
-from specdec.sources.resolve import open_source
+from specdec.sources.resolve import open_drafter, open_source
 
 _REMEMBER_ABOVE_BYTES = 10**8
 
@@ -62,7 +63,7 @@ def open_inputs(recipe: Recipe, base: Path, pins: Mapping[str, Pin]) -> dict[str
         pin = next((pin for pin in (pins.get(role), *pins.values()) if pin and pin.name == name), None)
         if isinstance(place, HubReference) and pin and not _is_commit(place.revision):
             place = replace(place, revision=pin.commit or place.revision)
-        source = open_source(place)
+        source = open_drafter(place) if key == "drafter" else open_source(place, (EAGLE3,) * (key == "eagle3"))
         place = replace(place, revision=source.commit) if isinstance(place, HubReference) else place
         model = read_drafter(source) if key == "drafter" else read_target(source)
         runs = recipe.sweep is not None and not recipe.target_weights

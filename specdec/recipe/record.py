@@ -12,6 +12,7 @@ from specdec.toolchain.hardware import describe_hardware
 from specdec.tuning.options import SweepOptions
 from specdec.tuning.protocol import EngineInfo
 from specdec.tuning.result import SweepResult
+from specdec.tuning.workload import Workload
 from specdec.version import __version__
 
 
@@ -24,7 +25,7 @@ def record_path(job: Job, options: SweepOptions, pins: Mapping[str, Pin]) -> Pat
     files = [
         _stamp(file) for file in (*(job.adapter.build_files(options) if job.adapter else ()), *_flag_files(options))
     ]
-    key = storage.short_digest(__version__, repr(asked), stamps, contents, machine, files)
+    key = storage.short_digest(__version__, repr(asked), Workload(options).requests, stamps, contents, machine, files)
     return storage.cache_path("runs", f"{key}.json")
 
 

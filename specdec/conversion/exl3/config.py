@@ -35,7 +35,7 @@ def matched_config(
     config = read_json_object(drafter.source.path(CONFIG))
     config.pop("auto_map", None)  # the repository's code is not copied
     # An engine that always adds 1 gets ids that are lower by as much. That form is right in every version.
-    written = tap_shift if engine_reads_it else 1
+    written = tap_shift if engine_reads_it else DEFAULT_TAP_SHIFTS.get(drafter.architecture, 0)
     layer_ids = [layer + tap_shift - written for layer in drafter.target_layer_ids]
     own = {"mask_token_id": drafter.mask_token_id, "target_layer_ids": layer_ids, "tap_shift": written}
     config |= {key: value for key, value in own.items() if key in config}

@@ -16,6 +16,7 @@ from specdec.engines.adapter import MEASURING, STARTING, Adapter, Step
 from specdec.engines.gguf_steps import build_step, conversion_steps
 from specdec.engines.llamacpp import flags
 from specdec.engines.llamacpp.ik import IkServer, check_ik
+from specdec.engines.llamacpp.room import cost_of_drafting
 from specdec.engines.llamacpp.server import LlamaServer
 from specdec.engines.models import (
     LONGEST_OPEN_DRAFT,
@@ -111,6 +112,7 @@ class LlamaServerAdapter(Adapter):
             warnings=[warning] if (warning := binary.idle_gpu_warning(server)) else [],
             expert_layers=target.depth if target.expert_count else None,
             synthetic=flags.fakes_acceptance((*options.engine_flags, *(f"--{key}" for key in options.vary))),
+            notes_on=cost_of_drafting,
         )
 
 
