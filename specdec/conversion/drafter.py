@@ -10,7 +10,7 @@ from specdec.catalog import FORMAT_OF, LLAMA_CPP, EngineFormat, EngineName
 from specdec.checks.findings import Pair, Verification
 from specdec.conversion.exl3.config import plausible_tap_shifts
 from specdec.conversion.exl3.drafter import Exl3Options, choose_bits, needs_quantiser, require_fit, write_exl3_drafter
-from specdec.conversion.gguf.draft_vocab import FULL, DraftVocab, save_list
+from specdec.conversion.gguf.draft_vocab import FULL, CutHead, DraftVocab
 from specdec.conversion.gguf.drafter import GgufOptions, write_gguf_drafter
 from specdec.conversion.gguf.head import choose_head, require_cuttable
 from specdec.conversion.gguf.quants import DEFAULT_QUANT, type_of
@@ -23,13 +23,6 @@ _OPTIONS_OF: dict[EngineFormat, tuple[str, ...]] = {
     "gguf": ("quant", "causal", "self_contained", "draft_vocab", "server"),
     "exl3": ("bits", "tap_shift", "python"),
 }
-
-
-class CutHead(BaseModel):
-    rows: int
-    coverage: float | None  # of the tokens of held-out text
-    is_generic: bool  # no text went into it
-    list_file: str  # the token ids, as --draft-vocab takes them
 
 
 class Converted(BaseModel):
@@ -106,9 +99,7 @@ def _to_gguf(
         output=str(path), format="gguf", quant=quant, size_bytes=path.stat().st_size, verification=verification
     )
     if head:
-        converted.head = CutHead(
-            rows=len(head.ids), coverage=head.coverage, is_generic=head.is_generic, list_file=str(save_list(head.ids))
-        )
+        converted.head = head.saved()
     return converted
 
 

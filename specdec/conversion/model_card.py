@@ -7,7 +7,8 @@ import yaml
 
 from specdec import progress, storage
 from specdec.checks.findings import Pair
-from specdec.conversion.drafter import Converted, CutHead
+from specdec.conversion.drafter import Converted
+from specdec.conversion.gguf.draft_vocab import CutHead
 from specdec.formats.description import Model
 from specdec.quoting import markdown_text
 from specdec.version import __version__
@@ -39,7 +40,7 @@ def write_model_card(pair: Pair, converted: Path, made: Converted) -> None:
 
 
 def _head_text(head: CutHead) -> str:
-    if head.is_generic:
+    if head.chosen_from == "nothing":
         return f"Cut to {head.rows:,} of the target's rows, shared among all major scripts"
     return f"Cut to {head.rows:,} of the target's rows. They reveal words of the text that they were chosen from"
 

@@ -9,6 +9,7 @@ from typing import Any
 import tomlkit
 
 from specdec import progress, storage
+from specdec.conversion.gguf.draft_vocab import FULL, CutHead
 from specdec.errors import InputError
 from specdec.publish.permissions import permissions_for
 from specdec.quoting import shell_line
@@ -30,8 +31,10 @@ def save_convert_recipe(
     _save(file, _given(models) | {"convert": _given(convert)}, programs)
 
 
-def save_sweep_recipe(options: SweepOptions, path: str | Path, as_typed: Mapping[str, object] | None = None) -> None:
-    """Options whose text is in `as_typed` keep their spelling, such as 10m."""
+def save_sweep_recipe(
+    options: SweepOptions, path: str | Path, as_typed: Mapping[str, object] | None = None, heads: Sequence[CutHead] = ()
+) -> None:
+    """Options whose text is in `as_typed` keep their spelling, such as 10m. `heads` are those that the sweep has cut."""
     if isinstance(options.prompts, list):
         raise InputError("a recipe names a file of prompts, not a list", fix="Save them as JSON, and name that file.")
     file = storage.user_path(path)
@@ -50,6 +53,10 @@ def save_sweep_recipe(options: SweepOptions, path: str | Path, as_typed: Mapping
             flags += [f"--{key[:-1]}", str(programs[0])]
         else:
             sweep[key] = [_program(program, file) for program in programs]
+    if any(head.chosen_from == "generated answers" for head in heads):  # another machine may answer otherwise
+        _require_replaceable(file)
+        lists = dict.fromkeys(_list_beside(file, head) for head in heads)
+        sweep["draft_vocab"] = [*(wanted for wanted in options.draft_vocab if wanted == FULL), *lists]
     top = {"drafter": _one_or_all(sweep.pop("drafters", []))}
     top |= {key: sweep.pop(key, None) for key in ("target", "target_weights")}
     convert = {key: sweep.pop(key) for key in ConvertTable.model_fields if key in sweep and key != "prompts"}
@@ -61,9 +68,7 @@ def save_sweep_recipe(options: SweepOptions, path: str | Path, as_typed: Mapping
 def _save(file: Path, tables: dict[str, Any], flags: Sequence[str]) -> None:
     content = {"format": 1, **tables}
     recipe = Recipe.model_validate(content)
-    storage.require_writable(file)
-    if not trust.is_free_or_marked(file, _HEADER):
-        raise InputError(f"{file} exists, and --save-recipe did not write it", fix="Choose another name.")
+    _require_replaceable(file)
     try:
         storage.write_text(file, _HEADER + tomlkit.dumps(content))
     except UnicodeEncodeError as error:
@@ -73,6 +78,21 @@ def _save(file: Path, tables: dict[str, Any], flags: Sequence[str]) -> None:
     needed = permissions_for(trust.oversteps(recipe, file.absolute()))
     command = ["specdec", "run", str(file), *flags, *(["--allow", needed] if needed else [])]
     progress.note(f"The recipe is saved. To repeat this: {shell_line(command)}")
+
+
+def _require_replaceable(file: Path) -> None:
+    storage.require_writable(file)
+    if not trust.is_free_or_marked(file, _HEADER):
+        raise InputError(f"{file} exists, and --save-recipe did not write it", fix="Choose another name.")
+
+
+def _list_beside(file: Path, head: CutHead) -> Path:
+    """Under a name that only these rows have."""
+    text = Path(head.list_file).read_text()
+    place = file.with_name(f"{file.stem}.{head.rows}rows-{storage.short_digest(text)[:8]}.json")
+    storage.write_text(place, text)
+    progress.note(f"The rows in {place} belong to the recipe. They reveal words of your prompts and their answers.")
+    return place
 
 
 def _spelt(value: object, file: Path) -> object:

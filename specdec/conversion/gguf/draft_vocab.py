@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Final, Literal
 
+from pydantic import BaseModel
+
 from specdec import storage
 from specdec.catalog import AUTO
 from specdec.errors import InputError
@@ -12,8 +14,17 @@ from specdec.textfiles import parse_json, read_text
 
 FULL: Final = "full"
 DraftVocab = int | Literal["full", "auto"] | Path
+# A number of rows that is chosen from "nothing" is shared among all major scripts.
+ChosenFrom = Literal["nothing", "prompts", "generated answers", "list"]
 
 _MOST_LIST_BYTES = 16 * 10**6
+
+
+class CutHead(BaseModel):
+    rows: int
+    chosen_from: ChosenFrom
+    coverage: float | None  # of the tokens of held-out text
+    list_file: str  # the token ids, as --draft-vocab takes them
 
 
 def parse_draft_vocab(given: object) -> DraftVocab:

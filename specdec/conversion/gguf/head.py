@@ -11,7 +11,7 @@ from specdec import progress
 from specdec.catalog import AUTO, EngineName
 from specdec.checks.findings import Pair
 from specdec.checks.support import lacking
-from specdec.conversion.gguf.draft_vocab import FULL, DraftVocab, read_list
+from specdec.conversion.gguf.draft_vocab import FULL, ChosenFrom, CutHead, DraftVocab, read_list, save_list
 from specdec.conversion.gguf.tensors import token_ids
 from specdec.conversion.token_ranking import Tokens
 from specdec.errors import InputError, RefusedError
@@ -28,8 +28,13 @@ _AUTO_ROWS_UNJUDGED = 65536  # or half the vocabulary
 @dataclass(frozen=True)
 class Head:
     ids: tuple[int, ...]  # ascending
-    is_generic: bool = False  # no text went into it
+    chosen_from: ChosenFrom = "list"
     coverage: float | None = None  # of the tokens of held-out text
+
+    def saved(self) -> CutHead:
+        return CutHead(
+            rows=len(self.ids), chosen_from=self.chosen_from, coverage=self.coverage, list_file=str(save_list(self.ids))
+        )
 
 
 def choose_head(pair: Pair, wanted: DraftVocab, texts: Sequence[str] = ()) -> Head | None:
@@ -58,7 +63,7 @@ def choose_head(pair: Pair, wanted: DraftVocab, texts: Sequence[str] = ()) -> He
             detail=f"It has {len(available)}, of which {least} are special or byte tokens that must stay.",
             fix="Give --draft-vocab a number between these, or auto, or full.",
         )
-    head = Head(tuple(sorted(ranked[:rows])), not texts, covered[rows - 1] if covered else None)
+    head = Head(tuple(sorted(ranked[:rows])), "prompts" if texts else "nothing", covered[rows - 1] if covered else None)
     _tell(head)
     return head
 
@@ -104,7 +109,7 @@ def _fewest_rows(covered: Sequence[float], available: int) -> int:
 
 def _tell(head: Head) -> None:
     rows = f"The head's {len(head.ids):,} rows"
-    if head.is_generic:
+    if head.chosen_from == "nothing":
         progress.note(
             f"{rows} were chosen without any text of yours, and are shared among all major scripts. "
             "They suit you better if --prompts has your prompts with their answers."
