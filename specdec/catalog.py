@@ -1,7 +1,7 @@
 """What specdec knows by name: engines, methods and the keys of --vary. Plain data, so that --help can read it."""
 
 import re
-from collections.abc import Container, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Final, Literal
 
@@ -35,6 +35,7 @@ def parse_engine(text: str) -> EngineName:
 NO_DRAFTING = "none"
 UNKNOWN_METHOD = "unknown"  # a running server or a log that does not say how it drafts
 DFLASH, MTP, EAGLE3, DRAFT_MODEL, NGRAM = "dflash", "mtp", "eagle3", "draft", "ngram"
+NGRAM_SIMPLE, NGRAM_MOD = "ngram-simple", "ngram-mod"
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,12 @@ class Method:
     named_by: str | None = None  # the sweep's option that names its file; None: it needs none
     has_block: bool = False  # its drafter's block size limits n-max
     is_lookup: bool = False  # it copies from the text: it has no model to tune, and each engine does it otherwise
+    has_own_lengths: bool = False  # n-max does not apply, and is 0. Only such a method can be stacked on another
+    remembers: bool = False  # it also copies from the server's earlier requests and answers
+
+
+def _lookup_kind(name: str, *, remembers: bool = False) -> Method:
+    return Method(name, name, is_lookup=True, has_own_lengths=True, remembers=remembers)
 
 
 METHODS = {
@@ -54,7 +61,13 @@ METHODS = {
     EAGLE3: Method("EAGLE-3", EAGLE3, "eagle3"),
     DRAFT_MODEL: Method("draft model", DRAFT_MODEL, "draft_models"),
     NGRAM: Method("n-gram", NGRAM, is_lookup=True),
+    NGRAM_SIMPLE: _lookup_kind(NGRAM_SIMPLE),
+    "ngram-map-k": _lookup_kind("ngram-map-k"),
+    "ngram-map-k4v": _lookup_kind("ngram-map-k4v"),
+    NGRAM_MOD: _lookup_kind(NGRAM_MOD, remembers=True),
+    "ngram-cache": _lookup_kind("ngram-cache", remembers=True),
 }
+NGRAM_KINDS = tuple(name for name, method in METHODS.items() if method.has_own_lengths)
 FAMILIES = tuple(dict.fromkeys(method.family for method in METHODS.values()))
 Spellings = Mapping[str, str | None]
 
@@ -64,6 +77,22 @@ def by_method(spellings: Spellings) -> Spellings:
     if spellings.keys() != METHODS.keys():
         raise ValueError(f"a table of methods is wrong about {sorted(spellings.keys() ^ METHODS.keys())}")
     return spellings
+
+
+def is_lookup(method: str) -> bool:
+    """A running server or a log may name a method that has no row."""
+    return method in METHODS and METHODS[method].is_lookup
+
+
+def split_stack(methods: Iterable[str]) -> tuple[str, tuple[str, ...]]:
+    """Of methods that run together: the one with a model, or else the first, and those that are stacked on it."""
+    base, *stack = sorted(dict.fromkeys(methods), key=is_lookup)
+    return base, tuple(stack)
+
+
+def stack_name(name: str, stack: Iterable[str]) -> str:
+    """In the order in which the engine asks them for a draft: n-grams first."""
+    return "+".join((*stack, name))
 
 
 def method_labels(methods: Container[str]) -> str:
@@ -84,4 +113,8 @@ def key_affects(key: str, method: str) -> bool:
     is_about_drafting = key in (P_MIN, TAP_SHIFT) or "draft" in key or key.startswith("spec-")
     if not is_about_drafting:
         return True
-    return method != NO_DRAFTING and METHODS[method].is_lookup == key.startswith("spec-ngram")
+    if method == NGRAM:
+        return key.startswith((f"spec-{NGRAM_SIMPLE}-", "spec-ngram-size-", "spec-ngram-min-"))
+    if is_lookup(method):
+        return key.startswith(f"spec-{method}-")
+    return method != NO_DRAFTING and not key.startswith("spec-ngram")

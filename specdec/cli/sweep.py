@@ -24,7 +24,12 @@ def sweep(
         str | None, _option("LIST", "Draft lengths: 2,4,8 (the default), a range such as 1-15, or auto.")
     ] = None,
     methods: Annotated[
-        str | None, _option("LIST", "Built-in methods to try too: mtp, ngram. Default: mtp if present.")
+        str | None,
+        _option(
+            "LIST",
+            "More to try: mtp, ngram, ngram-mod and llama.cpp's other kinds, or a stack such as dflash+ngram-mod. "
+            "Default: mtp if present.",
+        ),
     ] = None,
     draft_model: Annotated[
         list[str] | None, _option("MODEL", "A small model of the same family to draft with.")

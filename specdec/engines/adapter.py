@@ -7,8 +7,9 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from specdec import storage
-from specdec.catalog import LLAMA_CPP, EngineName
+from specdec.catalog import LLAMA_CPP, NGRAM, EngineName
 from specdec.engines.models import Models
+from specdec.errors import InputError
 from specdec.progress import Consent
 from specdec.tuning.options import RequestOptions, SweepOptions
 from specdec.tuning.prompt_layouts import EXTRAS
@@ -17,6 +18,14 @@ from specdec.tuning.sweep import Prepared
 # Options that the sweep itself acts on, and those of any engine that specdec starts.
 MEASURING = frozenset({*RequestOptions.model_fields, "budget", "passes", "fresh"})
 STARTING = frozenset({"engine", "target", "target_weights", "methods", "n_max", "vary", "context"})
+
+
+def refuse_ngram_kinds(options: SweepOptions, engine: str) -> None:
+    if options.ngram_kinds:
+        raise InputError(
+            f"specdec runs {options.ngram_kinds[0]} on {LLAMA_CPP}, and not on {engine}",
+            fix=f"Use --methods {NGRAM}, without a stack, or measure on {LLAMA_CPP}.",
+        )
 
 
 class Stage(IntEnum):

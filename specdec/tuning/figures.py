@@ -29,7 +29,7 @@ def trials(
         found[setting.id] = trial = _bare_trial(setting, record, command(setting))
         if not trial.error:
             _add_speeds(trial, record, comparison, categories)
-            _add_acceptance(trial, record)
+            _add_acceptance(trial, record, by_step=setting.looks_up)
     for trial in found.values():
         if baseline and not trial.error:
             _add_comparison(trial, found[baseline], comparison)
@@ -61,6 +61,7 @@ def _bare_trial(setting: Setting, record: Record, command: list[str]) -> Trial:
         id=setting.id,
         method=setting.method,
         n_max=setting.n_max,
+        stack=list(setting.stack),
         series=setting.series or setting.id,
         drafter_input=setting.drafter_input,
         engine=setting.engine,
@@ -99,7 +100,8 @@ def _add_speeds(trial: Trial, record: Record, comparison: Comparison, categories
             )
 
 
-def _add_acceptance(trial: Trial, record: Record) -> None:
+def _add_acceptance(trial: Trial, record: Record, *, by_step: bool) -> None:
+    """A round is counted only where something was drafted, and n-grams often find nothing."""
     accepted = record.sum_of("accepted")
     if drafted := record.sum_of("drafted"):
         trial.acceptance_rate = accepted / drafted
@@ -107,6 +109,10 @@ def _add_acceptance(trial: Trial, record: Record) -> None:
         trial.mean_accepted_length = 1 + accepted / rounds
         positions = max(len(sample.accepted_at) for sample in record.samples)
         trial.accepted_at = [record.accepted_beyond(k) / rounds for k in range(positions)] or None
+    if by_step:
+        trial.mean_accepted_length = record.tokens_per_step
+    if trial.stack:  # the positions of drafts of two kinds and lengths
+        trial.accepted_at = None
 
 
 def _add_comparison(trial: Trial, baseline: Trial, comparison: Comparison) -> None:

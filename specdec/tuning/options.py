@@ -4,21 +4,27 @@ import difflib
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
 
-from specdec.catalog import AUTO, FAMILIES, Option
+from specdec.catalog import AUTO, FAMILIES, NGRAM, NGRAM_KINDS, NGRAM_SIMPLE, Option, split_stack
 from specdec.conversion.gguf.draft_vocab import FULL, DraftVocab, parse_draft_vocab
 from specdec.conversion.gguf.quants import DEFAULT_QUANT, parse_quant
 from specdec.errors import InputError
 from specdec.sources.reference import ModelName
 
 Lengths = list[int] | Literal["auto"] | None
-if TYPE_CHECKING:
-    Family = str
-else:
-    Family = Literal[FAMILIES]
 
 DEFAULT_SAMPLING = {"temperature": 0.0, "top_p": 1.0}
 # The options that the command takes one at a time, by their flags' names.
@@ -101,6 +107,23 @@ def _draft_vocabs(value: object) -> list[DraftVocab]:
     return list(dict.fromkeys(map(parse_draft_vocab, _words(value))))
 
 
+def _stack_of(method: str) -> tuple[str, tuple[str, ...]]:
+    """A stack's n-max is its drafter's, so there plain n-grams run at the engine's own lengths too."""
+    parts = method.split("+")
+    return split_stack(NGRAM_SIMPLE if part == NGRAM and len(parts) > 1 else part for part in parts)
+
+
+def _known_method(method: str) -> str:
+    base, stack = _stack_of(method)
+    if base not in FAMILIES or not {*stack} <= {*NGRAM_KINDS}:
+        raise PydanticCustomError(
+            "method", f"Choose among {', '.join(FAMILIES)}; or stack n-grams on one, as in dflash+ngram-mod"
+        )
+    return method
+
+
+_METHOD_SCHEMA = {"anyOf": [{"enum": [*FAMILIES]}, {"type": "string", "pattern": r"^[a-z0-9-]+(\+[a-z0-9-]+)+$"}]}
+Family = Annotated[str, AfterValidator(_known_method), WithJsonSchema(_METHOD_SCHEMA)]  # or a stack of them
 _Many = BeforeValidator(_listed)
 
 
@@ -167,6 +190,22 @@ class SweepOptions(RequestOptions):
                 f"{flag_of(name)} is set twice: for each request, and for the engine", fix="Leave one out."
             )
         return self
+
+    @property
+    def families(self) -> list[str]:
+        """What `methods` runs alone. That includes a stack's drafter, to show what its n-grams add."""
+        return list(dict.fromkeys(_stack_of(method)[0] for method in self.methods))
+
+    @property
+    def stacks(self) -> list[tuple[str, tuple[str, ...]]]:
+        """Each family with the kinds of n-grams that are stacked on it."""
+        return [(base, stack) for base, stack in dict.fromkeys(map(_stack_of, self.methods)) if stack]
+
+    @property
+    def ngram_kinds(self) -> list[str]:
+        """Those that run at the engine's own lengths, alone or in a stack."""
+        named = {*self.families, *(kind for _, stack in self.stacks for kind in stack)}
+        return [kind for kind in NGRAM_KINDS if kind in named]
 
     def engine_settings(self) -> set[str]:
         """What engine flags and varied keys set, spelt as a request's fields. A request's own value would win."""

@@ -9,7 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from pydantic import BaseModel
 
-from specdec.catalog import Option
+from specdec.catalog import METHODS, Option, is_lookup
 
 Message = Mapping[str, Any]  # as OpenAI's chat API has it
 
@@ -20,13 +20,26 @@ class Setting:
 
     id: str
     method: str
-    n_max: int  # drafted tokens a round, without the anchor token
+    n_max: int  # drafted tokens a round, without the anchor token. 0 also stands for the engine's own lengths
     drafter: Path | None = None
     options: Mapping[str, Option] = field(default_factory=dict)
-    # For the result alone. A sweep's journal is found by the fields above.
+    # A sweep's journal is found by the fields above, and by the command.
     series: str = field(default="", repr=False)
     drafter_input: str | None = field(default=None, repr=False)
     engine: str | None = field(default=None, repr=False)
+    stack: tuple[str, ...] = field(default=(), repr=False)  # kinds of n-grams, asked for a draft before `method`
+    never_forgets: bool = field(default=False, repr=False)  # a running server that may remember
+
+    @property
+    def looks_up(self) -> bool:
+        """Its yield and its steps' cost hang on each prompt's text, so no other run stands in for one of its own."""
+        return self.never_forgets or any(map(is_lookup, (self.method, *self.stack)))
+
+    @property
+    def remembers(self) -> bool:
+        """It may draft an answer from an earlier request's."""
+        rows = (METHODS[name] for name in (self.method, *self.stack) if name in METHODS)
+        return self.never_forgets or any(row.remembers for row in rows)
 
 
 @dataclass(frozen=True)

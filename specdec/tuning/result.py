@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, FailFast, model_validator
 
-from specdec.catalog import METHODS, NO_DRAFTING, Option
+from specdec.catalog import METHODS, NO_DRAFTING, Option, is_lookup, stack_name
 from specdec.toolchain.acceptance import is_near_zero
 from specdec.toolchain.hardware import Hardware
 from specdec.tuning.protocol import EngineInfo, Measurement
@@ -31,6 +31,7 @@ class Trial(BaseModel):
     id: str
     method: str
     n_max: int
+    stack: list[str] = []  # kinds of n-grams that draft beside `method`; the acceptance is then a mix of theirs
     series: str = ""  # what the trials that differ only in n-max have in common
     settings: dict[str, Option] = {}
     tokens_per_second: float | None = None
@@ -55,9 +56,17 @@ class Trial(BaseModel):
     samples: Annotated[list[Sample], FailFast()] = []
 
     @property
+    def drafting(self) -> str:
+        return stack_name(self.method, self.stack)
+
+    @property
+    def looks_up(self) -> bool:
+        return any(map(is_lookup, (self.method, *self.stack)))
+
+    @property
     def accepts_almost_nothing(self) -> bool:
         counts = (sum(getattr(sample, name) for sample in self.samples) for name in ("accepted", "drafted", "rounds"))
-        return not self.error and is_near_zero(self.method, *counts)
+        return not self.error and is_near_zero(self.drafting, *counts)
 
 
 class Estimate(BaseModel):

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from specdec import progress, storage
-from specdec.catalog import NGRAM, NO_DRAFTING, UNKNOWN_METHOD
+from specdec.catalog import NO_DRAFTING, UNKNOWN_METHOD, is_lookup
 from specdec.errors import ExternalError
 from specdec.tuning.measurements import Visit
 from specdec.tuning.protocol import BatchSession, Engine, Reply, Request, Session, in_parallel
@@ -32,6 +32,8 @@ class Runner:
 
     def visit(self, order: Order) -> Visit:
         """A failure is part of the answer, since it must cost one trial and no more."""
+        if order.setting.looks_up and not order.setting.never_forgets:
+            order = replace(order, prompts=range(len(self._requests)))
         visit = self._attempt(order)
         # Every speed-up rests on the baseline, so it gets a second chance.
         if visit.error and order.setting.method == NO_DRAFTING:
@@ -105,10 +107,9 @@ def _require_meaning(order: Order, samples: Sequence[Sample], *, is_full: bool) 
         raise ExternalError(
             "the engine drafted in the trial without drafting", fix="Remove the drafting settings from its config.ini."
         )
-    if method not in (NO_DRAFTING, UNKNOWN_METHOD) and is_full and not drafted:
+    always_drafts = method not in (NO_DRAFTING, UNKNOWN_METHOD) and not is_lookup(method)
+    if always_drafts and is_full and not drafted:
         raise ExternalError(
             "nothing was drafted",
-            fix="An n-gram drafter needs text that repeats, such as an edit of code in the prompt."
-            if method == NGRAM
-            else "Run specdec verify on the pair, and check the engine flags and --max-tokens.",
+            fix="Run specdec verify on the pair, and check the engine flags and --max-tokens.",
         )

@@ -9,7 +9,7 @@ from specdec.catalog import EXLLAMA, TAP_SHIFT, EngineName
 from specdec.checks.findings import Pair
 from specdec.conversion.exl3.config import plausible_tap_shifts, tap_shift_applied
 from specdec.conversion.exl3.drafter import Exl3Options, choose_bits, require_fit, write_exl3_drafter
-from specdec.engines.adapter import MEASURING, STARTING, Adapter
+from specdec.engines.adapter import MEASURING, STARTING, Adapter, refuse_ngram_kinds
 from specdec.engines.exllama.engine import ExLlama, TargetSetup
 from specdec.engines.exllama.options import check_options
 from specdec.engines.exllama.target import approve_model, downloaded_folder, read_chat
@@ -41,6 +41,7 @@ class ExLlamaAdapter(Adapter):
         return EXLLAMA
 
     def check(self, options: SweepOptions, models: Models) -> None:
+        refuse_ngram_kinds(options, EXLLAMA)
         check_options(options.vary)
         check_drafting(options, models)
         if len(options.pythons) > 1:  # each would keep its target on the GPU

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-from specdec.catalog import Option
+from specdec.catalog import NO_DRAFTING, Option
 from specdec.errors import InputError
 from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, option_flags, usual_name
 from specdec.tuning.protocol import Setting
@@ -19,6 +19,9 @@ _RESERVED = {
     "Use --n-max.": "--spec-draft-n-max --spec-ngram-simple-size-m",
     "Leave it out: the measured server is private to specdec and listens on this machine only.": (
         "--host --port --api-key --api-key-file --api-prefix --ssl-key-file --ssl-cert-file --connect -hft --hf-token"
+    ),
+    "Leave it out: the server would draft from the answers that earlier trials left in that file.": (
+        "-lcd --lookup-cache-dynamic"
     ),
     "Leave it out: specdec reads the server's log.": (
         "--log-disable --log-file -v --verbose --log-verbose -lv --verbosity --log-verbosity"
@@ -67,8 +70,8 @@ def for_setting(flags: Sequence[str], setting: Setting) -> list[str]:
             kept.append(word)
             continue
         rates = next(words, "").split(",")
-        if setting.n_max and flag_name(word) == SYNTHETIC_RATES:
+        if setting.n_max and not setting.stack and flag_name(word) == SYNTHETIC_RATES:
             kept += [word, ",".join((rates + ["0"] * setting.n_max)[: setting.n_max])]
-        elif setting.n_max:
+        elif setting.method != NO_DRAFTING:
             kept += [word, *rates]
     return kept

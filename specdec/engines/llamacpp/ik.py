@@ -8,6 +8,7 @@ from pathlib import Path
 import httpx2
 
 from specdec.catalog import DFLASH, DRAFT_MODEL, IK, MTP, P_MIN
+from specdec.engines.adapter import refuse_ngram_kinds
 from specdec.engines.llamacpp import flags
 from specdec.engines.llamacpp.server import LlamaServer, ServerSession
 from specdec.errors import ExternalError, InputError
@@ -26,6 +27,7 @@ _RESERVED = {
 
 
 def check_ik(options: SweepOptions, families: Collection[str]) -> None:
+    refuse_ngram_kinds(options, IK)
     if options.concurrency > 1 and (MTP in families or DFLASH in families):
         raise InputError(f"{IK} drafts with MTP or DFlash for one request at a time", fix="Leave out --concurrency.")
     flags.check_user_flags((*options.engine_flags, *(f"--{key}" for key in options.vary)), _RESERVED)

@@ -22,7 +22,7 @@ from specdec.errors import ExternalError
 from specdec.toolchain.llamacpp import diagnosis
 from specdec.toolchain.llamacpp.binary import Binary, clean_environment
 from specdec.toolchain.llamacpp.drafting import llama_flags
-from specdec.toolchain.llamacpp.flags import option_flags
+from specdec.toolchain.llamacpp.flags import option_flags, parse_flags
 from specdec.tuning.protocol import EngineInfo, Reply, Request, Setting, in_parallel, said_in
 
 _LOOPBACK = "127.0.0.1"
@@ -46,7 +46,9 @@ class LlamaServer:
         tail = [*flags.for_setting(self.flags, setting), *option_flags(setting.options, self.binary.help)]
         if setting.drafter and self.binary.uses_gpu and FIT_TARGET in self.binary.help:
             tail += room_flags(setting.drafter, tail)
-        drafting = llama_flags(setting.method, setting.n_max, setting.drafter) if setting.n_max else []
+        own = parse_flags(llama_flags(setting.method, setting.n_max, setting.drafter, setting.stack))
+        overruled = {name for name in map(flags.flag_name, tail) if name.startswith("--spec-ngram-")}
+        drafting = [word for flag in own if flag.name not in overruled for word in flag.words]
         return [*self.binary.command, "-m", str(self.target), *drafting, *tail]
 
     def close(self) -> None:

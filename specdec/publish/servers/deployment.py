@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
-from specdec.catalog import IK, LLAMA_CPP, METHODS, NO_DRAFTING, Spellings
+from specdec.catalog import IK, LLAMA_CPP, NO_DRAFTING, Spellings
 from specdec.errors import InputError, RefusedError
 from specdec.quoting import shell_line
 from specdec.toolchain.llamacpp.flags import (
@@ -70,8 +70,8 @@ class Deployment:
     def compared_flags(self) -> set[str]:
         """Those that another trial of the same drafting had another value of."""
         own = self.trial
-        drafting = (own.method, own.n_max, own.drafter)
-        others = [trial for trial in self.result.trials if (trial.method, trial.n_max, trial.drafter) == drafting]
+        drafting = (own.drafting, own.n_max, own.drafter)
+        others = [trial for trial in self.result.trials if (trial.drafting, trial.n_max, trial.drafter) == drafting]
         keys = [key for key, value in own.settings.items() if any(t.settings.get(key) != value for t in others)]
         return {name for key in keys for name in _setting_flags(key)}
 
@@ -105,12 +105,12 @@ class Translation:
 
     def method_in(self, spellings: Spellings, engine: str | None = None) -> str:
         """The server's word for the trial's method, or "" without drafting. `engine` is the server's own."""
-        method, measured_on = self._deployment.trial.method, self._deployment.engine
+        trial, measured_on = self._deployment.trial, self._deployment.engine
         if not self._deployment.drafts:
             return ""
-        word = spellings.get(method)
-        if word is None or (METHODS[method].is_lookup and engine != measured_on):
-            raise cannot_express(self._server, f"drafting by {method} as {measured_on} does it")
+        word = spellings.get(trial.method)
+        if word is None or (trial.looks_up and engine != measured_on):
+            raise cannot_express(self._server, f"drafting by {trial.drafting} as {measured_on} does it")
         return word
 
     def peek(self, name: str) -> str | None:

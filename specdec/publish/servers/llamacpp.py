@@ -55,7 +55,8 @@ def _command_for(engine: EngineName, deployment: Deployment) -> ServerSettings:
 def _drafting_flags(engine: str, deployment: Deployment, drafter: str | None, measured: Translation) -> list[str]:
     method, n_max = deployment.trial.method, deployment.trial.n_max
     if engine == LLAMA_CPP:
-        return llama_flags(method, n_max, drafter) + measured.take_flags(["--spec-draft-n-min", "--spec-draft-p-min"])
+        own = llama_flags(method, n_max, drafter, deployment.trial.stack)
+        return own + measured.take_flags(["--spec-draft-n-min", "--spec-draft-p-min"])
     limits = {key: measured.take(f"--spec-draft-{key}") for key in ("n-min", "p-min")}
     return ik_flags(method, n_max, drafter, {key.replace("-", "_"): value for key, value in limits.items() if value})
 

@@ -1,6 +1,6 @@
 """A Modelfile for Ollama."""
 
-from specdec.catalog import by_method
+from specdec.catalog import NGRAM_KINDS, by_method
 from specdec.publish.servers.deployment import Deployment, Translation, cannot_express
 from specdec.publish.servers.llamacpp import gguf_files
 from specdec.publish.servers.settings import ServerSettings
@@ -16,6 +16,7 @@ _METHODS = by_method(
         "eagle3": None,
         "draft": None,
         "ngram": None,
+        **dict.fromkeys(NGRAM_KINDS),
     }
 )
 _PARAMETERS = {

@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from specdec.catalog import MTP, by_method
+from specdec.catalog import MTP, NGRAM_KINDS, by_method
 from specdec.errors import RefusedError
 from specdec.publish.servers.deployment import Deployment, Translation
 from specdec.publish.servers.settings import ServerSettings
@@ -21,6 +21,7 @@ _VLLM_METHODS = by_method(
         "eagle3": None,
         "draft": "draft_model",
         "ngram": None,
+        **dict.fromkeys(NGRAM_KINDS),
     }
 )
 _SGLANG_METHODS = by_method(
@@ -32,6 +33,7 @@ _SGLANG_METHODS = by_method(
         "eagle3": None,
         "draft": "STANDALONE",
         "ngram": None,
+        **dict.fromkeys(NGRAM_KINDS),
     }
 )
 

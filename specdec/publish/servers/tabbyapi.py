@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 import yaml
 
-from specdec.catalog import EXLLAMA, by_method
+from specdec.catalog import EXLLAMA, NGRAM_KINDS, by_method
 from specdec.errors import RefusedError
 from specdec.publish.servers.deployment import Deployment, Translation, cannot_express, file_name
 from specdec.publish.servers.settings import ServerSettings
@@ -20,6 +20,7 @@ _MODES = by_method(
         "eagle3": None,
         "draft": "model",
         "ngram": "ngram",
+        **dict.fromkeys(NGRAM_KINDS),
     }
 )
 _PAGE_TOKENS = 256

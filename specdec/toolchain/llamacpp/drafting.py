@@ -1,8 +1,27 @@
 """How llama.cpp and ik_llama.cpp spell a way of drafting, for a sweep and for an export alike."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from specdec.catalog import IK, LLAMA_CPP, MTP, NGRAM, P_MIN, EngineName, Option, Spellings, by_method
+from specdec.catalog import (
+    IK,
+    LLAMA_CPP,
+    MTP,
+    NGRAM,
+    NGRAM_KINDS,
+    NGRAM_MOD,
+    NO_DRAFTING,
+    P_MIN,
+    UNKNOWN_METHOD,
+    EngineName,
+    Option,
+    Spellings,
+    by_method,
+    is_lookup,
+    split_stack,
+)
+from specdec.toolchain.llamacpp.flags import parse_flags, values_of
 
 SPEC_TYPES: dict[EngineName, Spellings] = {
     LLAMA_CPP: by_method(
@@ -14,6 +33,7 @@ SPEC_TYPES: dict[EngineName, Spellings] = {
             "eagle3": "draft-eagle3",
             "draft": "draft-simple",
             "ngram": "ngram-simple",
+            **{kind: kind for kind in NGRAM_KINDS},
         }
     ),
     IK: by_method(
@@ -25,6 +45,7 @@ SPEC_TYPES: dict[EngineName, Spellings] = {
             "eagle3": None,
             "draft": "draft",
             "ngram": "ngram-simple",
+            **dict.fromkeys(NGRAM_KINDS),
         }
     ),
 }
@@ -33,6 +54,16 @@ IK_STAGE_KEYS = {P_MIN: "p_min", "spec-n-min": "n_min", "spec-cross-ctx": "cross
 _OLD_IK_FLAGS = {"n_max": "--draft-max", "p_min": "--draft-p-min", "n_min": "--draft-min"}
 _OLD_IK_FLAGS |= {"ngram_size_n": "--spec-ngram-size-n", "ngram_size_m": "--spec-ngram-size-m"}
 _NGRAM_KEY = 3  # tokens that must match; it drafts nothing shorter than that
+_USUAL_N_MAX = 3  # llama.cpp's
+
+
+@dataclass(frozen=True)
+class Drafting:
+    """How a command line drafts. A type that specdec does not know keeps its own name."""
+
+    method: str = NO_DRAFTING  # UNKNOWN_METHOD: it names a drafter and no type, so the file decides
+    stack: tuple[str, ...] = ()
+    n_max: int = 0
 
 
 def method_of(spec_type: str) -> str:
@@ -41,8 +72,34 @@ def method_of(spec_type: str) -> str:
     return next(known, NGRAM if spec_type.startswith(NGRAM) else spec_type.removeprefix("draft-"))
 
 
-def llama_flags(method: str, n_max: int, drafter: object = None) -> list[str]:
-    kind = ["--spec-type", str(SPEC_TYPES[LLAMA_CPP][method])]
+def read_drafting(words: Sequence[str]) -> Drafting:
+    """From a server's flags, in any spelling. Those that are not about drafting are passed over."""
+    flags = parse_flags(words)
+    values = values_of(flags)
+    types = [kind for flag in flags if flag.name == "--spec-type" for value in flag.values for kind in _types(value)]
+    types += [NGRAM_MOD] * ("--spec-default" in values) + [MTP] * ("--multi-token-prediction" in values)
+    methods = [kind if kind in NGRAM_KINDS else method_of(kind) for kind in types]
+    if not methods and values.keys().isdisjoint(("--spec-draft-model", "--spec-draft-hf")):
+        return Drafting()
+    method, stack = split_stack(methods or [UNKNOWN_METHOD])
+    packed = re.findall(r"(?<![\w-])(?!ngram)[\w-]+:(?:\w+=[^,]*,)*?n_max=(\d+)", values.get("--spec-type", ""))
+    length = packed[-1] if packed else values.get("--spec-draft-n-max", "")
+    n_max = int(length) if re.fullmatch(r"[0-9]{1,9}", length) else _USUAL_N_MAX
+    return Drafting(method, stack, 0 if is_lookup(method) else n_max)
+
+
+def _types(value: str) -> list[str]:
+    """`none` voids its own list. After a colon, ik_llama.cpp has the one type's settings."""
+    types = [kind for kind in value.partition(":")[0].split(",") if kind]
+    return [] if NO_DRAFTING in types else types
+
+
+def llama_flags(method: str, n_max: int, drafter: object = None, stack: Sequence[str] = ()) -> list[str]:
+    if method == NO_DRAFTING:
+        return []
+    kind = ["--spec-type", ",".join(str(SPEC_TYPES[LLAMA_CPP][name]) for name in (*stack, method))]
+    if method in NGRAM_KINDS:
+        return kind
     if method == NGRAM:  # it ignores --spec-draft-n-max
         key = min(_NGRAM_KEY, n_max)
         return [*kind, "--spec-ngram-simple-size-n", str(key), "--spec-ngram-simple-size-m", str(n_max)]
