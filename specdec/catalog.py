@@ -104,7 +104,6 @@ Option = bool | int | float | str
 P_MIN, TAP_SHIFT = "p-min", "tap-shift"
 CACHE_TYPE, DRAFT_CACHE_TYPE = "cache-type", "draft-cache-type"
 GPU_LAYERS, CPU_EXPERTS = "gpu-layers", "n-cpu-moe"
-PLACEMENT_KEYS = (GPU_LAYERS, "n-gpu-layers", CPU_EXPERTS)  # they move the target's layers
 AUTO: Final = "auto"
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
+from specdec import progress
 from specdec.engines.adapter import Adapter
 from specdec.engines.builds import Builds
 from specdec.engines.context import context_on
@@ -15,6 +16,7 @@ from specdec.errors import InputError
 from specdec.progress import Consent
 from specdec.sources.names import published_drafter
 from specdec.sources.published import TRAINED_WITHOUT_THINKING
+from specdec.toolchain import hardware
 from specdec.tuning.options import DEFAULT_SAMPLING, SweepOptions, flag_of
 from specdec.tuning.sweep import Sweep
 from specdec.tuning.workload import Workload
@@ -67,6 +69,9 @@ def prepared_sweep(options: SweepOptions, consent: Consent) -> Iterator[Sweep]:
         workload.fit(adapter.label, adapter.replays)
         workload.announce()
     context = context_on(models.target, workload) if "target" in adapter.accepts else workload.context
+    if "target" in adapter.accepts:  # a running server is meant to hold its GPU
+        for warning in hardware.busy_gpu_warnings():
+            progress.warn(warning)
     prepared = adapter.prepare(options, models, context, consent)
     with closing(prepared.engine):
         untrained = [d.label for d in models.drafters if published_drafter(d.all_names) in TRAINED_WITHOUT_THINKING]

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from statistics import fmean, median
 
-from specdec.catalog import NO_DRAFTING, PLACEMENT_KEYS
+from specdec.catalog import NO_DRAFTING
 from specdec.tuning.measurements import Measurements, Record
 from specdec.tuning.statistics import Comparison
 
@@ -28,7 +28,7 @@ def find_warnings(measurements: Measurements, comparison: Comparison, *, repeata
     records = {setting.id: measurements.records[setting.id] for setting in measurements.measured()}
     yield from _answers(records)
     yield from _machine(records, comparison)
-    yield from _placement(measurements)
+    yield from _placement(records)
     if repeatable:
         yield from _changed_answers(measurements)
 
@@ -58,21 +58,16 @@ def _machine(records: dict[str, Record], comparison: Comparison) -> Iterator[str
         yield f"The machine slowed by about {drop:.0%} during the sweep, as throttling does. Speed-ups allow for it."
 
 
-def _placement(measurements: Measurements) -> Iterator[str]:
-    """Among trials with the same options, so that a varied -ngl is no surprise."""
-    places: dict[str, dict[str, str]] = {}
-    for setting in measurements.measured():
-        for visit in measurements.records[setting.id].visits:
-            if visit.placement:
-                asked = str([setting.options.get(key) for key in PLACEMENT_KEYS])
-                places.setdefault(asked, {}).setdefault(visit.placement, setting.id)
-    for found in places.values():
-        if len(found) > 1:
-            examples = "; ".join(f"{name}: {place}" for place, name in found.items())
+def _placement(records: dict[str, Record]) -> Iterator[str]:
+    """Between trials it may differ, as a drafter takes room; that is a cost of drafting, and no flaw."""
+    for name, record in records.items():
+        places = dict.fromkeys(visit.placement for visit in record.visits if visit.placement)
+        if len(places) > 1:
             yield (
-                f"The engine placed the target differently from trial to trial ({examples}). "
-                "Pin it with `-- -ngl N` or `-- --n-cpu-moe N`."
+                f"The engine placed the target differently from start to start of {name} ({'; '.join(places)}). "
+                "Something else took or freed GPU memory meanwhile: stop it, and measure again."
             )
+            return
 
 
 def _changed_answers(measurements: Measurements) -> Iterator[str]:

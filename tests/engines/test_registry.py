@@ -7,6 +7,7 @@ import specdec
 from specdec.cli.main import app
 from specdec.engines import registry
 from specdec.errors import InputError
+from specdec.toolchain import hardware
 from tests.engines.toy import ToyAdapter
 from tests.support import cli
 from tests.support.exllama import wide_drafter
@@ -47,6 +48,16 @@ def test_python_may_name_an_environment_for_exllama(verb, arguments, exllama_tar
     drafter = wide_drafter(tmp_path / "drafter")
     cli.specdec_json(verb, drafter, "--target", exllama_target, "--bits", 4, "--python", environment, *arguments)
     assert (environment / "used").exists()
+
+
+def test_a_held_gpu_is_named_before_the_first_start(build, gguf_target, monkeypatch):
+    holder = hardware.GpuHolder(pid=7, name="llama-swap", memory_bytes=9 * 10**9)
+    use = hardware.GpuUse(index=0, name="RTX 3060", used_bytes=10**10, memory_bytes=12 * 10**9, holders=[holder])
+    monkeypatch.setattr(hardware, "gpu_use", lambda: [use])
+    heard = []
+    with specdec.listening(lambda event: heard.append((event.message, len(build.starts())))):
+        specdec.sweep(target=gguf_target, server=build.path, n_max=2, passes=2, prompts=["Hi"])
+    assert [starts for message, starts in heard if "llama-swap (pid 7, 9.0 GB)" in message] == [0]
 
 
 def test_an_engine_is_one_file_and_one_row(gguf_target, tmp_path, monkeypatch):

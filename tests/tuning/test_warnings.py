@@ -47,6 +47,16 @@ def test_each_warning_has_its_cause(sample, visit, expected):
     assert [expected in warning for warning in warnings] == ([True] if expected else [])
 
 
+def test_room_for_a_drafter_is_no_flaw():
+    evidence = Measurements(plan.make_plan(DFLASH, [2], {}), 1)
+    counts = {"prompt": 0, "prompt_tokens": 9, "prompt_seconds": 1, "tokens": 99, "timed_tokens": 98, "seconds": 1}
+    for start in range(2):
+        for name, place in (("none", "31/31 layers on GPU"), ("dflash-2", "20/31 layers on GPU")):
+            made = Sample(start=start, text_digest="same", **counts)
+            evidence.add(Visit(trial=name, pass_number=start, seconds=1, samples=[made], placement=place))
+    assert list(find_warnings(evidence, evidence.comparison(), repeatable=True)) == []
+
+
 @pytest.mark.parametrize(
     ("text", "tokens", "is_same"),
     [("one two", 8, True), ("one two three four", 8, True), ("one too", 8, False), ("one two", 5, False)],
