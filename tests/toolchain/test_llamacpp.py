@@ -4,7 +4,7 @@ import pytest
 
 from specdec.errors import ExternalError, InputError
 from specdec.toolchain import hardware
-from specdec.toolchain.llamacpp import binary, install
+from specdec.toolchain.llamacpp import binary, install, source_tree
 from tests.support.cli import specdec
 from tests.support.fake_builds import CURRENT, GPU_LISTING, OLD, OLD_IK, fake_build
 
@@ -79,3 +79,16 @@ def test_a_source_package_must_have_the_pinned_hash(tmp_path):
     (tmp_path / "source.tar.gz").write_bytes(b"something else")
     with pytest.raises(InputError, match="SHA-256"):
         install.install(tmp_path / "source.tar.gz", True)
+
+
+def test_a_limit_on_paths_is_named_before_any_download(monkeypatch):
+    """Every system has such a limit, though only Windows has one that the real tree passes."""
+    monkeypatch.setattr(source_tree, "_LONGEST_PATH", 5000)
+    with pytest.raises(
+        ExternalError, match=r"needs paths of 5\d{3} characters(.|\n)*LongPathsEnabled(.|\n)*--prebuilt"
+    ):
+        source_tree.pinned_tree()
+
+
+def test_the_longest_path_is_the_real_trees(llama_tree):
+    assert max(len(str(path.relative_to(llama_tree))) for path in llama_tree.rglob("*")) == source_tree._LONGEST_PATH

@@ -66,8 +66,8 @@ def test_a_release_is_installed_and_swept_without_a_compiler(host, llama_server,
     host.publish(TAG, {f"llama-{TAG}-bin-{system}-{kind}{processor}.tar.gz": packed for kind in ("", "vulkan-")})
     host.publish("v1.0.0", {"nightly-tag.txt": f"{TAG}\n".encode()}, latest=True)
     assert "downloaded by specdec" in specdec("engine", "install", "--prebuilt").stdout
-    prompts = write_json(storage.cache_path("prompts.json"), ["Count from 1 to 20."])
-    workload = ("--n-max", 3, "--prompts", prompts, "--max-tokens", 8, "--passes", 1)
+    write_json(prompts := storage.cache_path("prompts.json"), ["Count from 1 to 20."])
+    workload = ("--n-max", 3, "--prompts", prompts, "--max-tokens", 8, "--passes", 2)
     result = specdec_json("sweep", DEMO, "--target", smol_gguf, *workload, "--", *ONE_THREAD)
     assert result["engine"]["version"].endswith(f"release {TAG}")
     assert [trial["tokens_per_second"] > 0 for trial in result["trials"]] == [True, True]

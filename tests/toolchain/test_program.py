@@ -108,14 +108,16 @@ def test_a_program_is_found_without_its_suffix(tmp_path, monkeypatch):
         assert binary.named_server(name).path == server
 
 
-def test_llama_sweeps_quantises_and_serves_its_export(llama_server, smol_gguf, tmp_path, monkeypatch):
-    """With SPECDEC_TEST_LLAMA_APP, on a real `llama`."""
-    if real := os.environ.get("SPECDEC_TEST_LLAMA_APP"):
-        llama = Path(real)
-    else:
-        llama = one_program(tmp_path / "bin", llama_server)
+@pytest.fixture(params=["stand-in", "real"])
+def llama(request, llama_server, tmp_path):
+    if request.param == "stand-in":
+        return one_program(tmp_path / "bin", llama_server)
+    return Path(os.environ.get("SPECDEC_TEST_LLAMA_APP") or pytest.skip("SPECDEC_TEST_LLAMA_APP names no llama"))
+
+
+def test_llama_sweeps_quantises_and_serves_its_export(llama, smol_gguf, monkeypatch):
     monkeypatch.setenv(binary.SERVER_VARIABLE, str(llama))
-    workload = {"prompts": ["Count from 1 to 20."], "max_tokens": 8, "passes": 1, "engine_flags": servers.ONE_THREAD}
+    workload = {"prompts": ["Count from 1 to 20."], "max_tokens": 8, "passes": 2, "engine_flags": servers.ONE_THREAD}
     result = specdec.sweep(DEMO, smol_gguf, n_max=3, quant="q4_k_m", **workload)
     assert [trial.tokens_per_second > 0 for trial in result.trials] == [True, True]
     tensors = read_drafter(open_source(result.inputs["drafter"].file)).tensors

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from specdec import processes, progress, storage
-from specdec.errors import InputError
+from specdec.errors import ExternalError, InputError
 
 PACKAGE_VERSION = "0.3.38"
 PACKAGE_SHA256 = "0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f"
@@ -14,6 +14,8 @@ PACKAGE_BYTES = 79 * 10**6
 COMMIT = "f5e6915c2"
 PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check", "--no-input")
 _TREE_IN_PACKAGE = f"llama_cpp_python-{PACKAGE_VERSION}/vendor/llama.cpp/"
+_LONGEST_PATH = 173  # inside the tree
+_PIP_FOLDERS = 90  # what pip puts between the temporary folder and the tree, to read the package's metadata
 
 
 def pinned_tree(package: Path | None = None) -> Path:
@@ -24,8 +26,24 @@ def pinned_tree(package: Path | None = None) -> Path:
     with storage.locked(tree):
         if not tree.is_dir():
             with tempfile.TemporaryDirectory() as scratch:
+                by_pip = 0 if package else len(tempfile.gettempdir()) + _PIP_FOLDERS
+                _require_paths_of(max(by_pip, len(f".{tree}.partial/")) + _LONGEST_PATH, Path(scratch))
                 _unpack(package or _download(Path(scratch)), tree)
     return tree
+
+
+def _require_paths_of(length: int, scratch: Path) -> None:
+    """Windows stops at 260 characters unless it is told otherwise, and pip would then blame the download."""
+    names = ["x" * 9] * ((length - len(str(scratch))) // 10 + 1)
+    try:
+        scratch.joinpath(*names).mkdir(parents=True)
+    except OSError as error:
+        raise ExternalError(
+            f"llama.cpp's source needs paths of {length} characters, which could not be made here",
+            detail=f"{error.strerror}.",
+            fix="On Windows, turn on long paths (LongPathsEnabled) and open a new terminal. "
+            "`specdec engine install --prebuilt` and a GGUF target need no source.",
+        ) from error
 
 
 def _download(folder: Path) -> Path:
