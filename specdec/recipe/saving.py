@@ -34,7 +34,7 @@ def save_convert_recipe(
 def save_sweep_recipe(
     options: SweepOptions, path: str | Path, as_typed: Mapping[str, object] | None = None, heads: Sequence[CutHead] = ()
 ) -> None:
-    """Options whose text is in `as_typed` keep their spelling, such as 10m. `heads` are those that the sweep has cut."""
+    """Options whose text is in `as_typed` keep their spelling, such as 10m. `heads` are those that it cut."""
     if isinstance(options.prompts, list):
         raise InputError("a recipe names a file of prompts, not a list", fix="Save them as JSON, and name that file.")
     file = storage.user_path(path)
