@@ -46,7 +46,7 @@ def _least_that_fits(engine: Engine, setting: Setting, depth: int, request: Requ
 
 
 def _group(setting: Setting) -> str:
-    return repr((setting.method, setting.drafter, sorted(setting.options.items())))
+    return repr((setting.method, setting.stack, setting.drafter, sorted(setting.options.items())))
 
 
 def _with_count(setting: Setting, count: int) -> Setting:

@@ -23,3 +23,16 @@ def test_the_fewest_expert_layers_that_fit_are_found_for_each_method():
     settings = plan.make_plan(DFLASH, [2, 4], {"n-cpu-moe": ["auto"]})
     fitted = fit_experts(settings, SimpleNamespace(start=start), 40, Request((), 8))
     assert [setting.options["n-cpu-moe"] for setting in fitted.settings] == [17, 21, 21]
+
+
+def test_a_stack_is_fitted_apart_from_its_drafter():
+    @contextmanager
+    def start(setting):
+        if setting.options["n-cpu-moe"] < 17 + 3 * bool(setting.stack):
+            raise OutOfMemoryError("full")
+        yield SimpleNamespace(generate=lambda request: None)
+
+    stacked = Candidate("dflash+ngram-mod", "dflash", 15, stack=("ngram-mod",))
+    settings = plan.make_plan([*DFLASH, stacked], [4], {"n-cpu-moe": ["auto"]})
+    fitted = fit_experts(settings, SimpleNamespace(start=start), 40, Request((), 8))
+    assert [setting.options["n-cpu-moe"] for setting in fitted.settings] == [17, 17, 20]
