@@ -9,6 +9,7 @@ from specdec.numbering import numbered_apart
 from specdec.publish.permissions import granted
 from specdec.publish.reports.from_logs import logs_section
 from specdec.publish.reports.from_sweep import differences, sweep_section
+from specdec.publish.reports.log_lines import starts_as_log
 from specdec.publish.reports.logs import read_log
 from specdec.publish.reports.markdown import render_markdown
 from specdec.publish.reports.page import render_page
@@ -48,7 +49,7 @@ def report(
     if destination and not force:
         require_report_file(destination)
 
-    stored = [path for path in paths if path.suffix.lower() == ".json" or starts_as_result(path)]
+    stored = [path for path in paths if _is_result(path)]
     objects = [item for item in given if isinstance(item, SweepResult)]
     results = [(_label(path, paths), read_result(path)) for path in stored]
     results += zip(numbered_apart(["result"] * len(objects), " "), objects, strict=True)
@@ -75,8 +76,14 @@ def _form(name: str) -> str:
     return form
 
 
+def _is_result(path: Path) -> bool:
+    """Docker names its logs .json too."""
+    return starts_as_result(path) or (path.suffix.lower() == ".json" and not starts_as_log(path))
+
+
 def _files(path: Path) -> list[Path]:
-    files = sorted((*path.glob("*.json"), *path.glob("*.log"))) if path.is_dir() else [path] if path.is_file() else []
+    inside = (file for pattern in ("*.json", "*.log", "*.log.gz") for file in path.glob(pattern))
+    files = sorted(inside) if path.is_dir() else [path] if path.is_file() else []
     if not files:
         problem = "holds no .json or .log files" if path.is_dir() else "is not a file"
         raise InputError(f"{path} {problem}", fix="Name a sweep's result or a server's log.")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from itertools import zip_longest
 
 from specdec.catalog import CPU_EXPERTS, IK, METHODS, NGRAM, NO_DRAFTING
+from specdec.engines.llamacpp.room import FIT_TARGET
 from specdec.errors import RefusedError
 from specdec.lasting import in_cache
 from specdec.publish.servers.deployment import Deployment, file_name
@@ -13,7 +14,7 @@ from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, is_about_draftin
 
 SPEC_TYPE = "--spec-type"
 _DRAFTER_FLAGS = ("--spec-draft-model", "--spec-draft-hf")
-_ROOM_FLAGS = ("--fit-target", "--fit-margin", f"--{CPU_EXPERTS}")
+_ROOM_FLAGS = (FIT_TARGET, "--fit-margin", f"--{CPU_EXPERTS}")
 
 
 @dataclass
@@ -30,7 +31,8 @@ class Change:
 def plan_change(present: Sequence[Flag], measured: Sequence[Flag], deployment: Deployment) -> Change:
     """`present` has the entry's flags with those that it inherits, and `measured` the trial's."""
     change = _drafting(present, measured, deployment)
-    now, room = values_of(present), _room(measured, deployment)
+    now = values_of(present)
+    room = _room(now, measured, deployment)
     varied = {name for name in deployment.varied_flags - room.keys() if not is_about_drafting(name)}
     wanted = [*_model(now, deployment), *change.wanted, *(flag for flag in measured if flag.name in varied)]
     wanted += [Flag(name, (_larger(value, now.get(name, "")),)) for name, value in room.items()]
@@ -121,14 +123,19 @@ def _model(now: dict[str, str], deployment: Deployment) -> list[Flag]:
     return [Flag("-m", (deployment.target.file or "",))] if is_doomed or is_missing else []
 
 
-def _room(measured: Sequence[Flag], deployment: Deployment) -> dict[str, str]:
+def _room(now: dict[str, str], measured: Sequence[Flag], deployment: Deployment) -> dict[str, str]:
     """What the sweep set aside for this trial alone, and did not compare."""
     shared = values_of(parse_flags(deployment.result.engine.flags))
-    return {
+    room = {
         name: value
         for name, value in values_of(measured).items()
         if name in _ROOM_FLAGS and value != shared.get(name) and name not in deployment.compared_flags
     }
+    drafter = deployment.trial.drafter
+    has_drafter = drafter and file_name(drafter) == file_name(now.get("--spec-draft-model", ""))
+    if has_drafter and FIT_TARGET in now and now[FIT_TARGET] == shared.get(FIT_TARGET):
+        room.pop(FIT_TARGET, None)  # the sweep added room to a margin that holds this drafter already
+    return room
 
 
 def _larger(measured: str, own: str) -> str:

@@ -1,3 +1,6 @@
+import gzip
+import json
+
 import pytest
 
 import specdec
@@ -33,3 +36,12 @@ def test_any_other_file_needs_force(tmp_path, own):
     assert file.read_text(encoding="utf-8") == text
     specdec.report(make_result(), output=file, force=True)
     assert file.read_text(encoding="utf-8") == report
+
+
+def test_a_folder_gives_packed_logs_and_dockers_too(tmp_path):
+    log = DATA / "logs" / "dflash-n4.log"
+    lines = [json.dumps({"log": line, "stream": "stderr"}) for line in log.read_text().splitlines(keepends=True)]
+    (tmp_path / "container.json").write_text("\n".join(lines))
+    (tmp_path / "old.log.gz").write_bytes(gzip.compress(log.read_bytes()))
+    expected = specdec.report(log).sections[0].trials[0].tokens_per_second
+    assert [row.tokens_per_second for row in specdec.report(tmp_path).sections[0].trials] == [expected] * 2

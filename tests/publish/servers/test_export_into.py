@@ -324,6 +324,14 @@ def test_the_drafters_room_only_grows(tmp_path, own, expected):
     assert f"\nfit-target = {expected}\n" in updated(tmp_path, text, "router-ini", result).decode()
 
 
+@pytest.mark.parametrize(("drafter", "expected"), [("d.gguf", 1600), ("smaller.gguf", 2176)])
+def test_a_second_sweep_with_the_entrys_margin_adds_room_only_for_another_drafter(tmp_path, drafter, expected):
+    result = make_result("/m.gguf", engine_flags=["-fitt", "1600"])
+    result.trial("dflash-4").command += ["--fit-target", "2176"]
+    text = f"models:\n  a:\n    cmd: llama serve -m /m.gguf -fitt 1600 -md /models/{drafter}\n"
+    assert f" -fitt {expected} " in updated(tmp_path, text, "llama-swap", result).decode()
+
+
 def test_experts_come_back_to_the_gpu_only_if_that_was_compared(tmp_path):
     result, text = make_result("/m.gguf", settings={"n-cpu-moe": 20}), "[a]\nm = /m.gguf\nncmoe = 30\n"
     assert b"ncmoe = 30" in updated(tmp_path, text, "router-ini", result)
