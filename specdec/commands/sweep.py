@@ -68,5 +68,6 @@ def sweep(
         require_result_file(result_file)
     with prepared_sweep(options, yes) as ready:
         if save_recipe:  # only now are the options known to be good
-            save_sweep_recipe(options, save_recipe, as_typed={"n_max": n_max, "budget": budget})
+            heads = [model.head for model in ready.prepared.inputs.values() if model.head]
+            save_sweep_recipe(options, save_recipe, {"n_max": n_max, "budget": budget}, heads)
         return ready.measure(result_file)

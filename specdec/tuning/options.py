@@ -104,7 +104,8 @@ def _quants(value: object) -> list[str]:
 
 
 def _draft_vocabs(value: object) -> list[DraftVocab]:
-    return list(dict.fromkeys(map(parse_draft_vocab, _words(value))))
+    words = filter(str.strip, value.split(",")) if isinstance(value, str) else _listed(value)  # paths keep their case
+    return list(dict.fromkeys(map(parse_draft_vocab, words)))
 
 
 def _stack_of(method: str) -> tuple[str, tuple[str, ...]]:

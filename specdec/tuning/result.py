@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, FailFast, model_validator
 
 from specdec.catalog import METHODS, NO_DRAFTING, Option, is_lookup, stack_name
+from specdec.conversion.gguf.draft_vocab import CutHead
 from specdec.toolchain.acceptance import is_near_zero
 from specdec.toolchain.hardware import Hardware
 from specdec.tuning.protocol import EngineInfo, Measurement
@@ -96,6 +97,7 @@ class PinnedModel(BaseModel):
     reference: str  # a path, or a repository at a commit
     identity: str
     file: str | None = None  # what the engine loaded
+    head: CutHead | None = None  # if the sweep has cut it
 
 
 class WorkloadRecord(BaseModel):

@@ -149,7 +149,8 @@ def _gpu(gpu: Gpu) -> str:
 def _setup(result: SweepResult, hide: Redactor) -> Iterator[tuple[str, str]]:
     for role, model in result.inputs.items():
         commit = re.search(r"@([0-9a-f]{40})$", model.reference)
-        yield role.capitalize(), model.name + (f" at {commit[1][:10]}" if commit else "")
+        head = f", with its head cut to {model.head.rows:,} rows" if model.head else ""
+        yield role.capitalize(), model.name + (f" at {commit[1][:10]}" if commit else "") + head
     yield "Engine", f"{result.engine.name} {result.engine.version}"
     yield "Engine flags", shell_line(hide.command(result.engine.flags))
     hardware, work = result.hardware, result.workload

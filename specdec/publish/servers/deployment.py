@@ -55,6 +55,12 @@ class Deployment:
         return model and self._at(model, self.trial.drafter or model.file)
 
     @property
+    def notes_on_the_original(self) -> list[str]:
+        """For a server that loads the drafter as it was published."""
+        head = self.drafter and self.drafter.head
+        return [f"Measured with, but not carried over: the drafter's head of {head.rows} rows"] if head else []
+
+    @property
     def command(self) -> list[str]:
         return [self.kept.get(word, word) for word in self.trial.command]
 

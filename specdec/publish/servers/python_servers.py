@@ -105,7 +105,7 @@ def _drafter(deployment: Deployment, server: str) -> tuple[str | None, str | Non
 def _settings(
     deployment: Deployment, server: str, start: list[str], flags: list[str], measured: Translation
 ) -> ServerSettings:
-    marks = []
+    marks = deployment.notes_on_the_original
     if measured.peek("--tap-shift") == "0":  # as the authors' code, and these servers, count layers
         measured.take("--tap-shift")
     target, revision = _published_form(deployment.target) or ("TARGET", None)

@@ -31,7 +31,7 @@ def config(deployment: Deployment) -> ServerSettings:
     is_native, trial = deployment.engine == EXLLAMA, deployment.trial
     measured = Translation(deployment, _SERVER)
     mode = measured.method_in(_MODES, EXLLAMA) or "disabled"
-    marks: list[str] = []
+    marks = deployment.notes_on_the_original
 
     measured.take("--tap-shift")  # the config in the drafter's folder holds it
     slots, context = measured.take_slots()
