@@ -33,7 +33,8 @@ class Builds(Adapter):
 
     def check(self, options: SweepOptions, models: Models) -> None:
         has_one_length = isinstance(options.n_max, list) and len(options.n_max) == 1
-        if not (has_one_length if _drafts(options) else options.n_max is None):
+        needs_length = _names_drafter(options) or {*options.families} - {*options.ngram_kinds}
+        if not (has_one_length if needs_length else options.n_max is None):
             raise InputError("builds are compared with one setting", fix=_ONE_SETTING)
         for adapter, own in self._each(options, models):
             adapter.check(own, models)
@@ -71,7 +72,11 @@ class Builds(Adapter):
 
 
 def _drafts(options: SweepOptions) -> bool:
-    return bool(options.methods) or any(getattr(options, row.named_by) for row in METHODS.values() if row.named_by)
+    return bool(options.methods) or _names_drafter(options)
+
+
+def _names_drafter(options: SweepOptions) -> bool:
+    return any(getattr(options, row.named_by) for row in METHODS.values() if row.named_by)
 
 
 def _names(engines: Sequence[EngineInfo], programs: Sequence[str | Path]) -> list[str]:
@@ -86,6 +91,7 @@ def _names(engines: Sequence[EngineInfo], programs: Sequence[str | Path]) -> lis
 
 def _setting(name: str, build: Prepared) -> Setting:
     plain, *drafting = build.plan.settings
+    drafting = [setting for setting in drafting if setting.stack] or drafting  # a stack's drafter is planned alone too
     if len(drafting) > 1:
         raise InputError("builds are compared with one way of drafting", fix=_ONE_SETTING)
     info = build.engine.info()

@@ -107,7 +107,7 @@ class LlamaServerAdapter(Adapter):
             engine_flags = [*(["--fit", "off"] * (server.flavour == LLAMA_CPP)), "--n-gpu-layers", "999", *engine_flags]
         return Prepared(
             _SERVERS[server.flavour](server, target_file, engine_flags, context, options.concurrency),
-            make_plan(_named_apart(candidates), options.n_max, options.vary),
+            make_plan(_named_apart(candidates), options.n_max, options.vary, options.stacks),
             inputs.with_target(target, target_file),
             warnings=[warning] if (warning := binary.idle_gpu_warning(server)) else [],
             expert_layers=target.depth if target.expert_count else None,
