@@ -81,7 +81,8 @@ def test_field_names(verb, tmp_path):
 @pytest.mark.parametrize("recipe", ["demo", "published/qwen3-4b", *(f"setups/{name}" for name in SETUPS)])
 def test_dry_runs(recipe, models, hub, tmp_path):
     """Small models stand under the names that the recipes use."""
-    copy = shutil.copy(ROOT / "recipes" / f"{recipe}.toml", tmp_path)
+    shipped = "demo-135m" if recipe == "demo" else recipe  # the release's demo
+    copy = shutil.copy(ROOT / "recipes" / f"{shipped}.toml", tmp_path / f"{recipe.rpartition('/')[2]}.toml")
     shutil.copytree(models / "demo", tmp_path / "demo" / DEMO.name)
     smol = copy_metadata(models / "smol", tmp_path / "smol")
     save_weights(smol / "model.safetensors", {"model.norm.weight": [1.0] * 576})
