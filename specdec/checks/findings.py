@@ -1,7 +1,7 @@
 """What a check says."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -9,7 +9,7 @@ from pydantic import BaseModel, computed_field
 
 from specdec.catalog import LLAMA_CPP, EngineName
 from specdec.errors import RefusedError
-from specdec.formats.description import Drafter, Target
+from specdec.formats.description import Drafter, Model, Sidecar, Target
 
 Severity = Literal["error", "warning", "note", "unchecked"]
 WeightState = Literal["sound", "not finite", "blank", "undecodable"]
@@ -53,18 +53,44 @@ class ServerFacts:
 
 
 @dataclass(frozen=True)
-class Pair:
+class AnyPair:
     """A drafter with a target, and all else that the checks may look at."""
 
-    drafter: Drafter
+    drafter: Drafter | Sidecar
     target: Target
+    _: KW_ONLY
+    engine: EngineName = LLAMA_CPP
+    server: ServerFacts | None = None  # None: not looked for
+    weights: Mapping[str, WeightState] = field(default_factory=dict)  # by tensor, if they were read
+
+    @property
+    def models(self) -> list[Model]:
+        return [self.drafter, self.target]
+
+    @property
+    def local_files(self) -> list[Path]:
+        """Those of the models' files that are on this machine."""
+        named = ((model.source, name) for model in self.models for name in model.files)
+        return [source.path(name) for source, name in named if name in source.files and source.is_here(name)]
+
+    @property
+    def is_for_pinned_build(self) -> bool:
+        """Only of the llama.cpp that specdec builds is it certain what it lacks."""
+        return self.engine == LLAMA_CPP and self.server is not None and (self.server.is_pinned or not self.server.name)
+
+
+@dataclass(frozen=True)
+class SidecarPair(AnyPair):
+    drafter: Sidecar
+
+
+@dataclass(frozen=True)
+class Pair(AnyPair):
+    drafter: Drafter
     trained_for: str | None = None  # the repository that the drafter names as its target
     target_found_by: str | None = None  # None: the user named it
     trained_target: Target | None = None  # that repository's metadata, where it was needed and could be had
-    engine: EngineName = "llama.cpp"
     origin: Origin | None = None
-    server: ServerFacts | None = None  # None: not looked for
-    finite: Mapping[str, WeightState] = field(default_factory=dict)  # by tensor, if the weights were read
     token_map: Sequence[int] | None = None  # the tokens of a cut head, if they could be read
 
     @property
@@ -72,16 +98,8 @@ class Pair:
         return self.origin.original if self.origin else None
 
     @property
-    def local_files(self) -> list[Path]:
-        """Those of both models, and of the drafter's original, that are on this machine."""
-        models = filter(None, (self.drafter, self.target, self.origin.drafter if self.origin else None))
-        named = ((model.source, name) for model in models for name in model.files)
-        return [source.path(name) for source, name in named if name in source.files and source.is_here(name)]
-
-    @property
-    def is_for_pinned_build(self) -> bool:
-        """Only of the llama.cpp that specdec builds is it certain what it lacks."""
-        return self.engine == LLAMA_CPP and self.server is not None and (self.server.is_pinned or not self.server.name)
+    def models(self) -> list[Model]:
+        return [*super().models, *filter(None, [self.origin and self.origin.drafter])]
 
     @property
     def is_named_target(self) -> bool:

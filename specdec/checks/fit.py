@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from specdec.checks.findings import Finding, Pair
 from specdec.checks.fixes import MEASURE, NAME_SOURCE, PUBLISHED_CONFIG, repair_fix
-from specdec.formats.description import NORMAL, Vocabulary
+from specdec.formats.description import NORMAL, Target, Vocabulary
 from specdec.formats.tensor_layout import vocabulary_tables
 from specdec.sources.names import published_model
 from specdec.sources.published import PUBLISHED_TARGETS
@@ -74,15 +74,19 @@ def vocabulary(pair: Pair) -> Iterator[Finding]:
         message = f"{sizes} That may be padding: none of its tensors has that size, and it gets the target's tokens."
         yield Finding("vocabulary", "warning", message, MEASURE)
     if not target.vocabulary:
-        message = f"{target.label} has no tokenizer.json, so only the vocabulary's size was compared."
-        yield Finding("vocabulary", "unchecked", message, "Add the target's tokenizer files, or name a GGUF of it.")
+        yield no_tokenizer(target)
     elif not expected:
         reason = f"{pair.trained_for} could not be read" if pair.trained_for else "names no target"
         compared = "Only the vocabulary's size was" if drafter.vocab_size else "The vocabulary was not"
         message = f"{compared} compared: the drafter has no tokenizer and {reason}."
         yield Finding("vocabulary", "unchecked", message, "A sweep's acceptance rate shows whether the pair works.")
     else:
-        yield from _compare_tokens(pair, expected, target.vocabulary)
+        yield from compare_tokens(expected, target.vocabulary, other_model_fix(pair))
+
+
+def no_tokenizer(target: Target) -> Finding:
+    message = f"{target.label} has no tokenizer.json, so only the vocabulary's size was compared."
+    return Finding("vocabulary", "unchecked", message, "Add the target's tokenizer files, or name a GGUF of it.")
 
 
 def _may_be_padding(pair: Pair) -> bool:
@@ -95,7 +99,7 @@ def _from_original(pair: Pair) -> str:
     return repair_fix(pair) if pair.drafter.format == "gguf" else PUBLISHED_CONFIG
 
 
-def _compare_tokens(pair: Pair, expected: Vocabulary, found: Vocabulary) -> Iterator[Finding]:
+def compare_tokens(expected: Vocabulary, found: Vocabulary, fix: str) -> Iterator[Finding]:
     if expected.tokens == found.tokens:
         return
     # Converters differ in how they spell a space, and in nothing else.
@@ -111,7 +115,7 @@ def _compare_tokens(pair: Pair, expected: Vocabulary, found: Vocabulary) -> Iter
     example = f"token {first} is {expected.tokens[first]!r} for the drafter and {found.tokens[first]!r} for the target"
     if ordinary:
         message = f"The tokenizers differ in {len(differing)} tokens, so drafts would be wrong: {example}."
-        yield Finding("vocabulary", "error", message, other_model_fix(pair))
+        yield Finding("vocabulary", "error", message, fix)
     else:
         message = f"{len(differing)} special or unused tokens differ, as is common in fine-tunes: {example}."
         yield Finding("vocabulary", "warning", message, MEASURE)

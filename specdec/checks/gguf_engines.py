@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from specdec.checks import build_features, support
-from specdec.checks.findings import Finding, Pair, Severity
+from specdec.checks.findings import AnyPair, Finding, Pair, Severity
 from specdec.checks.fixes import MEASURE, OTHER_ENGINE, repair_fix
 from specdec.formats import dialects, hidden_states
 
@@ -37,7 +37,7 @@ def features(pair: Pair) -> Iterator[Finding]:
         yield Finding("rope", "warning", message, MEASURE)
 
 
-def server(pair: Pair) -> Iterator[Finding]:
+def method_in_server(pair: AnyPair) -> Iterator[Finding]:
     found = pair.server
     if not found or not found.name:
         return
@@ -49,7 +49,12 @@ def server(pair: Pair) -> Iterator[Finding]:
         way_out = "run `specdec engine install` and use the llama-server that `specdec engine list` shows"
         severity: Severity = "error" if found.is_chosen else "warning"
         yield Finding("engine", severity, message, f"Update {pair.engine}, or {way_out}.")
-    else:
+
+
+def server(pair: Pair) -> Iterator[Finding]:
+    found, lacking = pair.server, list(method_in_server(pair))
+    yield from lacking
+    if found and found.name and not lacking:
         build, needs = f"{found.name} (version {found.version})", build_features.needed_by(pair)
         for finding in build_features.shortfalls(build, found.features, needs):
             is_avoidable = finding.severity == "error" and not found.is_chosen  # a sweep passes such a server over
@@ -60,8 +65,7 @@ def target_states(pair: Pair) -> Iterator[Finding]:
     """llama.cpp hands out hidden states only where an architecture's graph was written to."""
     target = pair.target
     architecture = hidden_states.gguf_architecture(target)
-    # Only of the llama.cpp that specdec builds is it certain.
-    severity: Severity = "error" if pair.server and (pair.server.is_pinned or not pair.server.name) else "warning"
+    severity: Severity = "error" if pair.is_for_pinned_build else "warning"
     fix = "A newer llama.cpp may have it: name one with --server. Or use ik_llama.cpp or ExLlamaV3."
     if architecture is None:
         message = f"specdec can't tell whether llama.cpp hands out the hidden states of a {target.architecture}."

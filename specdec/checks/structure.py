@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 
 from specdec.catalog import FORMAT_OF
 from specdec.checks import sense
-from specdec.checks.findings import Finding, Pair, WeightState
+from specdec.checks.findings import AnyPair, Finding, Pair, WeightState
 from specdec.checks.fixes import GET_AGAIN, MEASURE, OTHER_ENGINE, PUBLISHED_CONFIG, repair_fix
 from specdec.formats import exl3
 from specdec.formats.description import Tensor
 from specdec.formats.tensor_layout import optional_shapes, required_shapes
 
 
-def whole_files(pair: Pair) -> Iterator[Finding]:
+def whole_files(pair: AnyPair) -> Iterator[Finding]:
     for message in (*pair.drafter.damage, *pair.target.damage):
         yield Finding("cut-off", "error", message, "Download the file again.")
 
@@ -22,7 +22,7 @@ def target_weights(pair: Pair) -> Iterator[Finding]:
         yield Finding("tensors", "warning", message, "Serve a GGUF that has the model's weights.")
 
 
-def formats(pair: Pair) -> Iterator[Finding]:
+def formats(pair: AnyPair) -> Iterator[Finding]:
     foreign = "gguf" if FORMAT_OF[pair.engine] == "exl3" else "exl3"
     for role, model in (("drafter", pair.drafter), ("target", pair.target)):
         if model.format == foreign:
@@ -117,9 +117,9 @@ def token_map(pair: Pair) -> Iterator[Finding]:
         yield Finding("token-map", "error", message, GET_AGAIN)
 
 
-def weights(pair: Pair) -> Iterator[Finding]:
+def weights(pair: AnyPair) -> Iterator[Finding]:
     def those(wanted: WeightState) -> str:
-        return _some([name for name, state in pair.finite.items() if state == wanted])
+        return _some([name for name, state in pair.weights.items() if state == wanted])
 
     if broken := those("not finite"):
         message = f"There are NaN or infinite values in {broken}: the drafter would load, and draft nonsense."

@@ -42,7 +42,6 @@ def _render_candidates(terminal: "Terminal", found: "FoundDrafters") -> None:
         ]
         for drafter in found.drafters
     ]
-    rows += [[drafter.name, "beside the target", drafter.method, "gguf", "unchecked"] for drafter in found.unchecked]
     if rows:
         terminal.table(["drafter", "from", "method", "format", "fit"], rows)
     else:

@@ -4,11 +4,14 @@ from typing import overload
 
 from pydantic import BaseModel
 
+from specdec.checks.findings import Pair
 from specdec.errors import InputError
 from specdec.formats.description import Model
-from specdec.pairing.pairs import open_pair
+from specdec.formats.reader import read_any_drafter, read_target
+from specdec.pairing.pairs import pair_up_any
 from specdec.pairing.search import FoundDrafters, find_drafters
 from specdec.sources.reference import ModelName
+from specdec.sources.resolve import open_drafter, open_source
 
 
 class FetchedModel(BaseModel):
@@ -38,11 +41,12 @@ def fetch(drafter: ModelName | None = None, target: ModelName | None = None) -> 
         if target is None:
             raise InputError("there is nothing to fetch", fix="Name a drafter, or --target to list those that fit it.")
         return find_drafters(target)
-    pair = open_pair(drafter, target)
+    found = read_any_drafter(open_drafter(drafter))
+    pair = pair_up_any(found, None if target is None else read_target(open_source(target)))
     return Fetched(
         drafter=_download(pair.drafter, pair.drafter.files),
         target=_download(pair.target, pair.target.metadata_files),
-        target_found_by=pair.target_found_by,
+        target_found_by=pair.target_found_by if isinstance(pair, Pair) else None,
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from specdec.checks.support import engines_of
-from specdec.formats.description import Drafter, Target
+from specdec.formats.description import Drafter, Sidecar, Target
 from specdec.formats.reader import read_model
 from specdec.formats.tensor_layout import borrows_tables
 from specdec.sources.reference import ModelName
@@ -37,7 +37,7 @@ def inspect(model: ModelName) -> Inspected:
     return Inspected(
         name=found.label,
         reference=source.reference,
-        role="drafter" if isinstance(found, Drafter) else "target",
+        role="drafter" if isinstance(found, Drafter | Sidecar) else "target",
         format=found.format,
         architecture=found.architecture,
         size_bytes=sum(source.size(name) for name in found.weight_files if name in source.files),
@@ -47,20 +47,30 @@ def inspect(model: ModelName) -> Inspected:
         vocab_size=found.vocab_size,
         has_tokenizer=found.vocabulary is not None,
         damage=list(found.damage),
-        details=_of_drafter(found) if isinstance(found, Drafter) else _of_target(found),
+        details=_details(found),
     )
+
+
+def _details(model: Drafter | Target) -> dict[str, Any]:
+    if not isinstance(model, Drafter | Sidecar):
+        return {"has_mtp": model.has_mtp, "experts": model.expert_count, "uses_mrope": model.uses_mrope}
+    return {
+        "method": model.method,
+        **(_of_drafter(model) if isinstance(model, Drafter) else _of_sidecar(model)),
+        "parameters": sum(math.prod(tensor.shape) for tensor in model.tensors.values()),
+        "tensor_types": dict(Counter(tensor.dtype for tensor in model.tensors.values()).most_common()),
+        "provenance": dict(model.provenance),
+    }
 
 
 def _of_drafter(drafter: Drafter) -> dict[str, Any]:
     return {
-        "method": drafter.method,
         "dialect": drafter.dialect,
         "loads_in": engines_of(drafter),
-        "parameters": sum(math.prod(tensor.shape) for tensor in drafter.tensors.values()),
-        "tensor_types": dict(Counter(tensor.dtype for tensor in drafter.tensors.values()).most_common()),
         "block_size": drafter.block_size,
         "longest_draft": drafter.longest_draft,
         "target_layer_ids": list(drafter.target_layer_ids),
+        **({"target_layer_ids_guessed": True} if drafter.has_guessed_layer_ids else {}),
         "target_layers": drafter.target_depth,
         "tap_shift": drafter.tap_shift,
         "mask_token_id": drafter.mask_token_id,
@@ -71,9 +81,14 @@ def _of_drafter(drafter: Drafter) -> dict[str, Any]:
         "sliding_layers": [layer for layer, slides in enumerate(drafter.sliding_layers) if slides],
         "causal_layers": [layer for layer, is_causal in enumerate(drafter.causal_layers) if is_causal],
         "self_contained": not borrows_tables(drafter),
-        "provenance": dict(drafter.provenance),
     }
 
 
-def _of_target(target: Target) -> dict[str, Any]:
-    return {"has_mtp": target.has_mtp, "experts": target.expert_count, "uses_mrope": target.uses_mrope}
+def _of_sidecar(drafter: Sidecar) -> dict[str, Any]:
+    return {
+        "kind": drafter.kind.value,
+        "target_hidden_size": drafter.state_size,
+        "target_layers": drafter.target_depth,
+        "target_layer_ids": list(drafter.target_layer_ids),
+        "longest_draft": drafter.longest_mtp_draft,
+    }

@@ -6,11 +6,11 @@ from specdec.catalog import parse_engine
 from specdec.checks.findings import Finding, Verification
 from specdec.checks.verification import combine
 from specdec.errors import InputError, RefusedError, SpecdecError
-from specdec.formats.reader import read_drafter, read_target
+from specdec.formats.reader import read_any_drafter, read_target
 from specdec.pairing.judging import judge
-from specdec.pairing.pairs import pair_up
+from specdec.pairing.pairs import pair_up_any
 from specdec.sources.reference import ModelName
-from specdec.sources.resolve import open_each
+from specdec.sources.resolve import open_each, open_each_drafter
 from specdec.sources.source import Source
 from specdec.toolchain.llamacpp import binary
 
@@ -27,11 +27,11 @@ def verify(
     """Check a pair from its metadata and headers. An incompatible pair is a result, not an exception."""
     chosen = parse_engine(engine) if engine else None
     named = binary.named_server(server)
-    sources = open_each(drafter)
+    sources = open_each_drafter(drafter)
     drafters, results = [], []
     for each in sources:
         try:
-            drafters.append(read_drafter(each))
+            drafters.append(read_any_drafter(each))
         except RefusedError as error:
             results.append(_unread(each, "unsupported", error))
         except InputError as error:
@@ -39,7 +39,7 @@ def verify(
                 raise
             results.append(_unread(each, "unreadable", error))
     for described in [None] if target is None else map(read_target, open_each(target)):
-        results += [judge(pair_up(one, described, source), chosen, named, deep=deep) for one in drafters]
+        results += [judge(pair_up_any(one, described, source), chosen, named, deep=deep) for one in drafters]
     return results[0] if len(results) == 1 else combine(results)
 
 

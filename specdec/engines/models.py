@@ -4,16 +4,27 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from specdec.catalog import DFLASH, DRAFT_MODEL, EAGLE3, METHODS, MTP, NGRAM, key_affects, method_labels
-from specdec.checks.findings import Pair
+from specdec.catalog import (
+    DFLASH,
+    DRAFT_MODEL,
+    EAGLE3,
+    LLAMA_CPP,
+    METHODS,
+    MTP,
+    NGRAM,
+    EngineName,
+    key_affects,
+    method_labels,
+)
+from specdec.checks.findings import Pair, SidecarPair
 from specdec.errors import InputError, RefusedError
-from specdec.formats.description import Drafter, Model, Target
-from specdec.formats.reader import read_drafter, read_target
+from specdec.formats.description import Drafter, Model, Sidecar, Target
+from specdec.formats.reader import read_any_drafter, read_model, read_target
 from specdec.numbering import numbered
-from specdec.pairing.pairs import pair_up
+from specdec.pairing.pairs import pair_up, require_compatible
 from specdec.sources.reference import ModelName
-from specdec.sources.resolve import open_source
-from specdec.tuning.options import SweepOptions, flag_of
+from specdec.sources.resolve import open_drafter, open_source
+from specdec.tuning.options import SweepOptions
 from specdec.tuning.plan import require_reachable
 from specdec.tuning.protocol import Candidate
 from specdec.tuning.result import PinnedModel
@@ -30,7 +41,8 @@ class Models:
 
     @cached_property
     def drafters(self) -> list[Drafter]:
-        return [read_drafter(open_source(name)) for name in self._options.drafters]
+        """Those of DFlash's family."""
+        return [drafter for drafter in self._named_drafters if isinstance(drafter, Drafter)]
 
     @cached_property
     def pairs(self) -> list[Pair]:
@@ -50,11 +62,16 @@ class Models:
     def small(self) -> list[tuple[str, Target]]:
         """The drafters that are read as models of their own, each with its method."""
         named = {DRAFT_MODEL: self._options.draft_models, EAGLE3: self._options.eagle3}
-        return [(method, _small_model(method, name, self.target)) for method in named for name in named[method]]
+        sidecars = [(drafter.method, drafter) for drafter in self._named_drafters if isinstance(drafter, Sidecar)]
+        return [*sidecars, *((how, _small_model(how, name, self.target)) for how in named for name in named[how])]
 
     def as_run(self, pair: Pair) -> list[Pair]:
         """The pair, and its drafter with the running target too if that is another."""
         return [pair] if pair.target.identity == self.target.identity else [pair, replace(pair, target=self.target)]
+
+    @cached_property
+    def _named_drafters(self) -> list[Drafter | Sidecar]:
+        return [read_any_drafter(open_drafter(name)) for name in self._options.drafters]
 
     @cached_property
     def _named_target(self) -> Target | None:
@@ -80,9 +97,8 @@ def chosen_families(options: SweepOptions, models: Models) -> list[str]:
     """The methods asked for, and those whose files are named. By default, all that the models allow."""
     if options.n_max == []:
         return []
-    named = [row.family for row in METHODS.values() if row.named_by and getattr(options, row.named_by)]
     built_in = options.methods or [MTP] * models.target.has_mtp
-    return list(dict.fromkeys((*named, *built_in))) or [NGRAM]
+    return list(dict.fromkeys((*_named_families(models), *built_in))) or [NGRAM]
 
 
 def chosen_methods(options: SweepOptions, models: Models) -> list[str]:
@@ -94,19 +110,32 @@ def chosen_methods(options: SweepOptions, models: Models) -> list[str]:
 def built_in_candidates(options: SweepOptions, models: Models) -> list[Candidate]:
     chosen = chosen_families(options, models)
     fileless = [name for name, row in METHODS.items() if name in chosen and not row.named_by]
-    return [Candidate(name, name, LONGEST_OPEN_DRAFT) for name in fileless]
+    runs_own_head = models.target.has_mtp and (MTP in options.methods or not options.methods)
+    return [
+        Candidate(name, name, longest_draft(models.target) if name == MTP else LONGEST_OPEN_DRAFT)
+        for name in fileless
+        if name != MTP or runs_own_head
+    ]
 
 
-def check_drafting(options: SweepOptions, models: Models) -> None:
+def longest_draft(model: Target) -> int:
+    """Of a drafter that is read as a model, or of a target's own head."""
+    return model.longest_mtp_draft or LONGEST_OPEN_DRAFT
+
+
+def check_drafting(options: SweepOptions, models: Models, engine: EngineName = LLAMA_CPP) -> None:
     """Each method has what it drafts with, and each length and varied key bears on some trial."""
-    for family in options.methods:
-        option = METHODS[family].named_by
-        if option and not getattr(options, option):
-            fix = "Name a DFlash drafter." if family == DFLASH else f"Name its drafter with {flag_of(option)}."
+    for family in (family for family in options.methods if family not in _named_families(models)):
+        if METHODS[family].named_by:
+            fix = "Name it with --draft-model." if family == DRAFT_MODEL else f"Name a {METHODS[family].label} drafter."
             raise InputError(f"the method {family} has nothing to draft with", fix=fix)
-    if MTP in options.methods and not models.target.has_mtp:
-        fix = f"{models.target.label} has no MTP head. Name a file that has one."
-        raise InputError(f"the method {MTP} has nothing to draft with", fix=fix)
+        if family == MTP and not models.target.has_mtp:
+            fix = f"{models.target.label} has no MTP head. Name a file that has one, or the head's own as the drafter."
+            raise InputError(f"the method {MTP} has nothing to draft with", fix=fix)
+    for _, model in models.small:
+        if isinstance(model, Sidecar):
+            require_compatible(SidecarPair(model, models.target), engine)
+    _require_enough_layers(options, models)
     families = chosen_families(options, models)
     if families == [DFLASH]:
         require_reachable(options.n_max, max(drafter.longest_draft for drafter in models.drafters))
@@ -118,18 +147,43 @@ def check_drafting(options: SweepOptions, models: Models) -> None:
             )
 
 
+def _named_families(models: Models) -> list[str]:
+    return [DFLASH] * bool(models.drafters) + [method for method, _ in models.small]
+
+
+def _require_enough_layers(options: SweepOptions, models: Models) -> None:
+    """The engine would cut a longer draft short, and the trial would bear a length that was not measured."""
+    heads = [model for method, model in models.small if method == MTP]
+    heads += [models.target for candidate in built_in_candidates(options, models) if candidate.method == MTP]
+    for model in heads:
+        if (most := model.longest_mtp_draft) and isinstance(options.n_max, list) and max(options.n_max) > most:
+            raise InputError(
+                f"the MTP head of {model.label} can't draft {max(options.n_max)} tokens",
+                detail=f"It has {most} layers, and each drafts one token.",
+                fix=f"Use an n-max from 1 to {most}, or auto.",
+            )
+
+
 def _pinned(model: Model, file: Path) -> PinnedModel:
-    identity = model.identity if isinstance(model, Target) else model.source.identity(model.files)
+    if isinstance(model, Target) and not isinstance(model, Sidecar):  # too large to hash
+        identity = model.identity
+    else:
+        identity = model.source.identity(model.files)
     return PinnedModel(name=model.label, reference=model.source.reference, identity=identity, file=str(file))
 
 
 def _small_model(method: str, name: ModelName, target: Target) -> Target:
-    source = open_source(name)
+    source = open_source(name, (EAGLE3,) if method == EAGLE3 else ())
     if method == EAGLE3 and not source.gguf:
         raise InputError(
             f"{source.label} is not a GGUF", fix="Convert an EAGLE-3 drafter with llama.cpp's convert_hf_to_gguf.py."
         )
-    model = read_target(source)
+    model = read_model(source)
+    if isinstance(model, Sidecar) and model.method == method:
+        return model
+    if isinstance(model, Drafter | Sidecar):
+        message = f"{model.label} drafts by {METHODS[model.method].label}, not as a {METHODS[method].label}"
+        raise InputError(message, fix="Name it as the drafter, without a flag.")
     ours, theirs = (found.vocabulary.tokens if found.vocabulary else () for found in (target, model))
     # Families pad their vocabularies differently and add special tokens at the end. Converters differ in spaces.
     differing = sum(one.replace("▁", " ") != other.replace("▁", " ") for one, other in zip(ours, theirs, strict=False))

@@ -3,8 +3,10 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Literal
 
+from specdec.catalog import EAGLE3, MTP
 from specdec.formats.gguf_values import Value
 from specdec.sources.source import Source
 
@@ -164,11 +166,35 @@ class Target(Model):
     tokenizer_values: Mapping[str, Value] | None  # the GGUF keys; None for a tokenizer that we can't identify
     identity: str  # pins the metadata
     context_length: int | None = None  # the tokens that it was trained to hold
+    longest_mtp_draft: int | None = None  # llama.cpp drafts one token with each layer of a head that has several
+    shared_caches: Mapping[str, tuple[int, int | None]] = field(default_factory=dict)  # for a Gemma assistant
 
     @property
     def embedding_scale(self) -> float | None:
         """Gemma scales its embeddings when it runs, so a drafter that borrows them must too."""
         return self.hidden_size**0.5 if self.architecture.lower().startswith("gemma") else None
+
+
+class SidecarKind(StrEnum):
+    HEAD = "MTP head"
+    ASSISTANT = "Gemma assistant"
+    EAGLE3 = "EAGLE-3 drafter"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sidecar(Target):
+    """A drafter that drafts token by token. Like a draft model, its GGUF is read as a model's and run as it is."""
+
+    kind: SidecarKind
+    state_size: int  # of the target's hidden states
+    target_depth: int | None = None
+    target_layer_ids: tuple[int, ...] = ()  # as a Drafter counts them
+    tensors: Mapping[str, Tensor]
+    provenance: Mapping[str, str]
+
+    @property
+    def method(self) -> str:
+        return EAGLE3 if self.kind == SidecarKind.EAGLE3 else MTP
 
 
 def evenly_spaced_ids(target_depth: int, count: int) -> tuple[int, ...]:

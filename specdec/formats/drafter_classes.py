@@ -13,6 +13,8 @@ class DrafterClass:
 
 
 _DFLASH, _DSPARK = DrafterClass(), DrafterClass("dspark")
+_ASSISTANT = DrafterClass(needs_converter_for="layers, which share the target's cache")
+_EAGLE3 = DrafterClass(needs_converter_for="EAGLE-3 layer")
 CLASSES = {
     **dict.fromkeys(("DFlashDraftModel", "DFlashSpeculator", "QwenDFlashDraftModel"), _DFLASH),
     "DFlash2DraftModel": DrafterClass("dflash2"),
@@ -26,4 +28,7 @@ CLASSES = {
     "DSparkMiniMaxDraftModel": DrafterClass(needs_converter_for="norms that are stored less 1"),
     "LiLiCorrDraftModel": DrafterClass(needs_converter_for="LiLiCorr head"),
     "DeepseekV4DSparkModel": DrafterClass(needs_converter_for="DeepSeek-V4 layers"),
+    **dict.fromkeys(("Gemma4AssistantForCausalLM", "Gemma4UnifiedAssistantForCausalLM"), _ASSISTANT),
+    **dict.fromkeys(("LlamaForCausalLMEagle3", "Eagle3LlamaForCausalLM", "Eagle3Speculator"), _EAGLE3),
+    "Eagle3DraftModel": _EAGLE3,
 }

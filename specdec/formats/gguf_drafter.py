@@ -10,7 +10,9 @@ from specdec.formats.description import DEEPSEEK_V4, LATENT_ATTENTION, Drafter, 
 from specdec.formats.gguf_header import GgufHeader, read_gguf
 from specdec.formats.gguf_values import ARRAY
 from specdec.formats.integrity import MAX_DRAFTER_LAYERS, MAX_VOCABULARY, damaged
+from specdec.formats.sidecars import sidecar_kind
 from specdec.formats.tensor_layout import method_of
+from specdec.quoting import shell_line
 from specdec.sources.source import Source
 
 _FORK_KEYS = "dflash.dflash."
@@ -23,22 +25,11 @@ def read_gguf_drafter(source: Source) -> Drafter:
     architecture = spelt.require("general.architecture", str)
     dialect = dialects.recognise(spelt)
     if not dialect:
-        raise InputError(
-            f"{source.label} is not a DFlash drafter that specdec knows",
-            detail=f"Its architecture is {architecture}.",
-            fix="It was made for a fork: convert the original safetensors drafter instead."
-            if "dflash" in architecture
-            else "Name the drafter first, and the model that it drafts for after --target.",
-        )
+        raise _not_dflash(source, spelt, architecture)
     header = dialects.to_current(spelt, dialect)
     network = _other_network(header)
     sizes = _sizes(header, is_usual=not network)
     scales: dict[str, Any] = {name: header.get(f"dflash.{key}", float) for name, key in keys.SCALE_KEYS.items()}
-    provenance = {
-        key.removeprefix(keys.PROVENANCE_PREFIX): str(value.decode())
-        for key, value in header.values.items()
-        if key.startswith(keys.PROVENANCE_PREFIX) and key != keys.SEAL
-    }
     vocabulary = header.vocabulary()
     vocab_size = len(vocabulary.tokens) if vocabulary else header.get("dflash.vocab_size", int) or 0
     if vocab_size > MAX_VOCABULARY:
@@ -82,13 +73,26 @@ def read_gguf_drafter(source: Source) -> Drafter:
             for key in header.values
             if _FORK_KEYS in key and key != keys.CONTEXT_ROPE_BASE
         ),
-        provenance=provenance,
+        provenance=header.provenance(),
         gguf_values=header.values,
         is_sealed=header.get(keys.SEAL, str) == keys.seal(header.values),
         **sizes,
         **scales,
         **_attention(header, sizes["depth"], dialect),
     )
+
+
+def _not_dflash(source: Source, header: GgufHeader, architecture: str) -> InputError:
+    if kind := sidecar_kind(header):
+        fix = "Name it as the drafter of specdec verify or specdec sweep."
+        return InputError(f"the {kind} {source.label} runs as it is: specdec does not rewrite one", fix=fix)
+    fix = "Name the drafter first, and the model that it drafts for after --target."
+    if "dflash" in architecture:
+        fix = "It was made for a fork: convert the original safetensors drafter instead."
+    elif header.get(f"{architecture}.nextn_predict_layers", int):
+        fix += f"\nTo draft with this model's MTP head, take it out: specdec convert {shell_line([source.reference])}"
+    message = f"{source.label} is not a DFlash drafter that specdec knows"
+    return InputError(message, detail=f"Its architecture is {architecture}.", fix=fix)
 
 
 def _other_network(header: GgufHeader) -> str | None:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from specdec.errors import InputError
 from specdec.formats.description import NORMAL, Tensor, Vocabulary
+from specdec.formats.gguf_keys import PROVENANCE_PREFIX, SEAL
 from specdec.formats.gguf_values import ARRAY, LENGTH, NUMBER_CODES, STRING, Value
 from specdec.formats.integrity import MAX_HEADER_BYTES, MAX_TENSORS, MAX_VOCABULARY, damaged, describe_cut
 from specdec.sources.source import SPLIT_PART, Source
@@ -74,6 +75,10 @@ class GgufHeader:
 
     def base_models(self) -> tuple[str, ...]:
         return tuple(text.removeprefix("https://huggingface.co/") for text in self._texts(_ORIGIN_KEYS))
+
+    def provenance(self) -> dict[str, str]:
+        own = (key for key in self.values if key.startswith(PROVENANCE_PREFIX) and key != SEAL)
+        return {key.removeprefix(PROVENANCE_PREFIX): str(self.values[key].decode()) for key in own}
 
     def _texts(self, keys: re.Pattern[str]) -> tuple[str, ...]:
         return tuple(v.decode() for key, v in self.values.items() if v.type == STRING and keys.fullmatch(key))

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, BaseModel, Field
 
-from specdec.errors import InputError
-from specdec.formats import exl3, hf_tokenizer, safetensors_header
-from specdec.formats.description import Target
-from specdec.formats.gguf_header import read_gguf
+from specdec.errors import InputError, RefusedError
+from specdec.formats import exl3, hf_tokenizer, safetensors_header, sidecars
+from specdec.formats.description import Sidecar, SidecarKind, Target
+from specdec.formats.gguf_header import GgufHeader, read_gguf
 from specdec.formats.hf_config import CONFIG, Size, architecture_of, is_drafter_architecture, parse_config, read_config
 from specdec.formats.integrity import MAX_VOCABULARY
 from specdec.formats.tokenizer_keys import tokenizer_values
@@ -35,7 +35,8 @@ class _Config(BaseModel):
 def read_hf_target(source: Source, *, with_tokenizer: bool = True) -> Target:
     raw = read_config(source)
     architecture = architecture_of(raw)
-    _reject_drafter(source, architecture)
+    if is_drafter_architecture(architecture):
+        raise _no_target(source)
     config = parse_config(_Config, raw, source)
     metadata = tuple(
         name for name in source.files if name in _METADATA_FILES or name.startswith(hf_tokenizer.TEMPLATES)
@@ -46,6 +47,7 @@ def read_hf_target(source: Source, *, with_tokenizer: bool = True) -> Target:
     weights = safetensors_header.weight_files(source)
     # A remote target's weights are not opened: there can be hundreds of files, and the Hub keeps them whole.
     opened = safetensors_header.read_weights(source, () if source.repo else weights)
+    rope = config.rope_parameters or config.rope_scaling or {}
     return Target(
         source=source,
         format="exl3" if exl3.is_exl3(raw) else "safetensors",
@@ -60,17 +62,42 @@ def read_hf_target(source: Source, *, with_tokenizer: bool = True) -> Target:
         depth=config.depth,
         vocab_size=config.vocab_size,
         vocabulary=tokenizer.vocabulary if tokenizer else None,
-        uses_mrope="mrope_section" in (config.rope_parameters or config.rope_scaling or {}),
+        uses_mrope="mrope_section" in rope,
         tokenizer_values=tokenizer_values(source, tokenizer, architecture, raw) if tokenizer else None,
         identity=source.identity(metadata),
-        context_length=config.context_length,
+        context_length=None if "factor" in rope else config.context_length,  # scaled rope holds more
     )
 
 
 def read_gguf_target(source: Source) -> Target:
     header = read_gguf(source)
+    if is_drafter_architecture(header.require("general.architecture", str)) or sidecars.sidecar_kind(header):
+        raise _no_target(source)
+    return _described(source, header)
+
+
+def read_sidecar(source: Source, header: GgufHeader, kind: SidecarKind) -> Sidecar:
     architecture = header.require("general.architecture", str)
-    _reject_drafter(source, architecture)
+    if architecture in sidecars.FORKS_ASSISTANTS:
+        raise RefusedError(
+            f"{source.label} is a {kind} in a fork's dialect, which llama.cpp does not load",
+            detail=f"Its architecture is {architecture}, where llama.cpp has {sidecars.ASSISTANT_ARCHITECTURE}.",
+            fix="Name a GGUF that llama.cpp's convert_hf_to_gguf.py made, such as ggml-org's.",
+        )
+    model = _described(source, header)
+    own: dict[str, Any] = {"has_mtp": False, "depth": header.require(f"{architecture}.block_count", int)}
+    if kind == SidecarKind.HEAD:
+        own |= {"state_size": model.hidden_size, "target_depth": model.depth, "depth": own["depth"] - model.depth}
+    elif kind == SidecarKind.ASSISTANT:  # all its layers draft each token
+        own |= {"state_size": header.require(f"{architecture}.embedding_length_out", int), "longest_mtp_draft": None}
+    else:
+        own["state_size"] = header.require(f"{architecture}.target_hidden_size", int)
+        own["target_layer_ids"] = tuple(layer - 1 for layer in header.items(f"{architecture}.target_layers", int))
+    return Sidecar(**vars(model) | own, kind=kind, tensors=header.tensors, provenance=header.provenance())
+
+
+def _described(source: Source, header: GgufHeader) -> Target:
+    architecture = header.require("general.architecture", str)
     vocabulary = header.vocabulary()
     if vocabulary is None:
         raise InputError(f"{source.label} has no vocabulary", fix="Name the language model's own GGUF.")
@@ -95,6 +122,8 @@ def read_gguf_target(source: Source) -> Target:
         tokenizer_values={key: value for key, value in header.values.items() if key.startswith("tokenizer.")},
         identity=source.reference if source.repo else f"header:{header.digest}",
         context_length=header.get(f"{architecture}.context_length", int),
+        longest_mtp_draft=extra_layers if extra_layers > 1 else None,
+        shared_caches=sidecars.shared_caches(header),
     )
 
 
@@ -104,9 +133,6 @@ def _may_hold_mtp(tensors: Iterable[str]) -> bool:
     return not names or any(map(_MTP_TENSOR.search, names))
 
 
-def _reject_drafter(source: Source, architecture: str) -> None:
-    if is_drafter_architecture(architecture):
-        raise InputError(
-            f"{source.label} is a drafter, not a target",
-            fix="After --target, name the model that you want to speed up.",
-        )
+def _no_target(source: Source) -> InputError:
+    fix = "After --target, name the model that you want to speed up."
+    return InputError(f"{source.label} is a drafter, not a target", fix=fix)

@@ -4,18 +4,20 @@ import re
 from dataclasses import replace
 
 from specdec.catalog import DFLASH, EXLLAMA, IK, METHODS, EngineName
-from specdec.checks.findings import Pair, ServerFacts, Verification
+from specdec.checks.findings import Pair, ServerFacts, SidecarPair, Verification
 from specdec.errors import InputError
 from specdec.pairing.pairs import default_engine, verify_pair
 from specdec.toolchain.llamacpp import binary
 
 
-def judge(pair: Pair, engine: EngineName | None, named: binary.Binary | None, *, deep: bool) -> Verification:
+def judge(
+    pair: Pair | SidecarPair, engine: EngineName | None, named: binary.Binary | None, *, deep: bool
+) -> Verification:
     """`named` is the server that the user chose; without one, that on PATH counts, or else a downloaded release."""
     if deep and not pair.drafter.damage:
         from specdec.pairing.weight_samples import scan_weights
 
-        pair = replace(pair, finite=scan_weights(pair.drafter))
+        pair = replace(pair, weights=scan_weights(pair.drafter))
     if (engine or default_engine([pair.drafter], pair.target)) == EXLLAMA:
         return verify_pair(pair, EXLLAMA)
     found = named or _users_server()

@@ -6,14 +6,16 @@ from dataclasses import replace
 
 from specdec import progress
 from specdec.catalog import EXLLAMA, LLAMA_CPP, EngineName
-from specdec.checks.findings import IncompatibleError, Origin, Pair, ServerFacts, Verification
+from specdec.checks.findings import IncompatibleError, Origin, Pair, ServerFacts, SidecarPair, Verification
+from specdec.checks.sidecar_fit import check_sidecar
 from specdec.checks.verification import check_pair
 from specdec.errors import InputError, SpecdecError
-from specdec.formats.description import Drafter, Target
+from specdec.formats.description import Drafter, Sidecar, Target
 from specdec.formats.reader import read_drafter, read_target
 from specdec.formats.targets import read_hf_target
 from specdec.formats.token_map import read_token_map
 from specdec.pairing.origin import find_origin
+from specdec.sources.gguf_names import BLOCK_DRAFTERS
 from specdec.sources.intended_target import IntendedTarget, find_intended_targets, is_drafter_name, is_repo_name
 from specdec.sources.names import published_drafter
 from specdec.sources.published import published_target
@@ -23,8 +25,21 @@ from specdec.sources.resolve import open_source
 
 def open_pair(drafter_name: ModelName, target_name: ModelName | None, source: ModelName | None = None) -> Pair:
     """Read the descriptions. No weights are downloaded. `source` is the drafter that a GGUF was made from."""
-    drafter = read_drafter(open_source(drafter_name))
+    drafter = read_drafter(open_source(drafter_name, BLOCK_DRAFTERS))
     return pair_up(drafter, None if target_name is None else read_target(open_source(target_name)), source)
+
+
+def pair_up_any(
+    drafter: Drafter | Sidecar, target: Target | None, source: ModelName | None = None
+) -> Pair | SidecarPair:
+    if isinstance(drafter, Drafter):
+        return pair_up(drafter, target, source)
+    if source is not None:
+        raise InputError(f"--source is for DFlash's family, and {drafter.label} is none", fix="Leave it out.")
+    if target is None:
+        message = f"the {drafter.kind} {drafter.label} does not say which model it is for"
+        raise InputError(message, fix="Name it with --target.")
+    return SidecarPair(drafter, target)
 
 
 def pair_up(drafter: Drafter, target: Target | None, source: ModelName | None = None) -> Pair:
@@ -44,7 +59,7 @@ def pair_up(drafter: Drafter, target: Target | None, source: ModelName | None = 
     return Pair(drafter, _read_hub_target(trained_for), trained_for, candidates[0].how, origin=origin)
 
 
-def default_engine(drafters: Sequence[Drafter], target: Target) -> EngineName:
+def default_engine(drafters: Sequence[Drafter | Sidecar], target: Target) -> EngineName:
     """The one rule by which every command picks an engine from the files."""
     is_exl3 = any(model.format == "exl3" for model in (*drafters, target))
     # `convert --bits 16` writes plain safetensors, which llama.cpp can take too.
@@ -52,9 +67,13 @@ def default_engine(drafters: Sequence[Drafter], target: Target) -> EngineName:
     return EXLLAMA if is_exl3 or (is_written_for_exllama and target.format != "gguf") else LLAMA_CPP
 
 
-def verify_pair(pair: Pair, engine: EngineName | None = None, server: ServerFacts | None = None) -> Verification:
+def verify_pair(
+    pair: Pair | SidecarPair, engine: EngineName | None = None, server: ServerFacts | None = None
+) -> Verification:
+    pair = replace(pair, engine=engine or default_engine([pair.drafter], pair.target), server=server)
+    if isinstance(pair, SidecarPair):
+        return check_sidecar(pair)
     drafter, target = pair.drafter, pair.target
-    pair = replace(pair, engine=engine or default_engine([drafter], target), server=server)
     trained_target = target if pair.is_named_target else None
     knows_depth = drafter.target_depth or (pair.original and pair.original.target_depth)
     # A drafter without a tokenizer is compared through the model that it was trained for.
@@ -67,7 +86,7 @@ def verify_pair(pair: Pair, engine: EngineName | None = None, server: ServerFact
     return check_pair(replace(pair, trained_target=trained_target, token_map=token_map))
 
 
-def require_compatible(pair: Pair, engine: EngineName | None = None) -> Verification:
+def require_compatible(pair: Pair | SidecarPair, engine: EngineName | None = None) -> Verification:
     verification = verify_pair(pair, engine)
     if not verification.compatible:
         raise IncompatibleError(verification)

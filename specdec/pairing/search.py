@@ -1,4 +1,4 @@
-"""Find the published drafters that fit a target."""
+"""Find the drafters that fit a target: those beside it, and the published ones."""
 
 from itertools import zip_longest
 from pathlib import Path
@@ -10,8 +10,8 @@ from specdec.checks.findings import Verification
 from specdec.checks.fixes import is_repairable
 from specdec.errors import SpecdecError
 from specdec.formats.description import Target
-from specdec.formats.reader import read_drafter, read_target
-from specdec.pairing.pairs import pair_up, verify_pair
+from specdec.formats.reader import read_any_drafter, read_target
+from specdec.pairing.pairs import pair_up_any, verify_pair
 from specdec.sources import names
 from specdec.sources.gguf_names import BLOCK_DRAFTERS, drafter_prefix, gguf_candidates, without_prefix
 from specdec.sources.published import PUBLISHED_TARGETS
@@ -37,23 +37,17 @@ class FoundDrafter(BaseModel):
         return any(found.check == "identity" and found.severity == "warning" for found in self.verification.findings)
 
 
-class UncheckedDrafter(BaseModel):
-    name: str
-    method: str  # going by the name
-
-
 class FoundDrafters(BaseModel):
     target: str
     has_mtp: bool
     drafters: list[FoundDrafter]
-    unchecked: list[UncheckedDrafter] = []  # files beside the target, of a kind that is not verified
     unread: list[str]  # those that may fit, but could not be read
     searched: bool  # False: the Hub's search failed, and only the known pairs were tried
 
 
 def find_drafters(target_name: ModelName) -> FoundDrafters:
     target = read_target(open_source(target_name))
-    beside, unchecked = _beside(target)
+    beside = _beside(target)
     model = names.published_model(target.all_names)
     repos = [drafter for drafter, its_target in PUBLISHED_TARGETS.items() if its_target == model]
     searched = True
@@ -79,7 +73,6 @@ def find_drafters(target_name: ModelName) -> FoundDrafters:
         target=target.label,
         has_mtp=target.has_mtp,
         drafters=sorted(drafters, key=lambda drafter: drafter.is_for_a_relative),
-        unchecked=unchecked,
         unread=unread,
         searched=searched,
     )
@@ -98,32 +91,23 @@ def _search(target: Target, model: str | None) -> list[str]:
     return [repo for turn in zip_longest(*found) for repo in turn if repo]
 
 
-def _beside(target: Target) -> tuple[dict[str, Path | HubReference], list[UncheckedDrafter]]:
-    """The drafters in the target's own folder or repository: those that can be verified, and the rest."""
+def _beside(target: Target) -> dict[str, Path | HubReference]:
+    """The drafters in the target's own folder or repository, but for those named after another model there."""
     places = target.source.neighbours()
     files = gguf_candidates(places)
     models = [file for file in files if not drafter_prefix(file)]
-    readable, unchecked = {}, []
-    for file in files:
-        method, its_model = drafter_prefix(file), without_prefix(file)
-        if not method:
-            continue
-        is_for_another = any(names.is_same(its_model, model) for model in models) and not any(
-            names.mentions(name, its_model) for name in target.all_names
-        )
-        if is_for_another:
-            continue
-        if method in BLOCK_DRAFTERS:
-            readable[file] = places[file]
-        else:
-            unchecked.append(UncheckedDrafter(name=file, method=method))
-    return readable, unchecked
+
+    def is_for_another(its_model: str) -> bool:
+        is_for_target = any(names.mentions(name, its_model) for name in target.all_names)
+        return not is_for_target and any(names.is_same(its_model, model) for model in models)
+
+    return {file: places[file] for file in files if drafter_prefix(file) and not is_for_another(without_prefix(file))}
 
 
 def _if_it_fits(place: Path | HubReference, target: Target, *, official: bool) -> list[FoundDrafter]:
     """A repository of several quants is judged by its first."""
-    drafter = read_drafter(open_each_drafter(place)[0])
-    verification = verify_pair(pair_up(drafter, target))
+    drafter = read_any_drafter(open_each_drafter(place)[0])
+    verification = verify_pair(pair_up_any(drafter, target))
     errors = [finding for finding in verification.findings if finding.severity == "error"]
     if not all(map(is_repairable, errors)):
         return []

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from specdec import progress
 from specdec.checks.findings import WeightState
 from specdec.formats import safetensors_header
-from specdec.formats.description import Drafter, Tensor
+from specdec.formats.description import Drafter, Sidecar, Tensor
 from specdec.formats.weights import as_float32, read_chunks
 from specdec.sources.source import Source
 
@@ -59,7 +59,7 @@ def _are_close(one: NDArray[np.float32], other: NDArray[np.float32]) -> bool:
     return np.allclose(one, other, rtol=2**-7, atol=1e-6, equal_nan=True)
 
 
-def scan_weights(drafter: Drafter) -> dict[str, WeightState]:
+def scan_weights(drafter: Drafter | Sidecar) -> dict[str, WeightState]:
     """Read every tensor."""
     source, tensors = drafter.source, drafter.tensors
     for name in drafter.weight_files:

@@ -8,7 +8,7 @@ from specdec.errors import InputError
 
 SPLIT_PART = re.compile(r"-(\d{5})-of-(\d{5})\.gguf$", re.IGNORECASE)
 BLOCK_DRAFTERS = (DFLASH, "dspark")
-_PREFIXES = (*BLOCK_DRAFTERS, MTP, EAGLE3)
+DRAFTER_PREFIXES = (*BLOCK_DRAFTERS, MTP, EAGLE3)
 
 
 class SeveralFilesError(InputError):
@@ -31,7 +31,7 @@ def gguf_candidates(files: Iterable[str]) -> list[str]:
 def drafter_prefix(name: str) -> str | None:
     """The method that a name such as `mtp-model.gguf` starts with."""
     prefix, dash, _ = name.rpartition("/")[2].lower().partition("-")
-    return prefix if dash and prefix in _PREFIXES else None
+    return prefix if dash and prefix in DRAFTER_PREFIXES else None
 
 
 def without_prefix(name: str) -> str:
@@ -68,6 +68,11 @@ def choose_gguf(
 
 def _preferred(files: list[str], prefer: tuple[str, ...]) -> list[str]:
     if any(drafter_prefix(name) in prefer for name in files):
-        # `model-DFlash.gguf` beside `dflash-model.gguf` is a drafter too.
-        return [name for name in files if any(method in name.rpartition("/")[2].lower() for method in prefer)]
+        # `model-DFlash.gguf` beside `dflash-model.gguf` is a drafter too, but `model-MTP.gguf` is a whole model.
+        telling = [method for method in prefer if method != MTP]
+        return [
+            name
+            for name in files
+            if drafter_prefix(name) in prefer or any(method in name.rpartition("/")[2].lower() for method in telling)
+        ]
     return [name for name in files if not drafter_prefix(name)] or files

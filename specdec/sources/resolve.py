@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from specdec.sources import ollama
-from specdec.sources.gguf_names import BLOCK_DRAFTERS, SeveralFilesError
+from specdec.sources.gguf_names import DRAFTER_PREFIXES, SeveralFilesError
 from specdec.sources.reference import HubReference, ModelName, parse_reference
 from specdec.sources.source import LocalSource, Source
 
@@ -23,7 +23,7 @@ def open_source(name: ModelName, prefer: tuple[str, ...] = ()) -> Source:
 
 
 def open_drafter(name: ModelName) -> Source:
-    return open_source(name, BLOCK_DRAFTERS)
+    return open_source(name, DRAFTER_PREFIXES)
 
 
 def open_each(name: ModelName, prefer: tuple[str, ...] = ()) -> list[Source]:
@@ -41,4 +41,4 @@ def open_each(name: ModelName, prefer: tuple[str, ...] = ()) -> list[Source]:
 
 
 def open_each_drafter(name: ModelName) -> list[Source]:
-    return open_each(name, BLOCK_DRAFTERS)
+    return open_each(name, DRAFTER_PREFIXES)

@@ -42,7 +42,7 @@ def test_the_drafters_beside_a_target_are_listed(hub, smol_gguf, tmp_path, on_th
     place, target = ("org/smol-GGUF", "org/smol-GGUF:F16") if on_the_hub else (folder, folder / "smol-F16.gguf")
     answer = specdec_json("fetch", "--target", target, env=hub.env)
     assert [found["name"] for found in answer["drafters"]] == [f"{place}/dflash-smol-F16.gguf"]
-    assert answer["unchecked"] == [{"name": f"{place}/{m}-smol-F16.gguf", "method": m} for m in ("eagle3", "mtp")]
+    assert answer["unread"] == [f"{place}/{method}-smol-F16.gguf" for method in ("eagle3", "mtp")]
 
 
 def test_a_target_is_searched_for_without_its_quantisers_prefix(hub, original, tiny_target):
