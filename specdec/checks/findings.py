@@ -99,7 +99,7 @@ class Pair(AnyPair):
 
     @property
     def models(self) -> list[Model]:
-        return [*super().models, *filter(None, [self.origin and self.origin.drafter])]
+        return [*super().models, self.origin.drafter] if self.origin and self.origin.drafter else super().models
 
     @property
     def is_named_target(self) -> bool:

@@ -17,6 +17,7 @@ from specdec.catalog import (
     method_labels,
 )
 from specdec.checks.findings import Pair, SidecarPair
+from specdec.conversion.gguf.draft_vocab import CutHead
 from specdec.errors import InputError, RefusedError
 from specdec.formats.description import Drafter, Model, Sidecar, Target
 from specdec.formats.reader import read_any_drafter, read_model, read_target
@@ -84,9 +85,9 @@ class Inputs:
     def __init__(self) -> None:
         self._drafters: dict[str, PinnedModel] = {}
 
-    def add(self, model: Model, file: Path) -> str:
+    def add(self, model: Model, file: Path, head: CutHead | None = None) -> str:
         key = numbered("drafter", len(self._drafters))
-        self._drafters[key] = _pinned(model, file)
+        self._drafters[key] = _pinned(model, file).model_copy(update={"head": head})
         return key
 
     def with_target(self, target: Target, file: Path) -> dict[str, PinnedModel]:
@@ -97,20 +98,20 @@ def chosen_families(options: SweepOptions, models: Models) -> list[str]:
     """The methods asked for, and those whose files are named. By default, all that the models allow."""
     if options.n_max == []:
         return []
-    built_in = options.methods or [MTP] * models.target.has_mtp
+    built_in = options.families or [MTP] * models.target.has_mtp
     return list(dict.fromkeys((*_named_families(models), *built_in))) or [NGRAM]
 
 
 def chosen_methods(options: SweepOptions, models: Models) -> list[str]:
     """A drafter's own method in place of its family."""
     others = (family for family in chosen_families(options, models) if family != DFLASH)
-    return list(dict.fromkeys((*(drafter.method for drafter in models.drafters), *others)))
+    return list(dict.fromkeys((*(drafter.method for drafter in models.drafters), *others, *options.ngram_kinds)))
 
 
 def built_in_candidates(options: SweepOptions, models: Models) -> list[Candidate]:
     chosen = chosen_families(options, models)
     fileless = [name for name, row in METHODS.items() if name in chosen and not row.named_by]
-    runs_own_head = models.target.has_mtp and (MTP in options.methods or not options.methods)
+    runs_own_head = models.target.has_mtp and (MTP in options.families or not options.families)
     return [
         Candidate(name, name, longest_draft(models.target) if name == MTP else LONGEST_OPEN_DRAFT)
         for name in fileless
@@ -125,7 +126,7 @@ def longest_draft(model: Target) -> int:
 
 def check_drafting(options: SweepOptions, models: Models, engine: EngineName = LLAMA_CPP) -> None:
     """Each method has what it drafts with, and each length and varied key bears on some trial."""
-    for family in (family for family in options.methods if family not in _named_families(models)):
+    for family in (family for family in options.families if family not in _named_families(models)):
         if METHODS[family].named_by:
             fix = "Name it with --draft-model." if family == DRAFT_MODEL else f"Name a {METHODS[family].label} drafter."
             raise InputError(f"the method {family} has nothing to draft with", fix=fix)
@@ -140,7 +141,7 @@ def check_drafting(options: SweepOptions, models: Models, engine: EngineName = L
     if families == [DFLASH]:
         require_reachable(options.n_max, max(drafter.longest_draft for drafter in models.drafters))
     for key in options.vary:
-        if not any(key_affects(key, family) for family in families):
+        if not any(key_affects(key, family) for family in (*families, *options.ngram_kinds)):
             raise InputError(
                 f"--vary {key} has no effect on {method_labels(families)} drafting",
                 fix="Leave it out, or add a way of drafting that uses it.",
