@@ -32,7 +32,6 @@ def test_a_stack_is_fitted_apart_from_its_drafter():
             raise OutOfMemoryError("full")
         yield SimpleNamespace(generate=lambda request: None)
 
-    stacked = Candidate("dflash+ngram-mod", "dflash", 15, stack=("ngram-mod",))
-    settings = plan.make_plan([*DFLASH, stacked], [4], {"n-cpu-moe": ["auto"]})
+    settings = plan.make_plan(DFLASH, [4], {"n-cpu-moe": ["auto"]}, stacks=[("dflash", ["ngram-mod"])])
     fitted = fit_experts(settings, SimpleNamespace(start=start), 40, Request((), 8))
     assert [setting.options["n-cpu-moe"] for setting in fitted.settings] == [17, 17, 20]
