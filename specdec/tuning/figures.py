@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 
+from specdec.catalog import is_lookup
 from specdec.tuning.measurements import Measurements, Record
 from specdec.tuning.posterior import Posterior
 from specdec.tuning.protocol import Setting
@@ -109,7 +110,7 @@ def _add_acceptance(trial: Trial, record: Record, *, by_step: bool) -> None:
         trial.mean_accepted_length = 1 + accepted / rounds
         positions = max(len(sample.accepted_at) for sample in record.samples)
         trial.accepted_at = [record.accepted_beyond(k) / rounds for k in range(positions)] or None
-    if by_step:
+    if by_step and (drafted or is_lookup(trial.method)):  # else the server may only be silent about its drafts
         trial.mean_accepted_length = record.tokens_per_step
     if trial.stack:  # the positions of drafts of two kinds and lengths
         trial.accepted_at = None

@@ -48,7 +48,7 @@ class Timing:
     pass_number: int
     speed: float
     tokens_per_step: float  # on the prompts that it ran
-    is_full: bool  # it ran every prompt
+    is_full: bool  # it ran every prompt, or all that its pass has
 
     def speed_at(self, tokens_per_step: float) -> float:
         """Its speed on the whole workload, which yields so many tokens a step."""
@@ -107,7 +107,7 @@ class Measurements:
         record.visits.append(visit)
         for sample in visit.samples:
             record.by_prompt[sample.prompt].append(sample)
-        is_full = len(visit.samples) >= self.prompt_count
+        is_full = len(visit.samples) >= self.prompt_count or self.plan.sends_once
         own_length = sum(sample.timed_tokens for sample in visit.samples) / sum(map(steps_of, visit.samples))
         record.timings.append(Timing(visit.pass_number, speed_of(visit.samples), own_length, is_full))
         record.tokens_per_step = record.sum_of("timed_tokens") / record.steps

@@ -4,11 +4,13 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import cycle, islice
 from typing import Any
 
 from specdec import progress, storage
 from specdec.catalog import NO_DRAFTING, UNKNOWN_METHOD, is_lookup
 from specdec.errors import ExternalError
+from specdec.tuning import unseen
 from specdec.tuning.measurements import Visit
 from specdec.tuning.protocol import BatchSession, Engine, Reply, Request, Session, in_parallel
 from specdec.tuning.result import Sample
@@ -22,6 +24,10 @@ _PATIENCE = 20  # times the slowest request so far
 _LEAST_TIMEOUT = 120
 
 
+class Share(Order):
+    """A visit whose prompts are sent in no other pass."""
+
+
 class Runner:
     def __init__(self, engine: Engine, requests: Sequence[Request], concurrency: int = 1) -> None:
         self._engine, self._requests, self._concurrency = engine, requests, concurrency
@@ -32,7 +38,7 @@ class Runner:
 
     def visit(self, order: Order) -> Visit:
         """A failure is part of the answer, since it must cost one trial and no more."""
-        if order.setting.looks_up and not order.setting.never_forgets:
+        if order.setting.looks_up and not isinstance(order, Share):
             order = replace(order, prompts=range(len(self._requests)))
         visit = self._attempt(order)
         # Every speed-up rests on the baseline, so it gets a second chance.
@@ -44,11 +50,16 @@ class Runner:
         visit = Visit(trial=order.setting.id, pass_number=order.pass_number, seconds=0)
         began = time.monotonic()
         title = f"Measuring {order.setting.id}, pass {order.pass_number + 1}"
+        samples: list[Sample] = []
         try:
             with progress.Task(title, len(order.prompts)) as task, Monitor(self._bystanders) as monitor:
-                with self._engine.start(order.setting) as session:
-                    samples = self._sample(session, order, task)
-                    usage = monitor.usage()
+                for groups in self._groups_by_start(order):
+                    with self._engine.start(order.setting) as session:
+                        self._warm_up(session, order)
+                        for group in groups:
+                            samples += self._sample(session, group, order)
+                            task.reach(min(len(samples), len(order.prompts)))
+                        usage = monitor.usage()
                 _require_meaning(order, samples, is_full=len(samples) >= len(self._requests))
             visit = visit.model_copy(update={"samples": samples, "placement": session.placement, **vars(usage)})
             self._slowest = max(self._slowest or 0, *(sample.prompt_seconds + sample.seconds for sample in samples))
@@ -58,24 +69,33 @@ class Runner:
         visit.seconds = time.monotonic() - began
         return visit
 
-    def _sample(self, session: Session, order: Order, task: progress.Task) -> list[Sample]:
-        shortest = min(self._requests, key=size_of)
-        warm_up = replace(shortest, max_tokens=min(_WARM_UP_TOKENS, shortest.max_tokens))
-        self._generate(session, [warm_up] * self._concurrency, order)
-        samples = []
-        for first in range(0, len(order.prompts), self._concurrency):
+    def _groups_by_start(self, order: Order) -> list[list[unseen.Group]]:
+        prompts = unseen.in_turn_order(order.prompts, self._requests)
+        if not order.setting.never_forgets:
             # The last group is filled up from the start, so that every request has the same company.
-            group = [order.prompts[(first + i) % len(order.prompts)] for i in range(self._concurrency)]
-            for index, reply in zip(
-                group, self._generate(session, [self._requests[i] for i in group], order), strict=True
-            ):
-                facts: dict[str, Any] = {
-                    "text_digest": storage.short_digest(self._as_first_seen(index, reply)),
-                    "looping": is_looping(reply.text),
-                    "reasoning_share": reply.reasoning_share,
-                }
-                samples.append(Sample(**reply.measurement.model_dump(), **facts, start=order.pass_number, prompt=index))
-            task.reach(min(len(samples), len(order.prompts)))
+            prompts += islice(cycle(tuple(prompts)), -len(prompts) % self._concurrency)
+        groups = [prompts[first : first + self._concurrency] for first in range(0, len(prompts), self._concurrency)]
+        return unseen.lifetimes(groups, self._requests) if order.setting.remembers else [groups]
+
+    def _warm_up(self, session: Session, order: Order) -> None:
+        shortest = min(self._requests, key=size_of)
+        request = replace(shortest, max_tokens=min(_WARM_UP_TOKENS, shortest.max_tokens))
+        if order.setting.remembers:
+            request = unseen.stranger(request)
+        self._generate(session, [request] * self._concurrency, order)
+
+    def _sample(self, session: Session, group: unseen.Group, order: Order) -> list[Sample]:
+        requests = [self._requests[index] for index in group]
+        company = [unseen.stranger(requests[0]) for _ in range(self._concurrency - len(group))]
+        samples = []
+        for index, reply in zip(group, self._generate(session, [*requests, *company], order), strict=False):
+            facts: dict[str, Any] = {
+                **reply.measurement.model_dump(exclude={"rounds", "accepted_at"} if company else None),  # theirs too
+                "text_digest": storage.short_digest(self._as_first_seen(index, reply)),
+                "looping": is_looping(reply.text),
+                "reasoning_share": reply.reasoning_share,
+            }
+            samples.append(Sample(**facts, start=order.pass_number, prompt=index))
         return samples
 
     def _as_first_seen(self, prompt: int, reply: Reply) -> str:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from statistics import fmean, median
 
-from specdec.catalog import NO_DRAFTING
-from specdec.tuning.measurements import Measurements, Record
+from specdec.catalog import NO_DRAFTING, is_lookup
+from specdec.tuning.measurements import Measurements, Record, steps_of
 from specdec.tuning.statistics import Comparison
 
 _LOOP_WINDOW = 160
@@ -12,6 +12,7 @@ _LOOP_REPEATS = 3
 _SHORT_ANSWER = 32
 _MOSTLY_REASONING = 0.8
 _BUSY_SHARE = 0.15
+_LEARNT = 1.5  # times fewer steps
 _SLOWDOWN = 0.1
 
 
@@ -27,7 +28,10 @@ def is_looping(text: str) -> bool:
 def find_warnings(measurements: Measurements, comparison: Comparison, *, repeatable: bool) -> Iterator[str]:
     records = {setting.id: measurements.records[setting.id] for setting in measurements.measured()}
     yield from _answers(records)
-    yield from _machine(records, comparison)
+    yield from _lookups(measurements)
+    yield from _machine(records)
+    if not measurements.plan.sends_once:  # else the passes differ in their prompts
+        yield from _slowing(comparison)
     yield from _placement(records)
     if repeatable:
         yield from _changed_answers(measurements)
@@ -47,12 +51,36 @@ def _answers(records: dict[str, Record]) -> Iterator[str]:
         )
 
 
-def _machine(records: dict[str, Record], comparison: Comparison) -> Iterator[str]:
+def _lookups(measurements: Measurements) -> Iterator[str]:
+    measured, records = measurements.measured(), measurements.records
+    if idle := [s.id for s in measured if is_lookup(s.method) and not records[s.id].sum_of("drafted")]:
+        yield (
+            f"N-grams found nothing to repeat in {', '.join(idle)}, so they don't help this text. "
+            "They gain where a long answer copies from its prompt, as an edit of a file does."
+        )
+    for setting in measured:
+        if not setting.remembers and _learns(records[setting.id]):
+            yield (
+                f"{setting.id} drafted the same answers far better the second time, so it seems to remember them. "
+                "Its figures then hold only for requests that repeat."
+            )
+
+
+def _learns(record: Record) -> bool:
+    """For a server that does not say how it drafts. The same answer should take as many steps each time."""
+    pairs = [(runs[0], runs[-1]) for runs in record.by_prompt.values() if runs[0].text_digest == runs[-1].text_digest]
+    return sum(steps_of(first) for first, _ in pairs) > _LEARNT * sum(steps_of(last) for _, last in pairs)
+
+
+def _machine(records: dict[str, Record]) -> Iterator[str]:
     visits = [visit for record in records.values() for visit in record.visits]
     if (share := fmean(visit.others_cpu_share for visit in visits)) > _BUSY_SHARE:
         yield f"The machine was busy: other programs used {share:.0%} of its CPU. Close them for truer figures."
     if any(visit.throttled for visit in visits):
         yield "The GPU throttled, from heat or its power supply."
+
+
+def _slowing(comparison: Comparison) -> Iterator[str]:
     effects, half = comparison.pass_effects, len(comparison.pass_effects) // 2
     if half and (drop := fmean(effects[:half]) - fmean(effects[-half:])) > _SLOWDOWN:
         yield f"The machine slowed by about {drop:.0%} during the sweep, as throttling does. Speed-ups allow for it."

@@ -18,6 +18,7 @@ from specdec.tuning.result import WorkloadRecord
 
 CONTEXT_STEP = 4096
 _TEMPLATE_ALLOWANCE = 512
+_AFTER_FILLER = "\n\nNow a new task.\n"
 # Common words, which every tokenizer holds whole: the filler has as many tokens as words and full stops.
 _FILLER_WORDS = (
     ("The", "A", "One", "That", "Our", "Their", "Each", "This"),
@@ -44,7 +45,7 @@ class Workload:
 
     @cached_property
     def requests(self) -> list[Request]:
-        filler = _filler(self.options.depth)
+        filler = filler_text(self.options.depth)
         return [self._request(prompt, filler, 1000 * index) for index, prompt in enumerate(self.prompts)]
 
     @property
@@ -129,7 +130,7 @@ def messages_for(prompt: Prompt, system: str | None, filler: str = "") -> tuple[
     if filler:
         last = max(index for index, message in enumerate(messages) if message["role"] == "user")
         question = messages[last]["content"]
-        messages[last] = {**messages[last], "content": f"Notes:\n{filler}\n\nNow a new task.\n{question}"}
+        messages[last] = {**messages[last], "content": f"Notes:\n{filler}{_AFTER_FILLER}{question}"}
     return ({"role": "system", "content": encodable(system)}, *messages) if system else tuple(messages)
 
 
@@ -140,7 +141,11 @@ def size_of(request: Request) -> int:
     return sum(len(text.encode()) for text in texts)
 
 
-def _filler(tokens: int) -> str:
-    choose = random.Random(0).choice
+def without_filler(content: str) -> str:
+    return content.rpartition(_AFTER_FILLER)[2]
+
+
+def filler_text(tokens: int, seed: int = 0) -> str:
+    choose = random.Random(seed).choice
     count = -(-tokens // (len(_FILLER_WORDS) + 1))
     return " ".join(" ".join(map(choose, _FILLER_WORDS)) + "." for _ in range(count))

@@ -74,4 +74,5 @@ def _names(servers: Sequence[LiveServer]) -> list[str]:
 def _setting(name: str, server: LiveServer) -> Setting:
     info = server.info()
     facts = {"url": server.address.root, "model": server.model, "engine": f"{info.name} {info.version}"}
-    return Setting(name, server.setup.method, server.setup.n_max, options=facts)
+    setup = server.setup
+    return Setting(name, setup.method, setup.n_max, options=facts, stack=setup.stack, never_forgets=setup.may_remember)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from specdec.catalog import NO_DRAFTING, UNKNOWN_METHOD
+from specdec.catalog import METHODS, NGRAM, NO_DRAFTING, UNKNOWN_METHOD, split_stack
 from specdec.engines.live.connection import Connection
 from specdec.toolchain.llamacpp.drafting import method_of
 
@@ -18,6 +18,8 @@ class SelfReport:
     version: str = "unknown"
     method: str = UNKNOWN_METHOD
     n_max: int = 0  # 0 where the server does not tell
+    stack: tuple[str, ...] = ()
+    may_remember: bool = False  # and so draft an answer from an earlier request's
 
 
 @dataclass(frozen=True)
@@ -30,16 +32,20 @@ class Kind:
 def _llama_cpp(connection: Connection, query: Mapping[str, str]) -> SelfReport:
     properties = _object(connection.json_if_offered("/props", query))
     if "build_info" not in properties:
-        return SelfReport("ik_llama.cpp" if {"system_prompt", "model_name"} <= properties.keys() else "llama.cpp")
+        name = "ik_llama.cpp" if {"system_prompt", "model_name"} <= properties.keys() else "llama.cpp"
+        return SelfReport(name, may_remember=True)
     listed = connection.json_if_offered("/slots", query)
     slots = [*map(_object, listed)] if isinstance(listed, list) else []
     # A slot names its kinds of drafting once it has served a request.
     kinds = {
         kind for slot in slots for kind in str(_object(slot.get("params")).get("speculative.types", "")).split(",")
     }
-    method = "+".join(sorted(set(map(method_of, kinds - {"", "none"})))) or UNKNOWN_METHOD
-    is_plain = slots and all(slot.get("speculative") is False for slot in slots)
-    return SelfReport("llama.cpp", str(properties["build_info"]), NO_DRAFTING if is_plain else method)
+    version = str(properties["build_info"])
+    if slots and all(slot.get("speculative") is False for slot in slots):
+        return SelfReport("llama.cpp", version, NO_DRAFTING)
+    method, stack = split_stack(sorted(map(method_of, kinds - {"", "none"})) or [UNKNOWN_METHOD])
+    may_remember = any(name not in METHODS or METHODS[name].remembers for name in (method, *stack))
+    return SelfReport("llama.cpp", version, method, stack=stack, may_remember=may_remember)
 
 
 def _vllm(connection: Connection, query: Mapping[str, str]) -> SelfReport:
@@ -51,7 +57,8 @@ def _sglang(connection: Connection, query: Mapping[str, str]) -> SelfReport:
     algorithm = str(facts.get("speculative_algorithm", UNKNOWN_METHOD) or NO_DRAFTING).lower()
     with_anchor = facts.get("speculative_num_draft_tokens")
     n_max = with_anchor - 1 if isinstance(with_anchor, int) and algorithm != NO_DRAFTING else 0
-    return SelfReport("SGLang", str(facts.get("version", "unknown")), _SGLANG_METHODS.get(algorithm, algorithm), n_max)
+    version, method = str(facts.get("version", "unknown")), _SGLANG_METHODS.get(algorithm, algorithm)
+    return SelfReport("SGLang", version, method, n_max, may_remember=method == NGRAM)  # one pool for all requests
 
 
 def _counted_and_uncached() -> dict[str, Any]:
@@ -65,7 +72,7 @@ def _object(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-OTHER = Kind(lambda *_: SelfReport("OpenAI-compatible server"))
+OTHER = Kind(lambda *_: SelfReport("OpenAI-compatible server", may_remember=True))
 # By the `owned_by` of a server's models.
 KINDS = {
     "llamacpp": Kind(_llama_cpp, lambda: {"cache_prompt": False}),

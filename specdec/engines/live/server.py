@@ -6,7 +6,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-from specdec.catalog import NO_DRAFTING, UNKNOWN_METHOD
+from specdec.catalog import NO_DRAFTING, UNKNOWN_METHOD, is_lookup
 from specdec.engines.counters import Counters
 from specdec.engines.live import chat, kinds
 from specdec.engines.live.address import Address
@@ -14,7 +14,7 @@ from specdec.engines.live.connection import Connection
 from specdec.errors import ExternalError, InputError
 from specdec.tuning.protocol import EngineInfo, Reply, Request, Setting, in_parallel
 
-# Any kind of drafter has something to draft here.
+# Any drafter, and n-grams with a short key, have something to draft here.
 _FIRST_REQUEST = Request(
     ({"role": "user", "content": "Say this five times: " + "the cat sat on the mat by the door, " * 5},), 32
 )
@@ -49,15 +49,22 @@ class LiveServer:
         if counters.rule_out_drafting or setup.method == NO_DRAFTING:
             self.setup, self._uses_counters = replace(setup, method=NO_DRAFTING), False
         else:
-            method = setup.method if first.drafted else UNKNOWN_METHOD
-            self.setup = replace(setup, method=method, n_max=setup.n_max or counters.draft_length)
+            method = setup.method if first.drafted or is_lookup(setup.method) else UNKNOWN_METHOD
+            counted = 0 if setup.stack else counters.draft_length  # in a stack, that is the n-grams' length
+            self.setup = replace(setup, method=method, n_max=setup.n_max or counted)
         self._shows_acceptance, self._shows_rounds = bool(first.drafted), bool(first.rounds)
 
     def limits(self) -> Iterator[str]:
         """What this server keeps a measurement from showing."""
-        if self.setup.method != NO_DRAFTING and not self._shows_acceptance:
+        if self.setup.may_remember:
+            yield (
+                "may draft from answers that it remembers, so each prompt was sent once, whatever --passes says. "
+                "If it has had them before, as in an earlier sweep, its figures are inflated: restart it first."
+            )
+        counts_steps = is_lookup(self.setup.method) or self.setup.stack or self.setup.may_remember
+        if self.setup.method != NO_DRAFTING and not (self._shows_acceptance or is_lookup(self.setup.method)):
             yield f"does not report acceptance, or does not draft. {self._kind.acceptance_fix}".strip()
-        elif self._shows_acceptance and not self._shows_rounds:
+        elif self._shows_acceptance and not (self._shows_rounds or counts_steps):
             yield "does not count rounds, so the mean length is missing. That needs --metrics, and no other clients."
         if not self._kind.extras():
             yield "may answer a repeated prompt from its cache, which overstates its prompt speed."
@@ -79,7 +86,7 @@ class LiveServer:
         return self.generate_together([request])[0]
 
     def generate_together(self, requests: Sequence[Request]) -> list[Reply]:
-        if not self._uses_counters:
+        if not self._uses_counters or self.setup.may_remember:  # a second attempt would be drafted from the first
             return in_parallel(self._ask, requests)
         for _ in range(_ATTEMPTS):
             if replies := self._counted(requests):

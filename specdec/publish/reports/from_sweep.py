@@ -11,12 +11,13 @@ from specdec.publish.reports.privacy import Redactor
 from specdec.publish.reports.summary import Row, Section
 from specdec.publish.result_trust import oversteps
 from specdec.quoting import shell_line
-from specdec.toolchain.acceptance import is_near_zero
+from specdec.toolchain.acceptance import near_zero_warning
 from specdec.toolchain.hardware import Gpu
 from specdec.toolchain.llamacpp.flags import parse_flags
 from specdec.tuning.result import SweepResult, Trial
+from specdec.tuning.ties import ties_in_words
 
-_FIGURES = set(Row.model_fields) & set(Trial.model_fields) - {"id", "series", "error"}
+_FIGURES = set(Row.model_fields) & set(Trial.model_fields) - {"id", "method", "series", "error"}
 
 
 def sweep_section(result: SweepResult, source: str, permitted: Set[str], *, redact: bool) -> Section:
@@ -94,6 +95,7 @@ def _row(trial: Trial, hide: Redactor) -> Row:
     return Row(
         **trial.model_dump(include=_FIGURES),
         id=hide.text(trial.id),
+        method=trial.drafting,
         series=hide.text(trial.series),
         requests=len(trial.samples),
         drafted=drafted or None,
@@ -111,28 +113,20 @@ def _headline(result: SweepResult, baseline_id: str | None) -> str:
     chosen, baseline = result.trial(advice.trial), result.trial(baseline_id)
     tests_drafting = baseline.method == NO_DRAFTING and advice.best_drafting is not None
     best = result.trial(advice.best_drafting) if tests_drafting and advice.best_drafting else chosen
-    if tests_drafting and advice.verdict != "faster" and _accepts_next_to_nothing(best):
-        return f"Almost nothing was accepted in {best.id}. That points to a fault, so nothing is known about drafting."
-    standing = best.id + (f" at {best.speedup:.2f}×" if best.speedup else "")
-    standing += f", tied with {', '.join(advice.ties)}" if advice.ties else ""
+    if result.faulty_trials and advice.verdict != "faster":
+        return near_zero_warning(result.faulty_trials)
+    standing = best.id + (f" at {best.speedup:.2f}×." if best.speedup else ".") + ties_in_words(result, best)
     if tests_drafting:
         return {
-            "faster": f"Drafting pays here. The fastest setting is {standing}.",
-            "no-gain": f"Drafting does not pay here. The best drafting trial is {standing}.",
-            "inconclusive": f"Drafting was not shown to be faster. The best drafting trial is {standing}.",
+            "faster": f"Drafting pays here. The fastest setting is {standing}",
+            "no-gain": f"Drafting does not pay here. The best drafting trial is {standing}",
+            "inconclusive": f"Drafting was not shown to be faster. The best drafting trial is {standing}",
         }[advice.verdict]
     return {  # builds or servers against each other
-        "faster": f"Against {baseline.id}, the fastest is {standing}.",
+        "faster": f"Against {baseline.id}, the fastest is {standing}",
         "no-gain": f"Nothing is faster than {baseline.id}.",
         "inconclusive": f"Nothing was shown to be faster than {baseline.id}.",
     }[advice.verdict]
-
-
-def _accepts_next_to_nothing(trial: Trial) -> bool:
-    accepted, drafted, rounds = (
-        sum(getattr(s, count) for s in trial.samples) for count in ("accepted", "drafted", "rounds")
-    )
-    return is_near_zero(trial.method, accepted, drafted, rounds)
 
 
 def _gpu(gpu: Gpu) -> str:
@@ -167,6 +161,7 @@ def _setup(result: SweepResult, hide: Redactor) -> Iterator[tuple[str, str]]:
         *([f"top-p {work.top_p:g}"] if work.top_p != 1 else []),
         *([] if work.top_k is None else [f"top-k {work.top_k}"]),
         *([] if work.min_p is None else [f"min-p {work.min_p:g}"]),
+        *(["sampling varies by prompt; this is the commonest"] if work.sampling_varies else []),
         *([] if work.thinking is None else [f"thinking {'on' if work.thinking else 'off'}"]),
         *([f"after {work.depth} tokens of context"] if work.depth else []),
         *([f"{work.concurrency} at a time"] if work.concurrency > 1 else []),

@@ -9,7 +9,7 @@ from specdec.tuning.result import CategoryFigures, Verdict
 
 class Row(BaseModel):
     id: str
-    method: str
+    method: str  # a stack's are joined by +
     n_max: int | None
     series: str = Field("", exclude=True)  # the line that it is on in a chart
     estimated: bool = False  # predicted from other trials, not measured

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from specdec.catalog import NO_DRAFTING
+from specdec.catalog import NO_DRAFTING, is_lookup
 from specdec.publish.reports.summary import Row, Section
 
 SYNTHETIC = "Synthetic result: the engine faked its acceptance, so these figures say nothing about the drafter."
@@ -37,7 +37,7 @@ def categories_table(section: Section) -> Table | None:
     rows = [
         [
             name or "other",
-            _figure(figures.acceptance_rate, "{:.1%}"),
+            _figure(figures.acceptance_rate, _rate_layout(best)),
             _figure(figures.tokens_per_second, "{:.1f}"),
             _figure(figures.speedup, "{:.2f}×"),
         ]
@@ -80,15 +80,20 @@ def _trial_cells(row: Row, speed_layout: str) -> list[str]:
     about = "≈" if row.estimated else ""
     return [
         row.id + (" (estimated)" if row.estimated else ""),
-        _figure(row.n_max, "{}"),
+        _figure(row.n_max, "{}") if row.n_max or not is_lookup(row.method) else "own",
         "failed" if row.error and row.tokens_per_second is None else _figure(row.tokens_per_second, speed_layout),
         _figure(row.speedup, about + "{:.2f}×"),
         _interval(row),
         f"{row.accepted} / {row.drafted}" if row.drafted else _NOTHING,
-        _figure(row.acceptance_rate, "{:.1%}"),
+        _figure(row.acceptance_rate, _rate_layout(row)),
         _figure(row.mean_accepted_length, about + "{:.2f}"),
         _figure(row.prompt_tokens_per_second, "{:.0f}"),
     ]
+
+
+def _rate_layout(row: Row) -> str:
+    """The server sums the counts of a stack's methods."""
+    return "{:.1%} mixed" if "+" in row.method else "{:.1%}"
 
 
 def _interval(row: Row) -> str:

@@ -1,7 +1,7 @@
 md: |
   ## smol.gguf
 
-  **Verdict: inconclusive.** Drafting was not shown to be faster. The best drafting trial is dflash-2 at 0.78×, tied with none, dflash-4.
+  **Verdict: inconclusive.** Drafting was not shown to be faster. The best drafting trial is dflash-2 at 0.78×. The runs were too few to tell it from no drafting, dflash-4.
 
   | Trial | n-max | Tokens/s | Speed-up | 95% interval | Accepted / drafted | Rate | Mean length | Prompt tokens/s |
   | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |
@@ -46,7 +46,7 @@ json:
     title: smol.gguf
     synthetic: false
     verdict: inconclusive
-    headline: Drafting was not shown to be faster. The best drafting trial is dflash-2 at 0.78×, tied with none, dflash-4.
+    headline: Drafting was not shown to be faster. The best drafting trial is dflash-2 at 0.78×. The runs were too few to tell it from no drafting, dflash-4.
     recommended: none
     best_drafting: dflash-2
     baseline: none

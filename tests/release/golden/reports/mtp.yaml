@@ -1,7 +1,7 @@
 md: |
   ## mtp.gguf
 
-  **Verdict: inconclusive.** Drafting was not shown to be faster. The best drafting trial is mtp-3 at 0.27×, tied with none.
+  **Verdict: inconclusive.** Almost nothing was accepted in mtp-3. That points to a fault, and says nothing of what drafting can gain. Check the drafter's file with specdec verify DRAFTER --target TARGET --source ORIGINAL. If it passes, try an unquantised cache for the drafter, and one request at a time.
 
   | Trial | n-max | Tokens/s | Speed-up | 95% interval | Accepted / drafted | Rate | Mean length | Prompt tokens/s |
   | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |
@@ -43,7 +43,7 @@ json:
     title: mtp.gguf
     synthetic: false
     verdict: inconclusive
-    headline: Drafting was not shown to be faster. The best drafting trial is mtp-3 at 0.27×, tied with none.
+    headline: Almost nothing was accepted in mtp-3. That points to a fault, and says nothing of what drafting can gain. Check the drafter's file with specdec verify DRAFTER --target TARGET --source ORIGINAL. If it passes, try an unquantised cache for the drafter, and one request at a time.
     recommended: none
     best_drafting: mtp-3
     baseline: none

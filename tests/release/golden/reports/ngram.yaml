@@ -1,7 +1,7 @@
 md: |
   ## smol.gguf
 
-  **Verdict: inconclusive.** Drafting was not shown to be faster. The best drafting trial is ngram-3 at 1.67×, tied with none.
+  **Verdict: inconclusive.** Drafting was not shown to be faster. The best drafting trial is ngram-3 at 1.67×. The runs were too few to tell it from no drafting.
 
   | Trial | n-max | Tokens/s | Speed-up | 95% interval | Accepted / drafted | Rate | Mean length | Prompt tokens/s |
   | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |
@@ -43,7 +43,7 @@ json:
     title: smol.gguf
     synthetic: false
     verdict: inconclusive
-    headline: Drafting was not shown to be faster. The best drafting trial is ngram-3 at 1.67×, tied with none.
+    headline: Drafting was not shown to be faster. The best drafting trial is ngram-3 at 1.67×. The runs were too few to tell it from no drafting.
     recommended: none
     best_drafting: ngram-3
     baseline: none

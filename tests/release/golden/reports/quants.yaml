@@ -1,7 +1,7 @@
 md: |
   ## smol.gguf
 
-  **Verdict: inconclusive.** Drafting was not shown to be faster. The best drafting trial is dflash-q8_0.2-3 at 1.51×, tied with none, dflash-bf16.2-3.
+  **Verdict: inconclusive.** Drafting was not shown to be faster. The best drafting trial is dflash-q8_0.2-3 at 1.51×. The runs were too few to tell it from no drafting, dflash-bf16.2-3.
 
   | Trial | n-max | Tokens/s | Speed-up | 95% interval | Accepted / drafted | Rate | Mean length | Prompt tokens/s |
   | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |
@@ -54,7 +54,7 @@ json:
     title: smol.gguf
     synthetic: false
     verdict: inconclusive
-    headline: Drafting was not shown to be faster. The best drafting trial is dflash-q8_0.2-3 at 1.51×, tied with none, dflash-bf16.2-3.
+    headline: Drafting was not shown to be faster. The best drafting trial is dflash-q8_0.2-3 at 1.51×. The runs were too few to tell it from no drafting, dflash-bf16.2-3.
     recommended: none
     best_drafting: dflash-q8_0.2-3
     baseline: none

@@ -1,7 +1,7 @@
 md: |
   ## HuggingFaceTB/SmolLM2-135M-Instruct
 
-  **Verdict: inconclusive.** Drafting was not shown to be faster. The best drafting trial is dflash-2 at 0.97×, tied with none.
+  **Verdict: inconclusive.** Drafting was not shown to be faster. The best drafting trial is dflash-2 at 0.97×. It ties with no drafting.
 
   | Trial | n-max | Tokens/s | Speed-up | 95% interval | Accepted / drafted | Rate | Mean length | Prompt tokens/s |
   | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |
@@ -44,7 +44,7 @@ json:
     title: HuggingFaceTB/SmolLM2-135M-Instruct
     synthetic: false
     verdict: inconclusive
-    headline: Drafting was not shown to be faster. The best drafting trial is dflash-2 at 0.97×, tied with none.
+    headline: Drafting was not shown to be faster. The best drafting trial is dflash-2 at 0.97×. It ties with no drafting.
     recommended: none
     best_drafting: dflash-2
     baseline: none
