@@ -80,4 +80,6 @@ def _drafting(last: Mapping[str, Any]) -> dict[str, Any]:
                 "rounds": int(figures[rounds]),
                 "accepted_at": [sum(by_length[k:]) for k in range(1, len(by_length))],
             }
-    return {}
+    details = last["usage"].get("completion_tokens_details") or {}  # TabbyAPI's, under OpenAI's names
+    taken, rejected = (int(details.get(f"{fate}_prediction_tokens") or 0) for fate in ("accepted", "rejected"))
+    return {"drafted": taken + rejected, "accepted": taken}

@@ -10,6 +10,8 @@ from specdec.engines.live.connection import Connection
 from specdec.toolchain.llamacpp.drafting import method_of
 
 _SGLANG_METHODS = {"standalone": "draft", "nextn": "mtp"}
+_METRICS = "That needs --metrics, and no other clients."
+_UPSTREAM = "Name the server behind it, as in --url http://HOST:PORT/upstream/MODEL."
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,8 @@ class Kind:
     ask_setup: Callable[[Connection, Mapping[str, str]], SelfReport]  # with the query that picks a router's preset
     extras: Callable[[], dict[str, Any]] = dict  # fields of a request; they all keep the prompt out of the cache
     acceptance_fix: str = ""
+    rounds_fix: str = ""
+    cache_fix: str = ""
 
 
 def _llama_cpp(connection: Connection, query: Mapping[str, str]) -> SelfReport:
@@ -75,10 +79,16 @@ def _object(value: object) -> dict[str, Any]:
 OTHER = Kind(lambda *_: SelfReport("OpenAI-compatible server", may_remember=True))
 # By the `owned_by` of a server's models.
 KINDS = {
-    "llamacpp": Kind(_llama_cpp, lambda: {"cache_prompt": False}),
+    "llamacpp": Kind(_llama_cpp, lambda: {"cache_prompt": False}, rounds_fix=_METRICS),
     "vllm": Kind(_vllm, _counted_and_uncached, "It needs its /metrics page, and no other clients."),
     "sglang": Kind(
         _sglang, lambda: _counted_and_uncached() | {"return_spec_tokens_details": True}, "Newer versions report it."
     ),
-    "tabbyAPI": Kind(lambda *_: SelfReport("TabbyAPI"), acceptance_fix="TabbyAPI writes it only to its own log."),
+    "tabbyAPI": Kind(lambda *_: SelfReport("TabbyAPI"), acceptance_fix="Newer versions report it."),
+    "llama-swap": Kind(
+        lambda *_: SelfReport("llama-swap", may_remember=True),
+        acceptance_fix=_UPSTREAM,
+        rounds_fix=_UPSTREAM,
+        cache_fix=_UPSTREAM,
+    ),
 }

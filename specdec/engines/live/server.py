@@ -65,9 +65,10 @@ class LiveServer:
         if self.setup.method != NO_DRAFTING and not (self._shows_acceptance or is_lookup(self.setup.method)):
             yield f"does not report acceptance, or does not draft. {self._kind.acceptance_fix}".strip()
         elif self._shows_acceptance and not (self._shows_rounds or counts_steps):
-            yield "does not count rounds, so the mean length is missing. That needs --metrics, and no other clients."
+            yield f"does not count rounds, so the mean length is missing. {self._kind.rounds_fix}".strip()
         if not self._kind.extras():
-            yield "may answer a repeated prompt from its cache, which overstates its prompt speed."
+            cached = "may answer a repeated prompt from its cache, which overstates its prompt speed."
+            yield f"{cached} {self._kind.cache_fix}".strip()
 
     def info(self) -> EngineInfo:
         version = self._connection.hide_secrets(self.setup.version)

@@ -73,6 +73,23 @@ def test_only_a_server_known_not_to_draft_is_the_baseline(measure):
     assert result.recommendation.baseline == "model"
 
 
+def test_tabbyapis_acceptance_is_read_from_its_usage(measure):
+    details = {"accepted_prediction_tokens": ACCEPTED, "rejected_prediction_tokens": DRAFTED - ACCEPTED}
+    usage = {"prompt_tokens": 7, "completion_tokens": 10, "completion_tokens_details": details}
+    with stand_in("tabbyAPI", {"/v1/model": {"id": "loaded"}}, {"usage": usage}) as server:
+        result = measure(server.url)
+    assert result.trials[0].acceptance_rate == pytest.approx(ACCEPTED / DRAFTED)
+    assert "loaded does not count rounds, so the mean length is missing." in result.warnings
+
+
+def test_llama_swap_points_to_the_server_behind_it(measure):
+    behind = {"/upstream/big/v1/models": {"data": [{"id": "big.gguf", "owned_by": "llamacpp"}]}}
+    with stand_in("llama-swap", behind) as server:
+        assert any("/upstream/MODEL" in warning for warning in measure(server.url).warnings)
+        measure(f"{server.url}/upstream/big")
+    assert server.requests[-1]["cache_prompt"] is False
+
+
 def test_our_clock_leaves_out_the_tokens_that_came_with_the_prompt():
     def event(tokens):
         return {"choices": [{"delta": {"content": "x"}}], "usage": {"prompt_tokens": 5, "completion_tokens": tokens}}
