@@ -43,7 +43,7 @@ class ExLlamaAdapter(Adapter):
     def check(self, options: SweepOptions, models: Models) -> None:
         refuse_ngram_kinds(options, EXLLAMA)
         check_options(options.vary)
-        check_drafting(options, models)
+        check_drafting(options, models, EXLLAMA)
         if len(options.pythons) > 1:  # each would keep its target on the GPU
             raise InputError("a sweep runs on one ExLlamaV3", fix="Name one --python.")
         if options.bits not in (None, *(_bits(drafter, options) for drafter in models.drafters)):

@@ -90,7 +90,8 @@ def _published_form(model: PinnedModel | None) -> tuple[str, str | None] | None:
 
 
 def _drafter(deployment: Deployment, server: str) -> tuple[str | None, str | None]:
-    if deployment.trial.method == MTP:  # without a commit of its own, the head would come from the main branch
+    if deployment.trial.method == MTP and not deployment.drafter:
+        # Without a commit of its own, the head would come from the main branch.
         target = _published_form(deployment.target)
         return None, target[1] if target else None
     if found := _published_form(deployment.drafter):

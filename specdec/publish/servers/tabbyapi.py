@@ -31,6 +31,8 @@ def config(deployment: Deployment) -> ServerSettings:
     is_native, trial = deployment.engine == EXLLAMA, deployment.trial
     measured = Translation(deployment, _SERVER)
     mode = measured.method_in(_MODES, EXLLAMA) or "disabled"
+    if mode == "mtp" and deployment.drafter:
+        raise cannot_express(_SERVER, "an MTP head in a GGUF of its own")
     marks = deployment.notes_on_the_original
 
     measured.take("--tap-shift")  # the config in the drafter's folder holds it
