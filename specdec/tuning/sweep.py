@@ -19,6 +19,7 @@ from specdec.tuning.recommend import recommend
 from specdec.tuning.result import PinnedModel, SweepResult, Trial
 from specdec.tuning.result_file import remember_as_measured_here, write_result
 from specdec.tuning.runner import Runner
+from specdec.tuning.sending_once import measure_once
 from specdec.tuning.warnings import find_warnings
 from specdec.tuning.workload import Workload
 from specdec.version import __version__
@@ -82,7 +83,10 @@ class Sweep:
         for made in earlier:
             measurements.add(made)
         limits = schedule.Limits(options.budget, options.passes, self.workload.is_repeatable)
-        settled = schedule.measure(measurements, limits, visit)
+        if measurements.plan.sends_once:
+            settled = measure_once(measurements, self.workload, visit)
+        else:
+            settled = schedule.measure(measurements, limits, visit)
         if not measurements.measured():
             raise runner.first_failure or ExternalError("every trial failed", fix="Run the command again to see why.")
         return settled
