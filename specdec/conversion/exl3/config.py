@@ -6,10 +6,12 @@ from typing import Any
 from specdec.checks.support import DEFAULT_TAP_SHIFTS
 from specdec.formats.description import Drafter, Target
 from specdec.formats.hf_config import CONFIG, read_config
+from specdec.sources.names import published_drafter
 from specdec.textfiles import read_json_object
 
 RECORD = "specdec"
 _FIRST_DFLASH = "DFlashDraftModel"
+_KNOWN_TO_NEED_A_SHIFT = ("z-lab/gemma-4-31B-it-DFlash",)  # as ExLlamaV3's authors measured it
 _TOKEN_IDS = ("bos_token_id", "eos_token_id", "pad_token_id")
 
 
@@ -18,7 +20,9 @@ def plausible_tap_shifts(drafter: Drafter, target: Target) -> list[int]:
     if drafter.tap_shift is not None:
         return [drafter.tap_shift]
     has_room = max(drafter.target_layer_ids, default=0) + 1 < target.depth
-    return [0, 1] if drafter.architecture == _FIRST_DFLASH and has_room else [0]
+    if drafter.architecture != _FIRST_DFLASH or not has_room:
+        return [0]
+    return [1, 0] if published_drafter(drafter.all_names) in _KNOWN_TO_NEED_A_SHIFT else [0, 1]
 
 
 def tap_shift_applied(drafter: Drafter, *, engine_reads_it: bool) -> int:

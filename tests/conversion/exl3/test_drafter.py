@@ -168,3 +168,8 @@ def test_only_our_own_folder_is_replaced_and_only_by_force(pair, tmp_path):
         specdec.convert(*pair, bits=16, output=shutil.copytree(pair[0], tmp_path / "other"), force=True)
     inside = specdec.convert(*pair, bits=16, output=out.parent, force=True).output
     assert sorted(out.parent.iterdir()) == [Path(inside), out]
+
+
+def test_a_checkpoint_that_is_known_to_need_a_shift_gets_it(pair, tmp_path):
+    known = wide_drafter(tmp_path / "gemma-4-31B-it-DFlash")
+    assert [specdec.convert(drafter, pair[1], bits=16).tap_shift for drafter in (pair[0], known)] == [0, 1]
