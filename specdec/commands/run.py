@@ -24,7 +24,6 @@ from specdec.recipe.reading import read_recipe
 from specdec.recipe.record import read_record, record_path
 from specdec.recipe.schema import Recipe
 from specdec.recipe.steps import list_steps
-from specdec.tuning.prompts import load_prompts
 from specdec.tuning.protocol import EngineInfo
 from specdec.tuning.result import SweepResult
 from specdec.tuning.result_file import write_result
@@ -98,9 +97,8 @@ class _Run:
     def preview(self) -> Ran:
         """The steps that are left. Nothing is written, and no weights are downloaded."""
         job, pinning = self.job, self.pinning
-        if job.prompts:
-            load_prompts(job.prompts[1])
-        pinning.see_inputs(job.inputs, job.prompts)
+        job.require_readable_texts()
+        pinning.see_inputs(job.inputs, job.texts)
         self.destinations.require_apart(filter(None, [job.recipe.convert.output]), job.local_files)
         is_converted = not pinning.changes and outputs.are_in_place(pinning.now.outputs, self.destinations.folder)
         steps = list_steps(job, is_converted=is_converted, is_swept=self._earlier_result() is not None)
@@ -112,7 +110,7 @@ class _Run:
         if self.job.options is None:
             self._pin_and_place(made, hashes, ran)
             return
-        options = self.job.with_converted(self.job.options, [converted.made for converted in made])
+        options = self.job.with_converted(self.job.options, [(output.role, output.converted) for output in made])
         with prepared_sweep(options, self.consent) as sweep:
             engine = sweep.prepared.engine.info()
             self.pinning.see_engine(f"{engine.name} {engine.version}")
@@ -139,7 +137,7 @@ class _Run:
 
     def _pin_and_place(self, made: list[outputs.Output], hashes: dict[str, str], ran: Ran) -> None:
         job, pinning, folder = self.job, self.pinning, self.destinations.folder
-        pinning.see_inputs(job.inputs, job.prompts)  # now with the files that were downloaded
+        pinning.see_inputs(job.inputs, job.texts)  # now with the files that were downloaded
         pinning.see_outputs(hashes)
         outputs.place_outputs(job, made, hashes, folder, self.destinations.own_folder)
         pinning.save()

@@ -86,10 +86,9 @@ def _to_gguf(
 ) -> Converted:
     verification = require_compatible(pair, options.dialect_of)
     quant = options.quant or DEFAULT_QUANT
-    if options.draft_vocab != FULL:
-        require_cuttable(pair.drafter, options.dialect_of)
-        if pair.drafter.format == "gguf":
-            quant = _kept_type(pair.drafter, options)
+    require_cuttable(pair, options.draft_vocab, options.dialect_of)
+    if options.draft_vocab != FULL and pair.drafter.format == "gguf":
+        quant = _kept_type(pair.drafter, options)
     head = choose_head(pair, options.draft_vocab, options.texts)
     chosen = GgufOptions(
         quant, options.causal, options.server, consent, options.self_contained, options.dialect_of, head
@@ -122,7 +121,9 @@ def _to_exl3(
     if needs_quantiser(pair.drafter, bits):
         require_usable(installation, consent)
     path = write_exl3_drafter(pair, Exl3Options(bits, shifts[0], installation), output, force=force)
-    if len(shifts) > 1:
+    if len(shifts) > 1 and shifts[0]:
+        progress.note("tap_shift is pinned to 1, which this checkpoint is known to need.")
+    elif len(shifts) > 1:
         progress.note(
             "tap_shift is pinned to 0, as the authors' code counts layers. A few checkpoints need 1: "
             "a sweep of the original drafter measures both."

@@ -1,16 +1,16 @@
 """A recipe's models at their pinned commits, and the hashes of their files."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from specdec import progress, storage
 from specdec.catalog import EAGLE3
-from specdec.errors import SpecdecError
+from specdec.errors import InputError, SpecdecError
 from specdec.formats.description import Drafter, Model, Target
-from specdec.formats.reader import read_drafter, read_target
+from specdec.formats.reader import read_any_drafter, read_model, read_target
 from specdec.numbering import numbered
 from specdec.pairing.pairs import pair_up
 from specdec.recipe.lock import Pin
@@ -18,7 +18,9 @@ from specdec.recipe.schema import Recipe
 from specdec.sources.intended_target import is_repo_name
 from specdec.sources.reference import HubReference, parse_reference
 from specdec.sources.resolve import open_drafter, open_source
+from specdec.sources.source import Source
 
+_READERS: dict[str, Callable[[Source], Model]] = {"drafter": read_any_drafter, "eagle3": read_model}
 _REMEMBER_ABOVE_BYTES = 10**8
 
 
@@ -65,9 +67,10 @@ def open_inputs(recipe: Recipe, base: Path, pins: Mapping[str, Pin]) -> dict[str
             place = replace(place, revision=pin.commit or place.revision)
         source = open_drafter(place) if key == "drafter" else open_source(place, (EAGLE3,) * (key == "eagle3"))
         place = replace(place, revision=source.commit) if isinstance(place, HubReference) else place
-        model = read_drafter(source) if key == "drafter" else read_target(source)
+        model = _READERS.get(key, read_target)(source)
         runs = recipe.sweep is not None and not recipe.target_weights
-        needs_weights = key != "target" or runs or bool(recipe.convert.self_contained and not source.repo)
+        lends_rows = recipe.convert.self_contained or (recipe.convert.cuts and not recipe.target_weights)
+        needs_weights = key != "target" or runs or bool(lends_rows and not source.repo)
         inputs[role] = Input(key, name, place, model, needs_weights)
 
     for key, names in recipe.models.items():
@@ -81,7 +84,8 @@ def open_inputs(recipe: Recipe, base: Path, pins: Mapping[str, Pin]) -> dict[str
 
 def _trained_for(drafter: Model, pin: Pin | None) -> str:
     """Without a target, pairing opens its newest commit, which a pinned run must not depend on."""
-    assert isinstance(drafter, Drafter)
+    if not isinstance(drafter, Drafter):
+        raise InputError(f"{drafter.label} does not say which model it is for", fix="Add `target` to the recipe.")
     if pin and pin.commit and is_repo_name(pin.name):
         with suppress(SpecdecError):
             pinned = read_target(open_source(HubReference(pin.name, pin.commit)))

@@ -6,17 +6,21 @@ from functools import cached_property
 from pathlib import Path
 
 from specdec.catalog import FORMAT_OF, USUAL_ENGINE, EngineFormat, EngineName
-from specdec.conversion.drafter import ConvertOptions
+from specdec.conversion.drafter import Converted, ConvertOptions
+from specdec.conversion.gguf.draft_vocab import FULL, DraftVocab, parse_draft_vocab, read_list
 from specdec.conversion.gguf.quants import parse_quant
 from specdec.engines.adapter import Adapter
+from specdec.engines.head_text import head_texts
 from specdec.engines.models import Models
 from specdec.engines.registry import choose
 from specdec.errors import InputError
 from specdec.formats.description import Drafter, Target
+from specdec.numbering import numbered
 from specdec.recipe.inputs import Input
 from specdec.recipe.schema import Recipe, listed
 from specdec.recipe.trust import located
 from specdec.tuning.options import SweepOptions, parse_options
+from specdec.tuning.prompts import each_prompt, load_prompts
 
 
 @dataclass(frozen=True)
@@ -36,16 +40,38 @@ class Job:
     fresh: bool = False
 
     @property
-    def prompts(self) -> tuple[str, Path] | None:
-        name = self.recipe.sweep and self.recipe.sweep.prompts
-        return (name, located(name, self.base)) if name else None
+    def texts(self) -> dict[str, tuple[str, Path]]:
+        """The inputs that are no models, by their names in the lock file. Each has its name and its place."""
+        convert = self.recipe.convert
+        names = {"prompts": self.recipe.sweep and self.recipe.sweep.prompts, "head_prompts": convert.prompts}
+        names |= {numbered("rows", index): name for index, name in enumerate(convert.row_lists)}
+        return {role: (name, located(name, self.base)) for role, name in names.items() if name}
+
+    @property
+    def heads(self) -> list[DraftVocab]:
+        parsed = map(parse_draft_vocab, self.recipe.convert.heads)
+        return list(dict.fromkeys(self.base / head if isinstance(head, Path) else head for head in parsed)) or [FULL]
+
+    @cached_property
+    def text_for_heads(self) -> tuple[str, ...]:
+        """No answers are generated: another machine's would give other bytes."""
+        file = self._text_file("head_prompts") or self._text_file("prompts")
+        measured = load_prompts(self._text_file("prompts")) if self.recipe.sweep else ()
+        return head_texts(each_prompt(file), measured) if file else ()
+
+    def require_readable_texts(self) -> None:
+        for file in filter(None, map(self._text_file, ("prompts", "head_prompts"))):
+            load_prompts(file)
+        for head in self.heads:
+            if isinstance(head, Path):
+                read_list(head)
 
     @property
     def local_files(self) -> list[Path]:
         models = [model for model in self.inputs.values() if not model.model.source.repo]
         names = [(model.model.source, {*model.files, *model.model.weight_files}) for model in models]
         files = [source.path(name) for source, own in names for name in own]
-        return [*files, self.prompts[1]] if self.prompts else files
+        return [*files, *(file for _, file in self.texts.values())]
 
     @cached_property
     def options(self) -> SweepOptions | None:
@@ -62,7 +88,8 @@ class Job:
             "draft_models": places["draft_models"],
             "eagle3": places["eagle3"],
             "engine": sweep.engine or (USUAL_ENGINE["exl3"] if converts_to_exl3 else None),
-            "prompts": self.prompts and self.prompts[1],
+            "prompts": self._text_file("prompts"),
+            "draft_vocab": self.heads,
             "servers": self.programs("servers"),
             "pythons": self.programs("pythons"),
             "engine_flags": [*(sweep.engine_flags or ()), *self.engine_flags],
@@ -94,12 +121,19 @@ class Job:
     def conversions(self) -> list[Conversion]:
         convert, engine, found = self.recipe.convert, self.drafter_engine, []
         quants: list[str | None] = [*dict.fromkeys(map(parse_quant, listed(convert.quant)))]
-        given = convert.model_dump(exclude_none=True, exclude={"output", "quant"})
+        given = convert.model_dump(exclude_none=True, exclude={"output", "quant", "draft_vocab", "prompts"})
         for role, drafter in self.inputs.items():
-            if isinstance(drafter.model, Drafter) and not self._is_ready(drafter):
-                for options in (ConvertOptions(**given, quant=quant) for quant in quants or [None]):
-                    to = FORMAT_OF[engine] if engine else options.format_for(drafter.model, self.target)
-                    found.append(Conversion(role, self._with_program(options, to)))
+            if not isinstance(drafter.model, Drafter):
+                continue
+            wanted = [
+                ConvertOptions(**given, quant=q, draft_vocab=head) for head in self.heads for q in quants or [None]
+            ]
+            if self._is_ready(drafter):  # but for its head
+                cut = (replace(each, quant=None, causal=None) for each in wanted if each.draft_vocab != FULL)
+                wanted = list(dict.fromkeys(cut))
+            for options in wanted:
+                to = FORMAT_OF[engine] if engine else options.format_for(drafter.model, self.target)
+                found.append(Conversion(role, self._with_program(options, to)))
         return found
 
     @property
@@ -109,13 +143,28 @@ class Job:
         assert isinstance(model, Target)
         return model
 
-    def with_converted(self, options: SweepOptions, made: Sequence[Path]) -> SweepOptions:
-        """A sweep converts for itself, from the same cache. If it lacks one of the keys, it gets the outputs."""
+    @property
+    def running_target(self) -> Target:
+        model = self.inputs.get("target_weights", self.inputs["target"]).model
+        assert isinstance(model, Target)
+        return model
+
+    def with_converted(self, options: SweepOptions, made: Sequence[tuple[str, Converted]]) -> SweepOptions:
+        """A sweep converts for itself, from the same cache and rows. If it can't, it gets the outputs."""
         given = self.recipe.convert.model_dump(exclude_none=True, exclude={"to", "output"})
-        if given.keys() <= SweepOptions.model_fields.keys():
-            return options
-        ready = [model.place for model in self._named("drafter") if self._is_ready(model)]
-        return options.model_copy(update={"drafters": [*made, *ready]})
+        lists: dict[str, dict[DraftVocab, None]] = {}
+        for role, converted in made:
+            if converted.head:
+                lists.setdefault(role, {})[Path(converted.head.list_file)] = None
+        shared, *others = lists.values() or [{}]
+        if given.keys() <= SweepOptions.model_fields.keys() and all(other == shared for other in others):
+            whole = [FULL] * (FULL in self.heads or not shared)
+            return options.model_copy(update={"draft_vocab": [*whole, *shared]})
+        ready = [model.place for model in self._named("drafter") if self._is_ready(model) and FULL in self.heads]
+        outputs = {"drafters": [*(Path(converted.output) for _, converted in made), *ready]}
+        return options.model_copy(
+            update=SweepOptions().model_dump(include={"quant", "causal", "draft_vocab"}) | outputs
+        )
 
     def programs(self, key: str) -> list[str | Path]:
         """A bare name is looked up on PATH."""
@@ -132,6 +181,9 @@ class Job:
         """A sweep takes a converted drafter as it is, unless a tap_shift is to be written into it."""
         is_converted = drafter.model.format != "safetensors"
         return is_converted and self.recipe.sweep is not None and self.recipe.convert.tap_shift is None
+
+    def _text_file(self, role: str) -> Path | None:
+        return self.texts[role][1] if role in self.texts else None
 
     def _named(self, key: str) -> list[Input]:
         return [model for model in self.inputs.values() if model.key == key]

@@ -11,6 +11,7 @@ from specdec.catalog import USUAL_ENGINE
 from specdec.checks.findings import IncompatibleError, Pair
 from specdec.conversion.drafter import Converted, convert_drafter
 from specdec.conversion.exl3.drafter import own_config
+from specdec.conversion.gguf.draft_vocab import FULL, is_chosen_by_text
 from specdec.conversion.model_card import write_model_card
 from specdec.errors import InputError, SpecdecError
 from specdec.formats.gguf_drafter import read_gguf_drafter
@@ -50,6 +51,10 @@ def make_outputs(job: Job, consent: Consent, *, force: bool = False) -> list[Out
 
 def _make(job: Job, conversion: Conversion, consent: Consent, force: bool) -> Converted:
     pair, options = _pair(job, conversion.role), conversion.options
+    if is_chosen_by_text(options.draft_vocab):
+        options = replace(options, texts=job.text_for_heads)
+    if options.draft_vocab != FULL:  # as a sweep cuts it
+        pair = replace(pair, target=job.running_target)
     try:
         return convert_drafter(pair, options, None, consent, force=force)
     except IncompatibleError:

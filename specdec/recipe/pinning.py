@@ -41,12 +41,11 @@ class Pinning:
     def changes(self) -> list[Change]:
         return lock.changes(self._old, self.now) if self._old else []
 
-    def see_inputs(self, inputs: Mapping[str, Input], prompts: tuple[str, Path] | None) -> None:
+    def see_inputs(self, inputs: Mapping[str, Input], texts: Mapping[str, tuple[str, Path]]) -> None:
         earlier = self._old.inputs if self._old else {}
         self.now.inputs = {role: model.pin(earlier.get(role)) for role, model in inputs.items()}
-        if prompts:
-            name, file = prompts
-            self.now.inputs["prompts"] = Pin(name=name, files={file.name: sha256_of(file)})
+        for role, (name, file) in texts.items():
+            self.now.inputs[role] = Pin(name=name, files={file.name: sha256_of(file)})
         self._check()
 
     def see_engine(self, engine: str) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from specdec.conversion.gguf.draft_vocab import parse_draft_vocab, require_use_for_text
 from specdec.conversion.gguf.quants import parse_quant
 from specdec.engines.registry import require_known
 from specdec.errors import InputError
@@ -104,6 +105,9 @@ def _value_problems(recipe: schema.Recipe) -> Iterator[tuple[Key, str]]:
         lengths = SweepOptions(n_max=given.get("n_max")).n_max
         checks["sweep", "passes"] = partial(SweepOptions, passes=sweep.passes, n_max=lengths)
     checks["convert", "quant"] = lambda: list(map(parse_quant, schema.listed(recipe.convert.quant)))
+    checks["convert", "draft_vocab"] = lambda: list(map(parse_draft_vocab, recipe.convert.heads))
+    if recipe.convert.prompts:
+        checks["convert", "prompts"] = lambda: require_use_for_text([*map(parse_draft_vocab, recipe.convert.heads)])
     checks["sweep", "engine"] = lambda: require_known(sweep.engine)
     for key, check in checks.items():
         try:
@@ -123,8 +127,11 @@ def _missing_steps(recipe: schema.Recipe) -> Iterator[tuple[Key, str]]:
             yield (name,), "It needs a [sweep] table, which may be empty."
     elif not (drafters or recipe.target or recipe.target_weights or recipe.sweep.urls):
         yield ("target",), "Name a model to measure."
-    if recipe.convert.output and len(drafters) * max(len(schema.listed(recipe.convert.quant)), 1) > 1:
-        yield ("convert", "output"), "One name can't serve several drafters or types."
+    if (
+        recipe.convert.output
+        and max(map(len, (drafters, schema.listed(recipe.convert.quant), recipe.convert.heads))) > 1
+    ):
+        yield ("convert", "output"), "One name can't serve several drafters, types or heads."
 
 
 def _present_part(key: Key, data: object) -> Key:

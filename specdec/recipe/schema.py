@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
 from specdec.catalog import Option
+from specdec.conversion.gguf.draft_vocab import FULL, is_list_name, parse_draft_vocab
 from specdec.engines.registry import engine_names
 from specdec.publish.servers.table import SERVERS
 from specdec.tuning.options import Family
@@ -40,6 +41,19 @@ class ConvertTable(_Table):
     """What ExLlamaV3 adds to the layer ids."""
     output: str | None = None
     """The converted drafter's name in the output folder."""
+
+    @property
+    def heads(self) -> list[str]:
+        given = self.draft_vocab
+        return list(map(str, given if isinstance(given, list) else [] if given is None else [given]))
+
+    @property
+    def row_lists(self) -> list[str]:
+        return [name.strip() for name in self.heads if is_list_name(name)]
+
+    @property
+    def cuts(self) -> bool:
+        return any(parse_draft_vocab(name) != FULL for name in self.heads)
 
 
 class SweepTable(_Table):

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from pathlib import Path
 
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 
 from specdec.conversion.exl3.drafter import DEFAULT_BITS
+from specdec.conversion.gguf.draft_vocab import FULL, DraftVocab
 from specdec.conversion.gguf.quants import DEFAULT_QUANT, QUANTISER_QUANTS
 from specdec.engines.adapter import Stage, Step
 from specdec.engines.gguf_steps import build_step
@@ -39,26 +41,33 @@ def _conversion_steps(job: Job, *, is_converted: bool) -> Iterator[Step]:
     for conversion in job.conversions():
         options = conversion.options
         kind = "exl3" if options.to == "exl3" else options.quant or DEFAULT_QUANT
-        step = Step(stage=Stage.CONVERT_DRAFTER, name=f"convert {job.inputs[conversion.role].model.label} to {kind}")
+        model, wanted = job.inputs[conversion.role].model, options.draft_vocab
+        made = f"{kind} with" if model.format == "safetensors" else "have"
+        head = wanted.name if isinstance(wanted, Path) else f"{wanted} rows"
+        name = f"convert {model.label} to " + (kind if wanted == FULL else f"{made} a cut head ({head})")
+        step = Step(stage=Stage.CONVERT_DRAFTER, name=name)
         step.done = is_converted
         if not is_converted:
-            step.download_bytes = _HALF_FLOAT_BYTES * _borrowed_weights(job) if job.target.source.repo else 0
+            step.download_bytes = _HALF_FLOAT_BYTES * _borrowed_weights(job, wanted) if job.target.source.repo else 0
             step.disk_bytes = 2 * _converted_size(job, conversion)  # in the cache, and in the output folder
             if kind in QUANTISER_QUANTS and binary.needs_building(options.server):
                 yield build_step()
         yield step
 
 
-def _borrowed_weights(job: Job) -> int:
-    """At most the target's embeddings and its head."""
-    return 2 * job.target.vocab_size * job.target.hidden_size if job.recipe.convert.self_contained else 0
+def _borrowed_weights(job: Job, head: DraftVocab) -> int:
+    """At most the target's embeddings and its head. Rows that lie apart are downloaded with those between them."""
+    tables = 2 if job.recipe.convert.self_contained else head != FULL
+    return tables * job.target.vocab_size * job.target.hidden_size
 
 
 def _converted_size(job: Job, conversion: Conversion) -> int:
     drafter, target, given = job.inputs[conversion.role].model, job.target, conversion.options
     assert isinstance(drafter, Drafter)
     weights = sum(math.prod(tensor.shape) for tensor in drafter.tensors.values())
-    weights += _borrowed_weights(job)
+    weights += _borrowed_weights(job, given.draft_vocab)
+    if isinstance(given.draft_vocab, int):
+        weights -= (target.vocab_size - given.draft_vocab) * target.hidden_size
     if given.to == "exl3":
         bytes_a_weight = (given.bits or DEFAULT_BITS) / 8
     else:

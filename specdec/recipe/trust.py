@@ -67,8 +67,13 @@ def _other_flags(sweep: SweepTable) -> list[str]:
 
 def _reads(recipe: Recipe, sweep: SweepTable, base: Path) -> Iterator[str]:
     """Models live anywhere, and are only ever read as models. Nothing else is read from outside."""
-    if sweep.prompts and (is_remote(sweep.prompts) or not _is_inside(located(sweep.prompts, base), base)):
-        yield f"read {sweep.prompts}, outside the recipe's folder, as prompts"
+    texts: dict[str, Iterable[str | None]] = {
+        "prompts": [sweep.prompts, recipe.convert.prompts],
+        "a head's rows": recipe.convert.row_lists,
+    }
+    for use, name in ((use, name) for use, names in texts.items() for name in names if name):
+        if is_remote(name) or not _is_inside(located(name, base), base):
+            yield f"read {name}, outside the recipe's folder, as {use}"
     for name in (name for names in recipe.models.values() for name in map(str.strip, names)):
         place = located(name, base)
         if is_remote(name) or (os.path.exists(place) and not _is_inside(place, base) and not _is_model(place)):  # noqa: PTH110

@@ -77,7 +77,7 @@ class _Handler(BaseHTTPRequestHandler):
 def _main(told, arguments):
     flags = dict(pairwise(arguments))
     if "--port" not in flags:
-        print(f"version: 9999 (def)\n{told['help']}")
+        print(f"version: 12000 (def)\n{told['help']}")
         return
     with Path(told["starts"]).open("a") as starts:
         print(json.dumps(arguments), file=starts)

@@ -12,6 +12,7 @@ from specdec.catalog import AUTO, EngineName
 from specdec.checks.findings import Pair
 from specdec.checks.support import lacking
 from specdec.conversion.gguf.draft_vocab import FULL, ChosenFrom, CutHead, DraftVocab, read_list, save_list
+from specdec.conversion.gguf.tables import borrowed_tables
 from specdec.conversion.gguf.tensors import token_ids
 from specdec.conversion.token_ranking import Tokens
 from specdec.errors import InputError, RefusedError
@@ -58,25 +59,37 @@ def choose_head(pair: Pair, wanted: DraftVocab, texts: Sequence[str] = ()) -> He
         progress.note("This text needs nearly all of the head's rows, so the head stays whole.")
         return None
     if not least <= rows < len(available):
-        raise InputError(
-            f"the head of {pair.drafter.label} can't be cut to {rows} rows",
-            detail=f"It has {len(available)}, of which {least} are special or byte tokens that must stay.",
-            fix="Give --draft-vocab a number between these, or auto, or full.",
-        )
+        detail = f"It has {len(available)}, of which {least} are special or byte tokens that must stay."
+        raise _out_of_range(pair.drafter, rows, detail)
     head = Head(tuple(sorted(ranked[:rows])), "prompts" if texts else "nothing", covered[rows - 1] if covered else None)
     _tell(head)
     return head
 
 
-def require_cuttable(drafter: Drafter, engine: EngineName) -> None:
+def require_cuttable(pair: Pair, wanted: DraftVocab, engine: EngineName) -> None:
+    """What headers alone can tell."""
+    drafter = pair.drafter
+    if wanted == FULL:
+        return
     if set(lacking(as_cut(drafter), engine)) - set(lacking(drafter, engine)):
         raise RefusedError(f"{engine} can't run a drafter with a cut head", fix="Leave out --draft-vocab.")
+    borrowed_tables(drafter, pair.target, head_only=True)
+    available = token_ids(drafter)
+    if isinstance(wanted, Path):
+        _from_list(drafter, wanted, available)
+    elif isinstance(wanted, int) and wanted >= len(available):
+        raise _out_of_range(drafter, wanted, f"It has only {len(available)}.")
 
 
 def as_cut(drafter: Drafter) -> Drafter:
     """Enough of a description to ask whether an engine could run it with a cut head."""
     unwritten = Tensor((1,), "I64", "", 0, 0)
     return replace(drafter, tensors={"d2t": unwritten, HEAD: replace(unwritten, dtype="F32"), **drafter.tensors})
+
+
+def _out_of_range(drafter: Drafter, rows: int, detail: str) -> InputError:
+    fix = "Give --draft-vocab another number, or auto, or full."
+    return InputError(f"the head of {drafter.label} can't be cut to {rows} rows", detail=detail, fix=fix)
 
 
 def _from_list(drafter: Drafter, path: Path, available: Sequence[int]) -> Head:

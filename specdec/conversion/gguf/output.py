@@ -7,13 +7,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from specdec import storage
-from specdec.checks.findings import Pair
+from specdec.checks.findings import AnyPair
 from specdec.conversion.gguf import stamps
 from specdec.errors import InputError, SpecdecError
 from specdec.formats.description import Target
 from specdec.formats.gguf_values import Value
 from specdec.formats.hf_tokenizer import VOCABULARY_FILES
-from specdec.formats.reader import read_drafter, read_target
+from specdec.formats.reader import read_any_drafter, read_target
 from specdec.sources.source import LocalSource
 from specdec.toolchain.llamacpp import tools
 
@@ -21,7 +21,7 @@ Provenance = Mapping[str, int | str]
 
 
 def produce(
-    pair: Pair,
+    pair: AnyPair,
     name: str,
     output: str | Path | None,
     provenance: Callable[[], Provenance],
@@ -61,7 +61,7 @@ def _destination(name: str, output: str | Path | None, provenance: Callable[[], 
 
 def _is_made_from(path: Path, provenance: Provenance) -> bool:
     with suppress(SpecdecError):
-        existing = read_drafter(LocalSource(path))
+        existing = read_any_drafter(LocalSource(path))
         return not existing.damage and existing.provenance == {key: str(value) for key, value in provenance.items()}
     return False
 

@@ -1,35 +1,33 @@
 """The adapter for the llama-server of llama.cpp or of ik_llama.cpp."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from specdec.catalog import AUTO, CPU_EXPERTS, IK, LLAMA_CPP, LLAMA_SERVER, EngineName
-from specdec.checks.findings import Pair
-from specdec.checks.support import is_native
-from specdec.conversion.gguf.drafter import GgufOptions, require_splittable, write_gguf_drafter
-from specdec.conversion.gguf.repair import repaired_gguf
-from specdec.conversion.gguf.target import approve_target, downloaded_gguf, runnable_target
+from specdec.conversion.gguf.drafter import GgufOptions, require_splittable
+from specdec.conversion.gguf.head import require_cuttable
+from specdec.conversion.gguf.target import approve_target, runnable_target
 from specdec.engines.adapter import MEASURING, STARTING, Adapter, Step
 from specdec.engines.gguf_steps import build_step, conversion_steps
 from specdec.engines.llamacpp import flags
+from specdec.engines.llamacpp.drafters import DrafterFile, build_needs, costs_of_heads, drafter_files, needs_rewriting
 from specdec.engines.llamacpp.ik import IkServer, check_ik
 from specdec.engines.llamacpp.room import cost_of_drafting
 from specdec.engines.llamacpp.server import LlamaServer
 from specdec.engines.models import (
-    LONGEST_OPEN_DRAFT,
     Inputs,
     Models,
     built_in_candidates,
     check_drafting,
     chosen_families,
     chosen_methods,
+    longest_draft,
     other_family,
 )
 from specdec.errors import InputError
-from specdec.formats.tensor_layout import borrows_tables
 from specdec.numbering import numbered_apart
 from specdec.pairing.pairs import require_compatible
 from specdec.progress import Consent
@@ -50,7 +48,8 @@ class LlamaServerAdapter(Adapter):
     accepts = (
         MEASURING
         | STARTING
-        | {"drafters", "draft_models", "eagle3", "quant", "causal", "self_contained", "servers", "engine_flags"}
+        | {"drafters", "draft_models", "eagle3", "servers", "engine_flags"}
+        | {"quant", "draft_vocab", "causal", "self_contained"}
     )
     limits = "It runs GGUF files, whose type --quant sets, on the program that --server names."
 
@@ -68,11 +67,11 @@ class LlamaServerAdapter(Adapter):
         flavour = named.flavour if named else LLAMA_CPP
         flags.check_user_flags(options.engine_flags)
         flags.check_options(options.vary)
-        check_drafting(options, models)
+        check_drafting(options, models, flavour)
         if flavour == IK:
             check_ik(options, chosen_families(options, models))
         if named:
-            binary.require_methods(named, chosen_methods(options, models))
+            binary.require_methods(named, chosen_methods(options, models), build_needs(options, models))
         _require_effect(options, models)
         _check_models(options, models, flavour)
 
@@ -96,23 +95,26 @@ class LlamaServerAdapter(Adapter):
         target = models.target
         for model in (target, *(model for _, model in models.small)):
             approve_target(model, consent)
-        server = binary.find_server(_server_name(options), consent, methods=chosen_methods(options, models))
+        needs, name = build_needs(options, models), _server_name(options)
+        server = binary.find_server(name, consent, methods=chosen_methods(options, models), needs=needs)
+        target_file, engine_flags, kind = runnable_target(target), options.engine_flags, _SERVERS[server.flavour]
+        conversion = GgufOptions(
+            options.quant[0], options.causal, name, consent, options.self_contained, server.flavour
+        )
+        files = list(drafter_files(options, models, conversion, kind(server, target_file, engine_flags, context)))
         inputs = Inputs()
-        candidates = [
-            *_file_candidates(options, models, server.flavour, inputs, consent),
-            *built_in_candidates(options, models),
-        ]
-        target_file, engine_flags = runnable_target(target), options.engine_flags
+        candidates = _named_apart([*_file_candidates(files, models, inputs), *built_in_candidates(options, models)])
+        costs = costs_of_heads([candidate.name for candidate in candidates[: len(files)]], files)
         if AUTO in options.vary.get(CPU_EXPERTS, ()):  # else the server would make every count fit by itself
             engine_flags = [*(["--fit", "off"] * (server.flavour == LLAMA_CPP)), "--n-gpu-layers", "999", *engine_flags]
         return Prepared(
-            _SERVERS[server.flavour](server, target_file, engine_flags, context, options.concurrency),
-            make_plan(_named_apart(candidates), options.n_max, options.vary, options.stacks),
+            kind(server, target_file, engine_flags, context, options.concurrency),
+            make_plan(candidates, options.n_max, options.vary, options.stacks),
             inputs.with_target(target, target_file),
-            warnings=[warning] if (warning := binary.idle_gpu_warning(server)) else [],
+            warnings=binary.warnings(server, needs),
             expert_layers=target.depth if target.expert_count else None,
             synthetic=flags.fakes_acceptance((*options.engine_flags, *(f"--{key}" for key in options.vary))),
-            notes_on=cost_of_drafting,
+            notes_on=lambda trials: [*costs, *cost_of_drafting(trials)],
         )
 
 
@@ -127,7 +129,8 @@ def _require_effect(options: SweepOptions, models: Models) -> None:
     if any(slots.isdecimal() and int(slots) < options.concurrency for slots in _values_of(options, "parallel")):
         raise InputError(f"-np gives fewer slots than --concurrency {options.concurrency} needs", fix="Leave out -np.")
     converts = any(drafter.format != "gguf" for drafter in models.drafters)
-    applies = {"quant": converts, "causal": converts, "self_contained": bool(models.drafters)}
+    applies = {"quant": converts, "causal": converts}
+    applies |= dict.fromkeys(("self_contained", "draft_vocab"), bool(models.drafters))
     for option in options.given():
         if not applies.get(option, True):
             raise InputError(
@@ -138,7 +141,9 @@ def _require_effect(options: SweepOptions, models: Models) -> None:
 
 def _check_models(options: SweepOptions, models: Models, flavour: EngineName) -> None:
     for pair in models.pairs:
-        if _needs_rewriting(pair, flavour):  # it is verified as it is rewritten
+        for wanted in options.draft_vocab:
+            require_cuttable(replace(pair, target=models.target), wanted, flavour)
+        if needs_rewriting(pair, flavour):  # it is verified as it is rewritten
             continue
         for each in models.as_run(pair):
             require_compatible(each, flavour)
@@ -151,40 +156,16 @@ def _check_models(options: SweepOptions, models: Models, flavour: EngineName) ->
             raise other_family(model, models.target, detail)
 
 
-def _file_candidates(
-    options: SweepOptions, models: Models, flavour: EngineName, inputs: Inputs, consent: Consent
-) -> Iterator[Candidate]:
-    for pair in models.pairs:
-        drafter = pair.drafter
-        for suffix, file in _drafter_files(options, pair, models, flavour, consent).items():
-            key = inputs.add(drafter, file)
-            yield Candidate(drafter.method + suffix, drafter.method, drafter.longest_draft, file, drafter_input=key)
-    for method, model in models.small:
-        file = runnable_target(model)
-        yield Candidate(method, method, LONGEST_OPEN_DRAFT, file, drafter_input=inputs.add(model, file))
-
-
-def _drafter_files(
-    options: SweepOptions, pair: Pair, models: Models, flavour: EngineName, consent: Consent
-) -> dict[str, Path]:
-    """Each by what its name adds to the method's."""
-    if pair.drafter.format != "gguf":
-        shared = GgufOptions(
-            options.quant[0], options.causal, _server_name(options), consent, options.self_contained, flavour
+def _file_candidates(files: Sequence[DrafterFile], models: Models, inputs: Inputs) -> Iterator[Candidate]:
+    for file in files:
+        drafter = file.pair.drafter
+        key = inputs.add(drafter, file.path, file.head.saved() if file.head else None)
+        yield Candidate(
+            drafter.method + file.suffix, drafter.method, drafter.longest_draft, file.path, drafter_input=key
         )
-        return {
-            f"-{quant}" * (len(options.quant) > 1): write_gguf_drafter(pair, replace(shared, quant=quant))
-            for quant in options.quant
-        }
-    if _needs_rewriting(pair, flavour) or (options.self_contained and borrows_tables(pair.drafter)):
-        file, _, _ = repaired_gguf(replace(pair, target=models.target), flavour, self_contained=options.self_contained)
-        return {"": file}
-    return {"": downloaded_gguf(pair.drafter)}
-
-
-def _needs_rewriting(pair: Pair, flavour: EngineName) -> bool:
-    """Most published files are in llama.cpp's dialect, which the fork may not read."""
-    return flavour == IK and pair.drafter.format == "gguf" and not is_native(pair.drafter, flavour)
+    for method, model in models.small:
+        path = runnable_target(model)
+        yield Candidate(method, method, longest_draft(model), path, drafter_input=inputs.add(model, path))
 
 
 def _values_of(options: SweepOptions, key: str) -> list[str]:
