@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks.timing import compare
 
 SIZES = (50 * 10**6, 500 * 10**6)
+_BARE_READ = "import sys; sum('eval time' in line for line in open(sys.argv[1]))"
 _SLOT = "12.02.253.358 I slot print_timing: id  0 | task {task} | "
 _FIGURES = (
     "prompt eval time =     434.08 ms /  {prompt} tokens (    0.43 ms per token,  2303.72 tokens per second)",
@@ -43,16 +44,19 @@ def write_log(path: Path, piece: Callable[[int], str], size: int) -> None:
 
 
 def main() -> None:
-    print("| Log | " + " | ".join(f"{size // 10**6} MB" for size in SIZES) + " |\n|---|---|---|")
+    print("| Log | MB | specdec report | A bare read of its lines |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "server.log")
+        commands = {
+            "specdec": (sys.executable, "-m", "specdec", "report", log),
+            "bare": (sys.executable, "-c", _BARE_READ, log),
+        }
         for name, piece in KINDS.items():
-            cells = []
             for size in SIZES:
                 write_log(log, piece, size)
-                cost = compare({name: (sys.executable, "-m", "specdec", "report", log)}, 1, {})[name]
-                cells.append(f"{cost.seconds:.1f} s, {cost.peak_bytes / 1e6:.0f} MB")
-            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+                costs = compare(commands, 1, {})
+                cells = [f"{cost.seconds:.1f} s, {cost.peak_bytes / 1e6:.0f} MB" for cost in costs.values()]
+                print(f"| {name} | {size // 10**6} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""The time and peak memory of sampling a sweep's prompts from files of 10 and 100 MB."""
+"""The time and peak memory of sampling a sweep's prompts from files of 10 and 100 MB, beside parsing them whole.
+
+python -m benchmarks.prompt_files
+"""
 
 import json
 import sys
@@ -11,7 +14,11 @@ from benchmarks.timing import compare
 _SAMPLE = (
     "import pathlib, sys; from specdec.tuning.prompts import load_prompts; load_prompts(pathlib.Path(sys.argv[1]))"
 )
-_REPEATS = 3
+_PARSE_WHOLE = {
+    ".txt": "import sys; open(sys.argv[1]).read().splitlines()",
+    ".jsonl": "import json, sys; [json.loads(line) for line in open(sys.argv[1])]",
+    ".json": "import json, sys; json.load(open(sys.argv[1]))",
+}
 
 
 def _question(number: int) -> str:
@@ -41,15 +48,16 @@ def _write(path: Path, entry: Callable[[int], str], size: int) -> None:
 
 
 def main() -> None:
-    print("| File | One prompt | 10 MB | 100 MB |\n|---|---|---|---|")
+    print("| File | MB | specdec | Parsed whole |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for name, entry in _KINDS.items():
-            files = {size: Path(folder, f"{size}-{name}") for size in (0, 10**7, 10**8)}
-            for size, file in files.items():
+            file = Path(folder, name)
+            scripts = {"specdec": _SAMPLE, "whole": _PARSE_WHOLE[file.suffix]}
+            for size in (10**7, 10**8):
                 _write(file, entry, size)
-            costs = compare({file.name: [sys.executable, "-c", _SAMPLE, file] for file in files.values()}, _REPEATS, {})
-            cells = [f"{cost.seconds:.1f} s, {cost.peak_bytes / 1e6:.0f} MB" for cost in costs.values()]
-            print(f"| {name} | {' | '.join(cells)} |", flush=True)
+                costs = compare({who: [sys.executable, "-c", script, file] for who, script in scripts.items()}, 1, {})
+                cells = [f"{cost.seconds:.1f} s, {cost.peak_bytes / 1e6:.0f} MB" for cost in costs.values()]
+                print(f"| {name} | {size // 10**6} | {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -10,6 +10,8 @@ from specdec.errors import InputError
 from specdec.progress import format_size
 
 MOST_METADATA_BYTES = 100 * 10**6  # the largest published tokenizers have a third of that
+# Parsed, JSON can take thirty times its size. Those tokenizers have about a quarter of these.
+_MOST_CONTAINERS, _MOST_VALUES = 2_000_000, 6_000_000
 
 
 def read_bytes(path: Path, most_bytes: int) -> bytes:
@@ -47,6 +49,12 @@ def first_characters(path: Path, size: int) -> str:
 
 
 def parse_json(text: str, name: object) -> Any:
+    if text.count("{") + text.count("[") > _MOST_CONTAINERS or text.count(",") > _MOST_VALUES:
+        raise InputError(
+            f"{name} holds too much",
+            detail=f"specdec reads at most {_MOST_VALUES:,} values and {_MOST_CONTAINERS:,} lists and objects of JSON.",
+            fix="Check that it is the file you meant.",
+        )
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:

@@ -189,7 +189,8 @@ class _JsonStream:
                 is_cut = len(self._text) - error.pos < 10 or self._text[error.pos] == '"'
                 if is_cut and len(self._text) - self._at > MOST_ENTRY_CHARACTERS:
                     raise _too_long(f"an entry of {self._path}") from None
-                if not (is_cut and self._read_on()):
+                # Each try parses it from its start, so a long one gets much more text at once.
+                if not (is_cut and self._read_on(1 if len(self._text) - self._at < _BLOCK else 7)):
                     raise self._invalid(error.msg, error.pos) from None
             except (ValueError, RecursionError):
                 raise self._invalid(f"A number is too long, or the nesting is over {MOST_NESTING}", self._at) from None
@@ -206,11 +207,11 @@ class _JsonStream:
             if self._at < len(self._text) or not self._read_on():
                 return self._text[self._at : self._at + 1]
 
-    def _read_on(self) -> bool:
-        if (piece := next(self._pieces, None)) is not None:
+    def _read_on(self, blocks: int = 1) -> bool:
+        if pieces := [*islice(self._pieces, blocks)]:
             self._lines_before += self._text.count("\n", 0, self._at)
-            self._text, self._at = self._text[self._at :] + piece, 0
-        return piece is not None
+            self._text, self._at = "".join([self._text[self._at :], *pieces]), 0
+        return bool(pieces)
 
     def _invalid(self, problem: str, at: int) -> InputError:
         line = self._lines_before + self._text.count("\n", 0, at) + 1

@@ -67,7 +67,7 @@ def _out_of_json(line: str) -> str:
 def _blocks(path: Path) -> Iterator[str]:
     """Whole lines, each with a plain newline. A log holds tokens that are half a character, and NULs after a crash."""
     rest = ""
-    pieces, _ = webencodings.iter_decode(_bytes(path), "utf-8")
+    pieces, _ = webencodings.iter_decode(log_bytes(path), "utf-8")
     for piece in pieces:
         text = str(piece).replace("\r", "\n").replace("\0", "").replace("\xa0", " ")
         lines, newline, rest = (rest + text).rpartition("\n")
@@ -76,7 +76,7 @@ def _blocks(path: Path) -> Iterator[str]:
     yield rest + "\n"
 
 
-def _bytes(path: Path) -> Iterator[bytes]:
+def log_bytes(path: Path) -> Iterator[bytes]:
     try:
         with path.open("rb") as file:
             start = file.peek(4)

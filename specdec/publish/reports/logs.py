@@ -9,7 +9,7 @@ from pathlib import Path
 from specdec.errors import InputError
 from specdec.publish.reports import log_failures
 from specdec.publish.reports.log_failures import Failures
-from specdec.publish.reports.log_lines import SPLIT_IT, lines_with
+from specdec.publish.reports.log_lines import SPLIT_IT, lines_with, log_bytes
 from specdec.toolchain.llamacpp.symptoms import DRAFTER_LOADED
 
 MOST_REQUESTS, MOST_STARTS = 1_000_000, 20_000
@@ -37,6 +37,7 @@ _MODEL = re.compile(
     r"load_model: loading model '(.{1,500})'|loaded meta data with [\w -]{1,60}? from (.{1,500}) \(version"
 )
 _START = re.compile(r"llama_server: initializing|\] build info \||\bbuild: \d+ \(|\bbuild = \d+")
+_ANSWER_TIMED = b"  eval time ="  # a prompt's line has one space there
 _WAKES = "server is exiting sleeping state"
 _SYNTHETIC = ("synthetic accept", "synthetic speculative accept")
 _OTHER_SERVERS = {
@@ -182,6 +183,7 @@ class _Reader:
 
 def read_log(path: Path) -> list[Run]:
     """The starts that served a request or failed."""
+    _count_requests_first(path)
     runs = parse_log(lines_with(_WORDS, path), path)
     if not any(run.requests for run in runs) and (name := next(filter(None, (r.other_server for r in runs)), None)):
         raise InputError(
@@ -212,15 +214,29 @@ def parse_log(lines: Iterable[str], name: object = "the log") -> list[Run]:
     return _require_few(_runs(readers.values()), name)
 
 
+def _count_requests_first(path: Path) -> None:
+    """Counting is many times as fast as reading, so a log with too many is refused at once."""
+    requests, edge = 0, b""
+    for data in log_bytes(path):
+        requests += (edge + data).count(_ANSWER_TIMED)
+        edge = data[1 - len(_ANSWER_TIMED) :]
+        if requests > MOST_REQUESTS:
+            raise _too_much(path)
+
+
 def _runs(readers: Iterable[_Reader]) -> list[Run]:
     return [run for reader in readers for run in reader.runs]
 
 
 def _require_few(runs: list[Run], name: object) -> list[Run]:
     if len(runs) > MOST_STARTS or sum(len(run.requests) for run in runs) > MOST_REQUESTS:
-        detail = f"specdec reads at most {MOST_REQUESTS:,} requests and {MOST_STARTS:,} starts of a server in one log."
-        raise InputError(f"{name} holds too much", detail=detail, fix=SPLIT_IT)
+        raise _too_much(name)
     return runs
+
+
+def _too_much(name: object) -> InputError:
+    detail = f"specdec reads at most {MOST_REQUESTS:,} requests and {MOST_STARTS:,} starts of a server in one log."
+    return InputError(f"{name} holds too much", detail=detail, fix=SPLIT_IT)
 
 
 def _number(text: str) -> float:

@@ -219,6 +219,9 @@ def test_each_limit_refuses(read, tmp_path, monkeypatch):
     monkeypatch.setattr(logs, "MOST_REQUESTS", 2)
     with pytest.raises(InputError, match="at most 2 requests"):
         read(*[answer()] * 3)
+    with pytest.raises(InputError, match="at most 2 requests"):
+        read("\n".join([answer()] * 3).encode("utf-16"))
+    assert read(*[answer()] * 2).trials[0].requests == 2
 
 
 @pytest.mark.parametrize("form", ["html", "md", "csv"])
