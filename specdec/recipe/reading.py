@@ -1,6 +1,7 @@
 """Read a recipe file strictly, and say on which line it is wrong."""
 
 import difflib
+import re
 import tomllib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
@@ -30,11 +31,19 @@ _TABLES: dict[str, type[BaseModel]] = {
 }
 _MOST_BYTES = 10**6
 _MOST_PROBLEMS = 20
+# tomllib's time and memory grow with the square of a dotted key's parts.
+_MOST_KEY_PARTS = 32
+_KEY_PART = r"""(?:(?<![\w-])[\w-]++|(?<!\\)"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_DEEP_KEY = re.compile(rf"(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{_MOST_KEY_PARTS}}}")
 _MOST_LINES, _MOST_SEARCHED = 300, 20_000  # lines and characters in which a wrong key's line is looked for
 
 
 def read_toml(path: Path) -> tuple[str, dict[str, Any]]:
     text = read_text(path, _MOST_BYTES)
+    if _DEEP_KEY.search(text):
+        raise InputError(
+            f"{path} has a key of more than {_MOST_KEY_PARTS} parts", fix="docs/recipes.md lists the keys."
+        )
     try:
         data = tomllib.loads(text)
     except (ValueError, RecursionError) as error:

@@ -19,3 +19,10 @@ def test_a_file_without_an_end_is_refused(tmp_path):
     (recipe := tmp_path / "r.toml").symlink_to("/dev/zero")
     with pytest.raises(InputError, match=r"at most 1\.0 MB"):
         read_recipe(recipe)
+
+
+@pytest.mark.parametrize("line", ["{} = 1", "[{}]", "x = {{ {} = 1 }}"])
+def test_a_key_of_very_many_parts_is_refused(tmp_path, line):
+    (recipe := tmp_path / "r.toml").write_text(line.format(" . ".join(["a", "'b c'", r'"d\""'] * 11)))
+    with pytest.raises(InputError, match="more than 32 parts"):
+        read_recipe(recipe)
