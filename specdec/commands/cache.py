@@ -18,6 +18,7 @@ _KINDS = {
     "drafters": ("converted drafters", ("drafters", "quantised")),
     "targets": ("targets converted to GGUF", ("targets",)),
     "sweeps": ("interrupted sweeps, and recipes' finished ones", ("sweeps", "runs")),
+    "adapting": ("interrupted runs of adapt: answers to your prompts, and their states", ("adapting",)),
     "metadata": ("listings, headers and hashes, for offline use", ("listings", "headers", "hashes", "vocabularies")),
 }
 

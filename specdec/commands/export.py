@@ -1,7 +1,6 @@
 """export: write a measured trial as a server's settings."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -13,9 +12,9 @@ from specdec.publish.permissions import granted, refusal
 from specdec.publish.result_trust import oversteps
 from specdec.publish.servers import keeping
 from specdec.publish.servers.deployment import Deployment, choose_deployment, comments
-from specdec.publish.servers.editing import Edit, Editor, plan_edit
+from specdec.publish.servers.editing import plan_lasting_edit
 from specdec.publish.servers.llamacpp import in_dialect_of
-from specdec.publish.servers.table import SERVERS, choose_server
+from specdec.publish.servers.table import SERVERS, choose_server, server_of_command
 from specdec.tuning.result import SweepResult
 from specdec.tuning.result_file import read_result
 
@@ -52,9 +51,10 @@ def export(
     """The recommended trial, or the named one, as `server`'s settings. `into` updates its entry in a file."""
     file = None if into is None else storage.user_path(into)
     server, permitted = choose_server(server, file), granted(allow)
-    chosen = SERVERS[server]
     measured = result if isinstance(result, SweepResult) else read_result(storage.user_path(result))
     deployment = choose_deployment(measured, trial, name)
+    server = server_of_command(deployment) if file and server == LLAMA_SERVER else server
+    chosen = SERVERS[server]
     if refused := oversteps(measured, deployment.trial, permitted, with_command=deployment.has_server_command):
         raise refusal("this result was not measured here, and brings more than models and tuning flags", refused)
     chosen.write(deployment)  # what can't be expressed is refused before any file is written
@@ -64,7 +64,9 @@ def export(
 
     deployment, edit = keeping.as_if_kept(deployment), None
     if file and chosen.editor:
-        deployment, edit = _edit(file, chosen.editor, deployment, yes, is_named=name is not None, dry_run=dry_run)
+        deployment, edit = plan_lasting_edit(
+            file, chosen.editor, deployment, yes, is_named=name is not None, dry_run=dry_run
+        )
     else:
         deployment = keeping.keep_files(deployment, chosen.write(deployment).text, yes, dry_run=dry_run)
     for note in keeping.where_kept(deployment, dry_run=dry_run):
@@ -108,15 +110,6 @@ def _require_fit_to_apply(deployment: Deployment, file: Path, *, dry_run: bool) 
     keeping.require_drafter(deployment)
     if not dry_run or file.exists() != file.is_file():
         storage.require_writable(file.resolve())
-
-
-def _edit(
-    file: Path, editor: Editor, deployment: Deployment, consent: progress.Consent, *, is_named: bool, dry_run: bool
-) -> tuple[Deployment, Edit]:
-    """Only a first plan shows which cached files the entry needs."""
-    edit = plan_edit(file, editor, deployment, is_named=is_named)
-    settled = keeping.keep_files(replace(deployment, name=edit.name), edit.after, consent, dry_run=dry_run)
-    return settled, edit if settled.kept == deployment.kept else plan_edit(file, editor, settled, is_named=True)
 
 
 def _advice(deployment: Deployment) -> list[str]:

@@ -9,10 +9,20 @@ from specdec.engines.llamacpp.room import FIT_TARGET
 from specdec.errors import RefusedError
 from specdec.lasting import in_cache
 from specdec.publish.servers.deployment import Deployment, file_name
+from specdec.quoting import shell_line
 from specdec.toolchain.llamacpp.drafting import SPEC_TYPES
-from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, is_about_drafting, opposite_of, parse_flags, values_of
+from specdec.toolchain.llamacpp.flags import (
+    MODEL_FLAGS,
+    Flag,
+    is_about_drafting,
+    opposite_of,
+    parse_flags,
+    split_command,
+    values_of,
+)
 
 SPEC_TYPE = "--spec-type"
+CURRENT = "current"  # the trial that has an entry's own drafting
 _DRAFTER_FLAGS = ("--spec-draft-model", "--spec-draft-hf")
 _ROOM_FLAGS = (FIT_TARGET, "--fit-margin", f"--{CPU_EXPERTS}")
 
@@ -27,10 +37,32 @@ class Change:
     def names(self) -> set[str]:
         return {flag.name for flag in self.wanted} | self.dropped
 
+    @property
+    def by_hand(self) -> str:
+        wanted = shell_line([word for flag in self.wanted for word in flag.words])
+        steps = [f"set {wanted}"] * bool(wanted) + [f"take out {', '.join(sorted(self.dropped))}"] * bool(self.dropped)
+        return f"By hand, {', and '.join(steps) or 'change nothing'}."
+
+    def require_made(self, before: Sequence[Flag], after: Sequence[Flag]) -> None:
+        """Macros and variables may be shared, so they are never edited. The last of a flag wins, but types add up."""
+        expected = {name: value for name, value in values_of(before).items() if name not in self.names}
+        expected |= values_of(self.wanted)
+        found = values_of(after)
+        for values, flags in ((expected, self.wanted if SPEC_TYPE in self.names else before), (found, after)):
+            values[SPEC_TYPE] = ",".join(sorted(types_in(flags)))
+        for name in sorted(expected.keys() | found.keys()):
+            if expected.get(name) != found.get(name):
+                raise ValueError(f"A macro or a variable sets {name} otherwise than it was measured")
+
 
 def plan_change(present: Sequence[Flag], measured: Sequence[Flag], deployment: Deployment) -> Change:
     """`present` has the entry's flags with those that it inherits, and `measured` the trial's."""
-    change = _drafting(present, measured, deployment)
+    if not _was_measured(present, deployment):
+        change = _drafting(present, measured, deployment)
+    elif deployment.trial.id == CURRENT:
+        return Change()
+    else:
+        change = _all_drafting(present, measured)
     now = values_of(present)
     room = _room(now, measured, deployment)
     varied = {name for name in deployment.varied_flags - room.keys() if not is_about_drafting(name)}
@@ -49,6 +81,30 @@ def types_in(flags: Iterable[Flag]) -> list[str]:
     return [kind for kind in dict.fromkeys(kinds) if kind not in ("", NO_DRAFTING)]
 
 
+def _was_measured(present: Sequence[Flag], deployment: Deployment) -> bool:
+    """Whether the trials were held against this very drafting. Files may be named from another folder."""
+
+    def drafting(flags: Sequence[Flag]) -> dict[str, str]:
+        return {name: file_name(value) for name, value in values_of(flags).items() if is_about_drafting(name)}
+
+    commands = [split_command(trial.command)[1] for trial in deployment.result.trials if trial.id == CURRENT]
+    own = drafting(present)
+    # With -hf, the entry need not name the drafter that it gets from the repository.
+    implied = {"--spec-draft-model"} - own.keys() if "--hf-repo" in values_of(present) else set()
+    return any(
+        {name: value for name, value in drafting(flags).items() if name not in implied} == own for flags in commands
+    )
+
+
+def _all_drafting(present: Sequence[Flag], measured: Sequence[Flag]) -> Change:
+    """The trial's, and nothing beside it."""
+    wanted = [flag for flag in measured if is_about_drafting(flag.name)]
+    dropped = {flag.name for flag in present if is_about_drafting(flag.name)} - {flag.name for flag in wanted}
+    if {*types_in(present)} == {*types_in(wanted)}:  # they may come from a macro
+        return Change([flag for flag in wanted if flag.name != SPEC_TYPE], dropped - {SPEC_TYPE})
+    return Change(wanted, dropped)
+
+
 def _drafting(present: Sequence[Flag], measured: Sequence[Flag], deployment: Deployment) -> Change:
     """Drafting that the sweep never measured stays, if it can run beside the trial's."""
     change, now = Change(), values_of(present)
@@ -56,7 +112,8 @@ def _drafting(present: Sequence[Flag], measured: Sequence[Flag], deployment: Dep
     untried = [kind for kind in own if _name_of(kind) not in tried]
     own_model = [kind for kind in own if not _is_lookup(kind)] or [now[name] for name in _DRAFTER_FLAGS if name in now]
     is_model_untried = bool(own_model) and (not _is_tried_drafter(now, deployment) or bool({*own_model} & {*untried}))
-    brings_model = deployment.drafts and not METHODS[deployment.trial.method].is_lookup
+    method = METHODS.get(deployment.trial.method)
+    brings_model = deployment.drafts and not (method and method.is_lookup)
     replaces_model = brings_model or (bool(own_model) and (deployment.is_chosen or not is_model_untried))
 
     kept = [kind for kind in own if (kind in untried if _is_lookup(kind) else not replaces_model)]
@@ -70,7 +127,7 @@ def _drafting(present: Sequence[Flag], measured: Sequence[Flag], deployment: Dep
             fix=f"Give the entry its drafter's {SPEC_TYPE}, or replace it with: --trial {deployment.trial.id}",
         )
 
-    types = [*kept, *types_in(measured)]
+    types = list(dict.fromkeys([*kept, *types_in(measured)]))
     for flag in measured if deployment.drafts else ():
         if flag.name == SPEC_TYPE:
             change.wanted += _type_flags(types, deployment) if {*types} != {*own} else []
@@ -94,7 +151,7 @@ def _type_flags(types: list[str], deployment: Deployment) -> list[Flag]:
 
 
 def _tried_types(deployment: Deployment) -> set[str | None]:
-    methods = {trial.method for trial in deployment.result.trials if not trial.error}
+    methods = {name for trial in deployment.result.trials if not trial.error for name in (trial.method, *trial.stack)}
     return {spellings.get(method) for spellings in SPEC_TYPES.values() for method in methods}
 
 

@@ -6,7 +6,7 @@ from specdec.publish.permissions import TUNING_FLAGS
 from specdec.publish.servers.deployment import Deployment
 from specdec.publish.servers.entries import loads_same_file
 from specdec.quoting import shell_line
-from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, is_about_drafting, opposite_of, values_of
+from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, is_about_drafting, values_of
 
 _TAKE_MEMORY = (
     *("--ctx-size", "--parallel", "--batch-size", "--ubatch-size", "--cache-type-k", "--cache-type-v", "--swa-full"),
@@ -15,8 +15,7 @@ _TAKE_MEMORY = (
 )
 _ALWAYS_SET_BY_SWEEP = ("--ctx-size", "--parallel")
 # A sweep sets these in each request. By their flags: the workload's fields, which are the sweep's own options too.
-_SAMPLING = {"--temp": "temperature", "--top-p": "top_p", "--top-k": "top_k", "--min-p": "min_p"}
-_NO_SWITCHES = ("--flash-attn", "--fit", "--reasoning")  # they take true or false as a value
+SAMPLING_FLAGS = {"--temp": "temperature", "--top-p": "top_p", "--top-k": "top_k", "--min-p": "min_p"}
 
 
 def differences(entry: Sequence[Flag], measured: Sequence[Flag], deployment: Deployment) -> Iterator[str]:
@@ -28,14 +27,17 @@ def differences(entry: Sequence[Flag], measured: Sequence[Flag], deployment: Dep
             f"The entry keeps {model}, but the sweep measured {deployment.measured_file}. "
             "A drafter fits only the model that it was trained for: `specdec verify` checks that."
         )
-    if extra := [name for name in own if _tunes_drafter(name) and name not in swept and _has_drafter(swept)]:
+    extra = [name for name in own if _tunes_drafter(name) and name not in swept]
+    if extra and (_has_drafter(swept) or "--spec-draft-model" in extra):
         yield f"The entry also gets {', '.join(extra)}, which the sweep ran without."
 
+    if "--hf-repo" in own and "--mmproj" not in own:  # the repository's own comes with it
+        swept.pop("--mmproj", None)
     own, swept = _tuning(own), _tuning(swept)
-    names = [name for name in own | swept if own.get(name) != swept.get(name) and name not in _SAMPLING]
+    names = [name for name in own | swept if own.get(name) != swept.get(name) and name not in SAMPLING_FLAGS]
     items = [f"{name} is {_shown(own.get(name))} (measured: {_shown(swept.get(name))})" for name in names]
     options = []
-    for name, field in _SAMPLING.items():
+    for name, field in SAMPLING_FLAGS.items():
         used = getattr(deployment.result.workload, field)
         used = swept.get(name) if used is None else f"{used:g}"
         if name in own:
@@ -44,7 +46,7 @@ def differences(entry: Sequence[Flag], measured: Sequence[Flag], deployment: Dep
             items.append(f"{name} is {own[name]} (measured: {_shown(used)})")
     if not items:
         return
-    flags = [word for name, value in own.items() if name not in _SAMPLING for word in (name, value) if word]
+    flags = [word for name, value in own.items() if name not in SAMPLING_FLAGS for word in (name, value) if word]
     flags += [word for name in _ALWAYS_SET_BY_SWEEP if name not in own for word in (name, "N")]
     may_not_fit = deployment.drafts and any(name in _TAKE_MEMORY for name in names)
     yield (
@@ -68,14 +70,8 @@ def _tunes_drafter(name: str) -> bool:
 
 
 def _tuning(values: dict[str, str]) -> dict[str, str]:
-    """As on a command line, where an INI's `mlock = true` is a bare flag."""
-    flags = {}
-    for name, value in values.items():
-        is_switch = name not in _NO_SWITCHES and value in ("true", "false")
-        flag = opposite_of(name) if is_switch and value == "false" else name
-        if (flag in TUNING_FLAGS or flag in _TAKE_MEMORY or flag in _SAMPLING) and not is_about_drafting(flag):
-            flags[flag] = "" if is_switch else value
-    return flags
+    known = {*TUNING_FLAGS, *_TAKE_MEMORY, *SAMPLING_FLAGS}
+    return {name: value for name, value in values.items() if name in known and not is_about_drafting(name)}
 
 
 def _shown(value: str | None) -> str:

@@ -10,11 +10,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from specdec import storage
+from specdec import progress, storage
 from specdec.errors import InputError
+from specdec.publish.servers import keeping
 from specdec.publish.servers.change import Change, plan_change
 from specdec.publish.servers.deployment import Deployment
 from specdec.publish.servers.differences import differences
+from specdec.publish.servers.launch import Launch, anchored
 from specdec.textfiles import encodable, read_bytes
 from specdec.toolchain.llamacpp.flags import Flag
 
@@ -27,7 +29,8 @@ class Editor:
     suffixes: tuple[str, ...]
     fault_in: Callable[[str], str | None]
     entries_of: Callable[[str, Deployment], list[str]]  # those that load the measured target
-    flags_of: Callable[[str, str], list[Flag] | None]  # all that are in effect for an entry, if there is one
+    names_in: Callable[[str], list[str]]
+    launch_in: Callable[[str, str], Launch | None]  # that of the named entry, if there is one
     measured_flags: Callable[[Deployment], list[Flag]]
     with_new_entry: Callable[[str, Deployment], str]
     with_change: Callable[[str, Deployment, Change], str]
@@ -39,6 +42,7 @@ class Edit:
     name: str  # the entry's
     before: str
     after: str
+    launch: Launch  # the entry's, after the change
     warnings: list[str]
 
     @property
@@ -62,9 +66,18 @@ class Edit:
         return backup
 
 
-def plan_edit(path: Path, editor: Editor, deployment: Deployment, *, is_named: bool) -> Edit:
+def plan_lasting_edit(
+    file: Path, editor: Editor, deployment: Deployment, consent: progress.Consent, *, is_named: bool, dry_run: bool
+) -> tuple[Deployment, Edit]:
+    """Keeps the cached files that the entry needs, which only a first plan shows."""
+    edit = _plan_edit(file, editor, deployment, is_named=is_named)
+    settled = keeping.keep_files(replace(deployment, name=edit.name), edit.after, consent, dry_run=dry_run)
+    return settled, edit if settled.kept == deployment.kept else _plan_edit(file, editor, settled, is_named=True)
+
+
+def _plan_edit(path: Path, editor: Editor, deployment: Deployment, *, is_named: bool) -> Edit:
     """Nothing is written."""
-    path = path.resolve()  # a link stays a link
+    named, path = path, path.resolve()  # a link stays a link
     text = _read(path)
     if fault := editor.fault_in(text):
         raise InputError(f"{path} is not {editor.kind}", detail=fault, fix="Check the file, and --for.")
@@ -72,14 +85,17 @@ def plan_edit(path: Path, editor: Editor, deployment: Deployment, *, is_named: b
         if len(entries) > 1:
             raise InputError(f"{path} loads this model as {' and as '.join(entries)}", fix="Choose with --name.")
         deployment = replace(deployment, name=entries[0])
-    present, measured = editor.flags_of(text, deployment.name), editor.measured_flags(deployment)
+    present, measured = editor.launch_in(text, deployment.name), editor.measured_flags(deployment)
     if present is None:
         edited, warnings = editor.with_new_entry(text, deployment), [_new_entry(deployment)]
     else:
-        change = plan_change(present, measured, deployment)
+        change = plan_change(present.flags, measured, deployment)
         edited, warnings = editor.with_change(text, deployment, change), change.warnings
-    warnings += differences(editor.flags_of(edited, deployment.name) or [], measured, deployment)
-    return Edit(path, deployment.name, text, edited, [*map(encodable, warnings)])
+    launch = editor.launch_in(edited, deployment.name)
+    assert launch
+    launch = anchored(launch, named)
+    warnings += differences(launch.flags, measured, deployment)
+    return Edit(path, deployment.name, text, edited, launch, [*map(encodable, warnings)])
 
 
 def _new_entry(deployment: Deployment) -> str:
@@ -89,9 +105,13 @@ def _new_entry(deployment: Deployment) -> str:
     )
 
 
-def _read(path: Path) -> str:
+def read_settings(path: Path) -> str:
     """From bytes: line ends, a byte-order mark and comments in any encoding must survive."""
-    return read_bytes(path, _MOST_BYTES).decode(errors="surrogateescape") if path.exists() else ""
+    return read_bytes(path, _MOST_BYTES).decode(errors="surrogateescape")
+
+
+def _read(path: Path) -> str:
+    return read_settings(path) if path.exists() else ""
 
 
 def _write(path: Path, text: str, *, like: Path) -> None:

@@ -1,4 +1,4 @@
-"""What is common to updating a model's entry in a router's file and in llama-swap's."""
+"""What is common to updating a model's entry in each kind of file."""
 
 import os
 import re

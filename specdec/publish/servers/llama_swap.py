@@ -2,21 +2,20 @@
 
 import json
 import textwrap
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
 import yaml
 
-from specdec.catalog import IK
 from specdec.errors import RefusedError
 from specdec.publish.servers import swap_command
 from specdec.publish.servers.change import Change
 from specdec.publish.servers.deployment import Deployment, cannot_express
 from specdec.publish.servers.entries import appended, loads_same_file, newline_of, require_same_model
-from specdec.publish.servers.llamacpp import ik_server, llama_server
+from specdec.publish.servers.launch import Launch, launch_of
+from specdec.publish.servers.llamacpp import engines_own
 from specdec.publish.servers.settings import ServerSettings
-from specdec.publish.servers.swap_file import read_swap
+from specdec.publish.servers.swap_file import SwapFile, expanded, read_swap
 from specdec.quoting import shell_line
 from specdec.toolchain.llamacpp.flags import Flag, split_command, values_of
 
@@ -40,16 +39,21 @@ def fault_in(text: str) -> str | None:
 
 def entries_of(text: str, deployment: Deployment) -> list[str]:
     """The entries that load the measured target."""
-    values = {name: values_of(_flags_in(command)) for name, command in read_swap(text).commands.items()}
+    file = read_swap(text)
+    values = {name: values_of(_launch(file, name).flags) for name in file.commands}
     found = [name for name in values if loads_same_file(values[name], deployment)]
     if not found:
         require_same_model(values.get(deployment.name, {}), deployment)
     return found
 
 
-def flags_of(text: str, name: str) -> list[Flag] | None:
+def names_in(text: str) -> list[str]:
+    return list(read_swap(text).models)
+
+
+def launch_in(text: str, name: str) -> Launch | None:
     file = read_swap(text)
-    return _flags_in(file.commands.get(name, "")) if name in file.models else None
+    return replace(_launch(file, name), request=file.request(name)) if name in file.models else None
 
 
 def measured_flags(deployment: Deployment) -> list[Flag]:
@@ -62,8 +66,14 @@ def with_new_entry(text: str, deployment: Deployment) -> str:
 
 
 def with_change(text: str, deployment: Deployment, change: Change) -> str:
-    macros = read_swap(text).macros(deployment.name)
-    return _proven(text, _with_updated_entry(text, deployment, change, macros), deployment.name)
+    name, before = deployment.name, read_swap(text)
+    try:
+        edited = _proven(text, _with_updated_entry(text, deployment, change, before), name)
+        change.require_made(_launch(before, name).flags, _launch(read_swap(edited), name).flags)
+    except ValueError as error:
+        fix = _NEW_ENTRY if _launch(before, name).wrapper else change.by_hand
+        raise RefusedError(f"the command of {name} can't be updated", detail=f"{error}.", fix=fix) from error
+    return edited
 
 
 def _proven(text: str, edited: str, name: str) -> str:
@@ -77,14 +87,14 @@ def _proven(text: str, edited: str, name: str) -> str:
     raise _beyond_editing(name)
 
 
-def _flags_in(command: str) -> list[Flag]:
+def _launch(file: SwapFile, name: str) -> Launch:
     with suppress(ValueError):  # another entry's odd command is not ours to judge
-        return split_command(swap_command.words_of(command))[1]
-    return []
+        return launch_of(swap_command.words_of(file.commands.get(name, "")), file.environment(name))
+    return Launch(["a command with an unclosed quote"], [])
 
 
 def _command(deployment: Deployment) -> ServerSettings:
-    settings = (ik_server if deployment.engine == IK else llama_server)(deployment)
+    settings = engines_own(deployment)
     for word in (*settings.command, deployment.name):
         if "${" in word or not word.isprintable():
             raise cannot_express("llama-swap", repr(word), "It reads ${...} as a macro, and a command line by line.")
@@ -109,22 +119,23 @@ def _with_new_entry(text: str, name: str, command: list[str]) -> str:
     return head + _entry_text(name, command, " " * indent).replace("\n", newline_of(text)) + tail
 
 
-def _with_updated_entry(text: str, deployment: Deployment, change: Change, macros: Mapping[str, str]) -> str:
+def _with_updated_entry(text: str, deployment: Deployment, change: Change, file: SwapFile) -> str:
     _, models = _item(_nodes(text), "models")
     _, cmd = _item(_item(models, deployment.name)[1], "cmd")
     if not isinstance(cmd, yaml.ScalarNode):
         raise _beyond_editing(deployment.name)
+    launch, macros = _launch(file, deployment.name), file.macros(deployment.name)
+
+    def meaning(word: str) -> list[str]:
+        return swap_command.words_of(expanded(word, macros))
+
     start, end = cmd.start_mark.index, cmd.end_mark.index
-    try:
-        if cmd.style in ("|", ">"):
-            start = text.index("\n", start) + 1
-            edited = swap_command.updated(text[start:end], change, deployment, macros, newline_of(text))
-        else:
-            value = swap_command.updated(cmd.value, change, deployment, macros, None)
-            edited = text[start:end] if value == cmd.value else _quoted(value)
-    except ValueError as error:
-        message = f"the command of {deployment.name} can't be updated"
-        raise RefusedError(message, detail=f"{error}.", fix=_NEW_ENTRY) from error
+    if cmd.style in ("|", ">"):
+        start = text.index("\n", start) + 1
+        edited = swap_command.updated(text[start:end], launch, change, deployment, meaning, newline_of(text))
+    else:
+        value = swap_command.updated(cmd.value, launch, change, deployment, meaning, None)
+        edited = text[start:end] if value == cmd.value else _quoted(value)
     return text[:start] + edited + text[end:]
 
 

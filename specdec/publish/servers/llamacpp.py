@@ -26,6 +26,11 @@ def ik_server(deployment: Deployment) -> ServerSettings:
     return _command_for(IK, deployment)
 
 
+def engines_own(deployment: Deployment) -> ServerSettings:
+    """For a file that can hold the command of either engine."""
+    return _command_for(IK if deployment.engine == IK else LLAMA_CPP, deployment)
+
+
 def gguf_files(deployment: Deployment, server: str) -> tuple[str, str | None]:
     """The target's file and the drafter's."""
     target, drafter = deployment.target.file, deployment.drafter.file if deployment.drafter else None

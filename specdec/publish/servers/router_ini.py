@@ -8,16 +8,17 @@ from specdec.catalog import NO_DRAFTING
 from specdec.publish.servers.change import SPEC_TYPE, Change, plan_change
 from specdec.publish.servers.deployment import Deployment, cannot_express
 from specdec.publish.servers.entries import appended, loads_same_file, newline_of, require_same_model
+from specdec.publish.servers.keys import flag_of_key, on_command_line
+from specdec.publish.servers.launch import Launch
 from specdec.publish.servers.llamacpp import llama_server
 from specdec.publish.servers.settings import ServerSettings
-from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, split_command, usual_name, values_of
+from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, split_command, values_of
 
 _SERVER = "the router's INI"
 _HEADER = re.compile(r"\ufeff?\[[ \t]*+([^]]+)\]")
 _PAIR = re.compile(r"\ufeff?([A-Za-z_][\w.-]*)[ \t]*=[ \t]*+((?:[^#;\r\n]*[^#; \t\r\n])?)")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-# The variables that are not named after their flag.
-_VARIABLES = {"n_parallel": "parallel", "batch": "batch-size", "ubatch": "ubatch-size"}
+_ROUTERS_OWN = ("--version", "--load-on-startup", "--stop-timeout", "--dedup-cache-models")
 
 
 @dataclass(frozen=True)
@@ -62,12 +63,16 @@ def entries_of(text: str, deployment: Deployment) -> list[str]:
     return names
 
 
-def flags_of(text: str, name: str) -> list[Flag] | None:
+def names_in(text: str) -> list[str]:
+    return [name for name in _sections(_LINE.findall(text)) if name != "*"]
+
+
+def launch_in(text: str, name: str) -> Launch | None:
     sections = _sections(_LINE.findall(text))
     if not (listed := _listed_as(name, sections)):
         return None
     values = _shared(sections) | _with_model(listed, sections[listed])
-    return [Flag(flag, (value,)) for flag, value in values.items()]
+    return Launch(None, _flags(values))
 
 
 def measured_flags(deployment: Deployment) -> list[Flag]:
@@ -77,7 +82,7 @@ def measured_flags(deployment: Deployment) -> list[Flag]:
 def with_new_entry(text: str, deployment: Deployment) -> str:
     """What the file sets for all its models holds for this one too, unless the trial is about it."""
     shared, measured = _shared(_sections(_LINE.findall(text))), measured_flags(deployment)
-    change = plan_change([Flag(name, (value,)) for name, value in shared.items()], measured, deployment)
+    change = plan_change(_flags(shared), measured, deployment)
     values = _values(flag for flag in measured if flag.name not in shared or flag.name == "--model")
     values |= _values(change.wanted) | _turned_off(change, shared)
     return appended(text, _section_text(deployment.name, values))
@@ -95,7 +100,7 @@ def with_change(text: str, deployment: Deployment, change: Change) -> str:
             found = _PAIR.match(line)
             assert found
             lines[pair.line] = line[: found.start(2)] + missing.pop(pair.name) + line[found.end(2) :]
-        elif pair.name in change.names:
+        elif not change.names.isdisjoint((pair.name, *(flag.name for flag in _flags({pair.name: pair.value})))):
             lines[pair.line] = f"; {line}"
     last = entry.pairs[-1].line if entry.pairs else entry.line
     if missing:
@@ -106,8 +111,8 @@ def with_change(text: str, deployment: Deployment, change: Change) -> str:
 
 def _turned_off(change: Change, shared: Mapping[str, str]) -> dict[str, str]:
     """A section can't drop what it inherits, but it can overrule a type or a switch."""
-    inherited = sorted(change.dropped & shared.keys())
-    switches = {name: "false" for name in inherited if shared[name] == "true"}
+    inherited = {flag.name: flag for flag in _flags(shared) if flag.name in change.dropped}
+    switches = {name: "false" for name, flag in inherited.items() if not flag.values}
     return switches | ({SPEC_TYPE: NO_DRAFTING} if SPEC_TYPE in inherited else {})
 
 
@@ -140,17 +145,12 @@ def _sections(lines: list[str]) -> dict[str, _Section]:
         if header := _HEADER.match(line):
             current = sections[header[1]] = _Section(number, [])
         elif pair := _PAIR.match(line):
-            current.pairs.append(_Pair(number, _flag_of_key(pair[1]), pair[2]))
+            current.pairs.append(_Pair(number, flag_of_key(pair[1]), pair[2]))
     return sections
 
 
-def _flag_of_key(key: str) -> str:
-    """A key is a long flag, a short one or an environment variable."""
-    if key.startswith("LLAMA_ARG_"):
-        key = key.removeprefix("LLAMA_ARG_").lower()
-        key = _VARIABLES.get(key, key)
-    short = usual_name(f"-{key}")
-    return short if short.startswith("--") else usual_name(f"--{key}")
+def _flags(values: Mapping[str, str]) -> list[Flag]:
+    return [flag for name, value in values.items() if name not in _ROUTERS_OWN for flag in on_command_line(name, value)]
 
 
 def _values(flags: Iterable[Flag]) -> dict[str, str]:

@@ -1,22 +1,24 @@
-"""Edit the flags in a llama-swap command, keeping its macros, comments and layout."""
+"""Edit the flags in a command, llama-swap's or a script's, keeping its macros, comments and layout."""
 
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from specdec.lasting import in_cache
-from specdec.publish.servers.change import SPEC_TYPE, Change, types_in
-from specdec.publish.servers.deployment import Deployment, file_name
-from specdec.publish.servers.swap_file import MACRO, expanded
+from specdec.publish.servers.change import Change
+from specdec.publish.servers.deployment import Deployment
+from specdec.publish.servers.launch import Launch
 from specdec.quoting import shell_line, shell_words
-from specdec.toolchain.llamacpp.flags import Flag, is_flag, split_command, starts_server, usual_name, values_of
+from specdec.toolchain.llamacpp.flags import Flag, is_flag, usual_name
 
 # A comment line, a continuation mark, or a word.
 _PIECE = re.compile(
     r"""^[ \t]*#.*|\\(?=\s*$)|(?P<word>(?:"(?:\\.|[^"\\])*"|'[^']*'|\\\S|\\ |[^\s\\])+)""", re.MULTILINE
 )
 _QUOTING = re.compile(r"""["'\\]""")
+_MACRO = re.compile(r'"?\$\{?[\w.@-]+\}?"?')
+Meaning = Callable[[str], list[str]]  # the words that a written one stands for
 
 
 @dataclass
@@ -35,17 +37,17 @@ def words_of(command: str) -> list[str]:
     return [word for piece in pieces for word in (shell_words(piece) if _QUOTING.search(piece) else [piece])]
 
 
-def updated(text: str, change: Change, deployment: Deployment, macros: Mapping[str, str], newline: str | None) -> str:
+def updated(
+    text: str, launch: Launch, change: Change, deployment: Deployment, meaning: Meaning, newline: str | None
+) -> str:
     """New flags get a line each, unless `newline` is None."""
-    program, _ = split_command(words_of(expanded(text, macros)))
-    if not (starts_server(program) or "server" in file_name("".join(program[:1]))):
-        started = shell_line(program[:1]) or "nothing"
-        raise ValueError(f"It starts {started}, not a llama-server, so its paths may not be this machine's")
-    text = _with_lasting_program(text, program[0], change, deployment)
+    if launch.wrapper or not launch.program:
+        raise ValueError(f"It starts {launch.wrapper}, not a llama-server, so its paths may not be this machine's")
+    text = _with_lasting_program(text, launch.program[0], change, deployment)
     names = change.names
-    edited = _rewritten(text, change.wanted, [f for f in _written_flags(text, macros) if f.name in names], newline)
-    _require_in_effect(change, split_command(words_of(expanded(edited, macros)))[1])
-    return edited
+    return _rewritten(
+        text, change.wanted, [flag for flag in _written_flags(text, meaning) if flag.name in names], newline
+    )
 
 
 def _with_lasting_program(text: str, program: str, change: Change, deployment: Deployment) -> str:
@@ -64,15 +66,15 @@ def _is_measured(program: str, measured: str) -> bool:
     return measured in (program, shutil.which(program)) or bool(cached and str(cached.kept) == program)
 
 
-def _written_flags(text: str, macros: Mapping[str, str]) -> list[_Written]:
+def _written_flags(text: str, meaning_of: Meaning) -> list[_Written]:
     flags: list[_Written] = []
     current = None
     for piece in _PIECE.finditer(text):
         word = piece["word"] or ""
-        meaning = words_of(expanded(word, macros))
+        meaning = meaning_of(word)
         if is_flag(word):
             flags.append(current := _Written(usual_name(word), piece.start(), piece.end(), piece.end()))
-        elif any(map(is_flag, meaning)) or (current and current.values and MACRO.fullmatch(word)):
+        elif any(map(is_flag, meaning)) or (current and current.values and _MACRO.fullmatch(word)):
             current = None  # a macro that brings flags of its own, or at least not this flag's value
         elif current and word:
             current.end, current.values = piece.end(), (*current.values, *meaning)
@@ -94,7 +96,7 @@ def _rewritten(text: str, wanted: Sequence[Flag], written: Sequence[_Written], n
             text = text[: old.name_end] + "".join(f" {shell_line([value])}" for value in new.values) + text[old.end :]
     last = [piece for piece in _PIECE.finditer(text) if piece["word"]][-1]
     line = text[text.rfind("\n", 0, last.start()) + 1 :]
-    gap = " " if newline is None else newline + line[: len(line) - len(line.lstrip(" "))]
+    gap = " " if newline is None else newline + line[: len(line) - len(line.lstrip(" \t"))]
     return text[: last.end()] + "".join(gap + shell_line(flag.words) for flag in missing) + text[last.end() :]
 
 
@@ -105,16 +107,3 @@ def _without(text: str, start: int, end: int) -> str:
     if text[line_start:start].strip():
         return text[:start].rstrip(" \t") + text[end:]
     return text[:line_start] + text[end + rest.end() :] if rest else text[:start] + text[end:].lstrip(" \t")
-
-
-def _require_in_effect(change: Change, found: Sequence[Flag]) -> None:
-    """A macro is shared with other entries, so it is never edited. The last of a flag wins, but types add up."""
-    expected, values = values_of(change.wanted), values_of(found)
-    for name in sorted(change.names):
-        is_right = (
-            {*types_in(found)} == {*types_in(change.wanted)}
-            if name == SPEC_TYPE
-            else values.get(name) == expected.get(name)
-        )
-        if not is_right:
-            raise ValueError(f"A macro sets {name} otherwise than it was measured")

@@ -17,7 +17,7 @@ _MOST_VALUES = 200_000
 _MOST_CHARACTERS = 3_000_000
 _DEEPEST_MACRO = 8
 _LONGEST_COMMAND = 100_000
-MACRO = re.compile(r"\$\{([\w.-]+)\}")
+_MACRO = re.compile(r"\$\{([\w.-]+)\}")
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 
 
@@ -45,6 +45,21 @@ class SwapFile:
         """All that an entry's command can use. This environment stands in for llama-swap's."""
         return ChainMap({"MODEL_ID": name}, _macros_in(self.models[name]), self._shared_macros)
 
+    def environment(self, name: str) -> dict[str, str]:
+        listed = _part(self.models[name], "env")
+        pairs = (expanded(str(item), self.macros(name)) for item in (listed if isinstance(listed, list) else ()))
+        return {variable: value for variable, _, value in (pair.partition("=") for pair in pairs)}
+
+    def request(self, name: str) -> dict[str, object]:
+        """What its filters set in each request for this name. A key that ends in ? is only a default."""
+        filters, macros = _part(self.models[name], "filters"), self.macros(name)
+        by_name = {expanded(key, macros): values for key, values in _table(filters, "setParamsByID").items()}
+        values = _table(filters, "setParams") | _table(by_name, name)
+        return {
+            key.removesuffix("?"): expanded(value, macros) if isinstance(value, str) else value
+            for key, value in values.items()
+        }
+
     @cached_property
     def _shared_macros(self) -> dict[str, str]:
         return _macros_in(self.config) | {f"env.{name}": value for name, value in os.environ.items()}
@@ -57,12 +72,12 @@ def read_swap(text: str) -> SwapFile:
 def expanded(text: str, macros: Mapping[str, str]) -> str:
     for _ in range(_DEEPEST_MACRO + 1):
         text = _COMMENT.sub("", text)
-        known = [name for name in MACRO.findall(text) if name in macros]
+        known = [name for name in _MACRO.findall(text) if name in macros]
         if len(text) + sum(len(macros[name]) for name in known) > _LONGEST_COMMAND:
             raise _too_much(f"a command expands to more than {_LONGEST_COMMAND:,} characters")
         if not known:
             return text
-        text = MACRO.sub(lambda found: macros.get(found[1], found[0]), text)
+        text = _MACRO.sub(lambda found: macros.get(found[1], found[0]), text)
     raise _too_much(f"its macros name each other more than {_DEEPEST_MACRO} deep")
 
 
@@ -97,11 +112,19 @@ def _require_within_limits(text: str) -> None:
 
 
 def _macros_in(holder: object) -> dict[str, str]:
-    table = holder.get("macros") if isinstance(holder, dict) else None
-    return {str(name): str(value) for name, value in table.items()} if isinstance(table, dict) else {}
+    return {name: str(value) for name, value in _table(holder, "macros").items()}
+
+
+def _table(holder: object, key: str) -> dict[str, object]:
+    table = _part(holder, key)
+    return {str(name): value for name, value in table.items()} if isinstance(table, dict) else {}
+
+
+def _part(holder: object, key: str) -> object:
+    return holder.get(key) if isinstance(holder, dict) else None
 
 
 def _too_much(fault: str) -> InputError:
     return InputError(
-        f"the llama-swap file is beyond specdec's limits: {fault}", fix="Leave out --into, and paste the settings."
+        f"the llama-swap file is beyond specdec's limits: {fault}", fix="Put the model's entry in a file of its own."
     )
