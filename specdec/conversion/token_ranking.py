@@ -24,10 +24,12 @@ _WORDS = (
 
 _ASCII, _SYMBOLS, _FRAGMENTS = "ASCII", "symbols", "parts of characters"
 _SAME_SCRIPT = {"HIRAGANA": "KANA", "KATAKANA": "KANA", "KATAKANA-HIRAGANA": "KANA", "IDEOGRAPHIC": "CJK"}
+# Han characters, by the first of these codecs that can spell them. Japanese needs few of the many Chinese words.
+_HAN_BY_CODEC = {"shift_jis": "CJK", "gb2312": "simplified CJK"}
 # The rows that a script gets for each one of ASCII, until it has all its tokens.
 _PACE_IF_USED = 0.5
 _PACE_OF_ANY_TEXT = {_ASCII: 1.0, _SYMBOLS: 0.02}
-_PACE_WITHOUT_TEXT = {"CJK": 0.3, "CYRILLIC": 0.1, "HANGUL": 0.08, "KANA": 0.08, "LATIN": 0.08, "ARABIC": 0.06}
+_PACE_WITHOUT_TEXT = {"CJK": 0.15, "simplified CJK": 0.15, "CYRILLIC": 0.1, "HANGUL": 0.08, "KANA": 0.08, "LATIN": 0.08, "ARABIC": 0.06}
 _PACE_WITHOUT_TEXT |= dict.fromkeys((_FRAGMENTS, "DEVANAGARI", "BENGALI", "THAI", "HEBREW", "GREEK"), 0.03)
 _LEAST_SHARE_IF_USED = 0.005
 
@@ -112,5 +114,14 @@ def _script(data: bytes) -> str:
     except UnicodeDecodeError:
         return _FRAGMENTS
     letters = (character for character in text if not character.isascii() and ucd_3_2_0.category(character)[0] in "LM")
-    name = next((ucd_3_2_0.name(letter, _SYMBOLS).split()[0] for letter in letters), _SYMBOLS)
-    return _SAME_SCRIPT.get(name, name)
+    names = (ucd_3_2_0.name(letter, _SYMBOLS).split()[0] for letter in letters)
+    scripts = [_SAME_SCRIPT.get(name, name) for name in names] or [_SYMBOLS]
+    if "KANA" in scripts:  # also after a kanji
+        return "KANA"
+    if scripts[0] == "CJK":
+        return next((name for codec, name in _HAN_BY_CODEC.items() if _spells(codec, text)), "other CJK")
+    return scripts[0]
+
+
+def _spells(codec: str, text: str) -> bool:
+    return text.encode(codec, "ignore").decode(codec) == text
