@@ -51,7 +51,7 @@ def convert(
     yes: options.YesOption = False,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Verify a drafter and convert it for an engine."""
+    """Verify a drafter and convert it for an engine, or take the MTP head out of a GGUF."""
     with session(as_json) as terminal:
         converted = specdec.convert(
             drafter,

@@ -4,12 +4,20 @@ from dataclasses import replace
 from pathlib import Path
 
 from specdec import progress, storage
+from specdec.catalog import LLAMA_CPP
+from specdec.checks.findings import SidecarPair
 from specdec.conversion.drafter import Converted, ConvertOptions, convert_drafter
 from specdec.conversion.gguf.draft_vocab import FULL, parse_draft_vocab, require_use_for_text
+from specdec.conversion.gguf.mtp_head import head_of, write_head
 from specdec.conversion.gguf.quants import parse_quant
 from specdec.conversion.model_card import write_model_card
-from specdec.pairing.pairs import open_pair
+from specdec.errors import InputError
+from specdec.formats.description import Drafter, Target
+from specdec.formats.reader import read_drafter, read_model, read_target
+from specdec.pairing.pairs import pair_up, require_compatible
+from specdec.sources.gguf_names import BLOCK_DRAFTERS
 from specdec.sources.reference import ModelName
+from specdec.sources.resolve import open_source
 
 
 def convert(
@@ -33,6 +41,7 @@ def convert(
 ) -> Converted:
     """Verify a pair and convert its drafter. Without `output`, the result goes into specdec's cache.
 
+    Of a model's GGUF that has an MTP head, that head is the drafter, and gets a file of its own.
     Without `to`, the format follows from the other options, and else from the models.
     `draft_vocab` cuts the output head to so many rows, which suit the questions and answers in the file `prompts`.
     """
@@ -49,7 +58,13 @@ def convert(
         if output and not storage.user_path(output).is_dir():
             storage.require_not_input(storage.user_path(output), [storage.user_path(prompts)])
         options = replace(options, texts=head_texts(each_prompt(Path(prompts))))
-    pair = open_pair(drafter, target)
+    source = open_source(drafter, BLOCK_DRAFTERS)
+    found = read_model(source) if source.gguf else None
+    described = None if target is None else read_target(open_source(target))
+    if isinstance(found, Target) and found.has_mtp:
+        _require_plain_copy(options, save_recipe)
+        return _take_out_head(found, described or found, output, force=force)
+    pair = pair_up(found if isinstance(found, Drafter) else read_drafter(source), described)
     converted = convert_drafter(pair, options, output, yes, force=force)
     if output:
         write_model_card(pair, Path(converted.output), converted)
@@ -63,3 +78,21 @@ def convert(
             save_recipe, drafter, target, programs, to=converted.format, bits=bits, tap_shift=tap_shift, **chosen
         )
     return converted
+
+
+def _require_plain_copy(options: ConvertOptions, save_recipe: str | Path | None) -> None:
+    plain = ConvertOptions(to=options.to and "gguf")
+    given = [name for name, value in vars(options).items() if value != getattr(plain, name)]
+    for name in (*given, *["save_recipe"] * bool(save_recipe)):
+        flag = "--" + name.replace("_", "-")
+        raise InputError(f"{flag} does not apply to an MTP head, which is copied as it is", fix="Leave it out.")
+
+
+def _take_out_head(model: Target, target: Target, output: str | Path | None, *, force: bool) -> Converted:
+    pair = SidecarPair(head_of(model), target)
+    verification = require_compatible(pair, LLAMA_CPP)
+    path = write_head(pair, output, force=force)
+    quant = pair.drafter.tensors[f"blk.{model.depth}.nextn.eh_proj.weight"].dtype.lower()
+    return Converted(
+        output=str(path), format="gguf", quant=quant, size_bytes=path.stat().st_size, verification=verification
+    )

@@ -10,7 +10,7 @@ from specdec.formats.description import DEEPSEEK_V4, LATENT_ATTENTION, Drafter, 
 from specdec.formats.gguf_header import GgufHeader, read_gguf
 from specdec.formats.gguf_values import ARRAY
 from specdec.formats.integrity import MAX_DRAFTER_LAYERS, MAX_VOCABULARY, damaged
-from specdec.formats.sidecars import sidecar_kind
+from specdec.formats.sidecars import holds_head, sidecar_kind
 from specdec.formats.tensor_layout import method_of
 from specdec.quoting import shell_line
 from specdec.sources.source import Source
@@ -89,7 +89,7 @@ def _not_dflash(source: Source, header: GgufHeader, architecture: str) -> InputE
     fix = "Name the drafter first, and the model that it drafts for after --target."
     if "dflash" in architecture:
         fix = "It was made for a fork: convert the original safetensors drafter instead."
-    elif header.get(f"{architecture}.nextn_predict_layers", int):
+    elif holds_head(header):
         fix += f"\nTo draft with this model's MTP head, take it out: specdec convert {shell_line([source.reference])}"
     message = f"{source.label} is not a DFlash drafter that specdec knows"
     return InputError(message, detail=f"Its architecture is {architecture}.", fix=fix)

@@ -23,8 +23,11 @@ def sidecar_kind(header: GgufHeader) -> SidecarKind | None:
         return SidecarKind.ASSISTANT
     if architecture == "eagle3":
         return SidecarKind.EAGLE3
-    has_head = any(name.endswith(".nextn.eh_proj.weight") for name in header.tensors)
-    return SidecarKind.HEAD if has_head and 0 not in map(layer_of, header.tensors) else None
+    return SidecarKind.HEAD if holds_head(header) and 0 not in map(layer_of, header.tensors) else None
+
+
+def holds_head(header: GgufHeader) -> bool:
+    return any(name.endswith(".nextn.eh_proj.weight") for name in header.tensors)
 
 
 def layer_of(tensor: str) -> int | None:

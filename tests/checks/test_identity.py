@@ -4,6 +4,7 @@ import pytest
 
 import specdec
 from specdec.formats.gguf_values import scalar
+from tests.support.lettered import lettered_drafter, lettered_target
 from tests.support.models import DEMO, header_of, rewrite_gguf
 
 
@@ -25,3 +26,13 @@ def test_a_target_of_the_same_shape_is_told_by_its_name(smol_gguf, tmp_path, nam
     (finding,) = specdec.verify(drafter, target).findings
     assert (finding.check, finding.severity) == expected
     assert ("z-lab/Qwen3.5-27B-DFlash" in finding.fix) == (name == "Qwen3.5 27B")
+
+
+def test_a_siblings_drafter_is_warned_of_and_measured(build, tmp_path):
+    target, events = lettered_target(tmp_path / "Qwen3.6-27B-Q4_K_M.gguf"), []
+    made = specdec.convert(lettered_drafter(tmp_path / "original"), target).output
+    drafter = rewrite_gguf(made, tmp_path / "drafter.gguf", {"specdec.trained_for": scalar("Qwen/Qwen3.5-27B")})
+    with specdec.listening(events.append):
+        result = specdec.sweep(drafter, target, server=build.path, prompts=["Hi"], max_tokens=16, n_max=2, passes=2)
+    assert result.trial("dflash-2").samples
+    assert any("was trained for Qwen/Qwen3.5-27B" in event.message for event in events)

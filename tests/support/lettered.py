@@ -13,6 +13,15 @@ from tests.support import servers
 from tests.support.models import SLIDING, header_of, make_drafter, tensor_bytes
 
 TOKENS = ["<|end|>", "<|mask|>", *string.ascii_letters, *string.digits, *string.punctuation, "Ċ", "Ġ", "ab", "cd"]
+TOKENIZER = {
+    "tokenizer.ggml.model": scalar("gpt2"),
+    "tokenizer.ggml.pre": scalar("gpt-2"),
+    "tokenizer.ggml.tokens": array(STRING, TOKENS),
+    "tokenizer.ggml.token_type": array(INT32, [CONTROL if token.startswith("<|") else NORMAL for token in TOKENS]),
+    "tokenizer.ggml.merges": array(STRING, ["a b", "c d"]),
+    "tokenizer.ggml.bos_token_id": scalar(0),
+    "tokenizer.ggml.eos_token_id": scalar(0),
+}
 _HIDDEN, _DEPTH = 64, 4
 
 
@@ -26,22 +35,13 @@ def lettered_target(path):
     sizes = {"block_count": _DEPTH, "context_length": 512, "embedding_length": _HIDDEN, "feed_forward_length": _HIDDEN}
     sizes |= {"attention.head_count": 2, "attention.layer_norm_rms_epsilon": 1e-6}
     values = {"general.architecture": scalar("llama"), **{f"llama.{key}": scalar(v) for key, v in sizes.items()}}
-    tokenizer = {
-        "model": scalar("gpt2"),
-        "pre": scalar("gpt-2"),
-        "tokens": array(STRING, TOKENS),
-        "token_type": array(INT32, [CONTROL if token.startswith("<|") else NORMAL for token in TOKENS]),
-        "merges": array(STRING, ["a b", "c d"]),
-        "bos_token_id": scalar(0),
-        "eos_token_id": scalar(0),
-    }
     random = np.random.default_rng(0)
     arrays = {"token_embd": random.normal(0, 0.1, (len(TOKENS), _HIDDEN)), "output_norm": np.ones(_HIDDEN)}
     for layer in range(_DEPTH):
         arrays |= {f"blk.{layer}.{name}_norm": np.ones(_HIDDEN) for name in ("attn", "ffn")}
         for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
             arrays[f"blk.{layer}.{name}"] = random.normal(0, 0.1, (_HIDDEN, _HIDDEN))
-    values |= {f"tokenizer.ggml.{key}": value for key, value in tokenizer.items()}
+    values |= TOKENIZER
     write_gguf(path, values, [as_tensor(f"{name}.weight", weights) for name, weights in arrays.items()])
     return path
 

@@ -25,12 +25,14 @@ class Converter:
         self._process = None
 
     def convert(self, drafter, target, quant, output):
+        self.run(drafter, "--target-model-dir", target, "--outtype", quant, "--outfile", output)
+        return output
+
+    def run(self, *arguments):
         if not self._process or self._process.poll() is not None:
             self._process = subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        arguments = [drafter, "--target-model-dir", target, "--outtype", quant, "--outfile", output]
         print(json.dumps(list(map(str, arguments))), file=self._process.stdin, flush=True)
         assert self._process.stdout.readline() == "done\n", "llama.cpp's converter failed"
-        return output
 
     def close(self):
         if self._process:

@@ -9,6 +9,16 @@ from specdec.formats.gguf_values import INT32, array, scalar
 from tests.support.models import header_of
 
 HIDDEN, HEAD, INNER, VOCABULARY = 64, 32, 64, 49152
+SIZES = {
+    "context_length": 8192,
+    "embedding_length": HIDDEN,
+    "feed_forward_length": INNER,
+    "attention.head_count": 2,
+    "attention.head_count_kv": 1,
+    "attention.key_length": HEAD,
+    "attention.value_length": HEAD,
+    "attention.layer_norm_rms_epsilon": 1e-6,
+}
 _ATTENTION = {
     "attn_norm": (HIDDEN,),
     "attn_k": (HEAD, HIDDEN),
@@ -20,19 +30,8 @@ _ATTENTION = {
 
 
 def _write(path, tokenizer_gguf, architecture, values, layers):
-    sizes = {
-        "block_count": len(layers),
-        "context_length": 8192,
-        "embedding_length": HIDDEN,
-        "feed_forward_length": INNER,
-        "attention.head_count": 2,
-        "attention.head_count_kv": 1,
-        "attention.key_length": HEAD,
-        "attention.value_length": HEAD,
-        "attention.layer_norm_rms_epsilon": 1e-6,
-    }
     metadata = {"general.architecture": scalar(architecture)}
-    for key, value in (sizes | values).items():
+    for key, value in ({"block_count": len(layers)} | SIZES | values).items():
         metadata[f"{architecture}.{key}"] = array(INT32, value) if isinstance(value, list) else scalar(value)
     metadata |= {key: value for key, value in header_of(tokenizer_gguf).values.items() if key.startswith("tokenizer.")}
     shapes = {"token_embd": (VOCABULARY, HIDDEN), "output_norm": (HIDDEN,), "output": (VOCABULARY, HIDDEN)}
@@ -57,7 +56,11 @@ def mixture_of_experts(path, tokenizer_gguf):
 
 
 def with_mtp_head(path, tokenizer_gguf):
-    """Qwen3.5's layout: a recurrent layer, an attention layer, and the head."""
+    return _write(path, tokenizer_gguf, "qwen35", *qwen35())
+
+
+def qwen35():
+    """Its keys and layers: a recurrent layer, an attention layer, and the head."""
     dense = {"attn_norm": (HIDDEN,), "post_attention_norm": (HIDDEN,)}
     dense |= {f"ffn_{name}": (INNER, HIDDEN) for name in ("gate", "up", "down")}
     attention = dense | _ATTENTION | {"attn_q": (4 * HEAD, HIDDEN)}
@@ -85,4 +88,4 @@ def with_mtp_head(path, tokenizer_gguf):
         "ssm.time_step_rank": 2,
         "ssm.group_count": 1,
     }
-    return _write(path, tokenizer_gguf, "qwen35", values, [recurrent, attention, head])
+    return values, [recurrent, attention, head]

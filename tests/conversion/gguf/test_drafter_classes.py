@@ -35,6 +35,7 @@ def test_no_class_of_the_converter_is_forgotten(llama_tree):
     code = "\n".join(file.read_text() for file in (llama_tree / "conversion").glob("*.py"))
     registered = re.findall(r"(?s)@ModelBase\.register\(([^)]*)\)((?:(?!@ModelBase\.register|def ).)*)", code)
     names = {name for names, body in registered if "MODEL_ARCH.DFLASH" in body for name in re.findall(r"\w+", names)}
+    names |= set(re.findall(r'"(\w*(?:Eagle3|AssistantForCausalLM)\w*)"', " ".join(n for n, _ in registered)))
     assert names == {*CONVERTED, *REFUSED}
 
 
@@ -56,4 +57,4 @@ def test_the_other_classes_are_named_with_the_way_out(tmp_path, name):
     assert (finding.check, finding.severity, name in finding.message) == ("unsupported", "error", True)
     with pytest.raises(RefusedError, match=r"convert_hf_to_gguf\.py"):
         specdec.convert(drafter, target)
-    assert name in (ROOT / "docs" / "verify.md").read_text()
+    assert any(name in (ROOT / "docs" / page).read_text() for page in ("verify.md", "mtp.md"))
