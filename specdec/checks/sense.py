@@ -8,13 +8,17 @@ from specdec.formats.description import Drafter
 _LONGEST_BLOCK = 1024
 
 
+def impossible_basics(norm_epsilon: float | None, rope_base: float | None) -> Iterator[tuple[str, str]]:
+    if norm_epsilon is not None and not 0 <= norm_epsilon < 1:
+        yield "norm-epsilon", f"a norm epsilon of {norm_epsilon:g}"
+    if rope_base is not None and rope_base <= 1:
+        yield "rope", f"a rope base of {rope_base:g}"
+
+
 def impossible_settings(drafter: Drafter) -> Iterator[tuple[str, str]]:
     """For each, its check and what the drafter has."""
     rope = drafter.rope
-    if not 0 <= drafter.norm_epsilon < 1:
-        yield "norm-epsilon", f"a norm epsilon of {drafter.norm_epsilon:g}"
-    if rope.base <= 1:
-        yield "rope", f"a rope base of {rope.base:g}"
+    yield from impossible_basics(drafter.norm_epsilon, rope.base)
     for name, number in rope.parameters.items():
         if number < 0 or (number == 0 and name == "original_max_position_embeddings" and rope.scaling == "yarn"):
             yield "rope", f"the rope setting {name} = {number:g}"

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from specdec.catalog import IK
-from specdec.checks import fit, gguf_engines, structure
+from specdec.checks import fit, gguf_engines, sense, structure
 from specdec.checks.findings import Finding, Severity, SidecarPair, Verification
 from specdec.checks.fixes import GET_AGAIN, MEASURE
-from specdec.formats import hidden_states, sidecars
+from specdec.formats import hidden_states, loader_keys, sidecars
 from specdec.formats.description import Sidecar, SidecarKind
 from specdec.formats.tensor_layout import EMBEDDINGS, HEAD
 
@@ -15,8 +15,9 @@ _EAGLE3_LAYERS = 3
 
 def check_sidecar(pair: SidecarPair) -> Verification:
     """It is never `matched`: such a file names no target, and its layers are of too many kinds to know."""
-    checks = (structure.formats, structure.whole_files, _width, _architecture, _layers, _caches, _vocabulary)
-    findings = [finding for check in (*checks, _tensors, structure.weights, _engine) for finding in check(pair)]
+    of_the_file = (structure.formats, structure.whole_files, _settings, _tensors, structure.weights)
+    of_the_pair = (_width, _architecture, _layers, _caches, _vocabulary, _engine)
+    findings = [finding for check in (*of_the_file, *of_the_pair) for finding in check(pair)]
     is_refused = any(finding.severity == "error" for finding in findings)
     if not is_refused:
         message = f"specdec checked that the {pair.drafter.kind} fits {pair.target.label}, but not each of its layers."
@@ -99,6 +100,15 @@ def _vocabulary(pair: SidecarPair) -> Iterator[Finding]:
         yield from fit.compare_tokens(drafter.vocabulary, target.vocabulary, _own_drafters(pair))
     else:
         yield fit.no_tokenizer(target)
+
+
+def _settings(pair: SidecarPair) -> Iterator[Finding]:
+    drafter = pair.drafter
+    for check, setting in sense.impossible_basics(drafter.norm_epsilon, drafter.rope_base):
+        message = f"The {drafter.kind} has {setting}: the engine would abort, or draft nonsense."
+        yield Finding(check, "error", message, GET_AGAIN)
+    for fault in loader_keys.tokenizer_faults(drafter.tokenizer_values or {}):
+        yield Finding("header", "error", f"The tokenizer {fault}, so llama.cpp won't run the file.", GET_AGAIN)
 
 
 def _tensors(pair: SidecarPair) -> Iterator[Finding]:

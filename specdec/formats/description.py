@@ -190,6 +190,8 @@ class Sidecar(Target):
     target_depth: int | None = None
     target_layer_ids: tuple[int, ...] = ()  # as a Drafter counts them
     tensors: Mapping[str, Tensor]
+    norm_epsilon: float | None
+    rope_base: float | None
     provenance: Mapping[str, str]
 
     @property

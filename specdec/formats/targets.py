@@ -93,6 +93,8 @@ def read_sidecar(source: Source, header: GgufHeader, kind: SidecarKind) -> Sidec
     else:
         own["state_size"] = header.require(f"{architecture}.target_hidden_size", int)
         own["target_layer_ids"] = tuple(layer - 1 for layer in header.items(f"{architecture}.target_layers", int))
+    own["norm_epsilon"] = header.get(f"{architecture}.attention.layer_norm_rms_epsilon", float)
+    own["rope_base"] = header.get(f"{architecture}.rope.freq_base", float)
     return Sidecar(**vars(model) | own, kind=kind, tensors=header.tensors, provenance=header.provenance())
 
 
