@@ -223,4 +223,4 @@ def test_a_sweep_of_them_is_saved_and_run_as_a_recipe(head, headless, stand_in, 
     (tmp_path / "prompts.txt").write_text("one\ntwo\n")
     options = QUICK | {"prompts": tmp_path / "prompts.txt"}
     specdec.sweep(head, headless, eagle3=eagle3, server=stand_in, save_recipe=recipe, **options)
-    assert [t.id for t in specdec.run(recipe, server=stand_in).sweep.trials] == ["none", "mtp-3", "eagle3-3"]
+    assert [t.id for t in specdec.run(recipe, server=stand_in).result.trials] == ["none", "mtp-3", "eagle3-3"]
