@@ -19,7 +19,9 @@ AllowOption = Annotated[
 
 
 def export(
-    result: Annotated[str, typer.Argument(metavar="RESULT", help="A sweep's result file.")],
+    result: Annotated[
+        str | None, typer.Argument(metavar="RESULT", help="A sweep's result file. Default: the last one measured.")
+    ] = None,
     server: Annotated[
         str,
         typer.Option(
@@ -31,7 +33,10 @@ def export(
     ] = LLAMA_SERVER,
     trial: Annotated[str | None, typer.Option(metavar="ID", help="The trial. Default: the recommended one.")] = None,
     into: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Update the model's drafting in a router INI or llama-swap file.")
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Update the model's drafting in a router INI, a llama-swap file or a .sh script."
+        ),
     ] = None,
     name: Annotated[
         str | None,

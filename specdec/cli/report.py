@@ -10,9 +10,12 @@ from specdec.cli.export import AllowOption
 
 def report(
     inputs: Annotated[
-        list[str],
-        typer.Argument(metavar="FILE...", help="Sweeps' results, and logs of llama-server or ik_llama.cpp."),
-    ],
+        list[str] | None,
+        typer.Argument(
+            metavar="FILE...",
+            help="Sweeps' results, and logs of llama-server or ik_llama.cpp. Default: the last result.",
+        ),
+    ] = None,
     output: Annotated[
         str | None,
         typer.Option("--output", "-o", metavar="FILE", help="A .html, .md or .csv file. Default: print Markdown."),
@@ -29,6 +32,8 @@ def report(
     from specdec.commands.report import render
 
     with session(as_json) as terminal:
-        made = specdec.report(inputs, output=output, to=to, unredacted=unredacted, force=force, allow=allow or ())
+        made = specdec.report(
+            inputs or None, output=output, to=to, unredacted=unredacted, force=force, allow=allow or ()
+        )
         text = f"The report is at {output}\n" if output else render(made, to or "md")
         terminal.show(made, lambda terminal, _: terminal.document(text))

@@ -16,7 +16,7 @@ from specdec.publish.servers.editing import plan_lasting_edit
 from specdec.publish.servers.llamacpp import in_dialect_of
 from specdec.publish.servers.table import SERVERS, choose_server, server_of_command
 from specdec.tuning.result import SweepResult
-from specdec.tuning.result_file import read_result
+from specdec.tuning.result_file import last_result, read_result
 
 
 class Exported(BaseModel):
@@ -38,7 +38,7 @@ class Exported(BaseModel):
 
 
 def export(
-    result: str | Path | SweepResult,
+    result: str | Path | SweepResult | None = None,
     server: str = LLAMA_SERVER,
     *,
     trial: str | None = None,
@@ -48,9 +48,13 @@ def export(
     allow: str | Sequence[str] = (),
     yes: progress.Consent = False,
 ) -> Exported:
-    """The recommended trial, or the named one, as `server`'s settings. `into` updates its entry in a file."""
+    """The recommended trial, or the named one, as `server`'s settings. `into` updates its entry in a file.
+
+    Without a result, it takes the last one that was measured.
+    """
     file = None if into is None else storage.user_path(into)
     server, permitted = choose_server(server, file), granted(allow)
+    result = last_result() if result is None else result
     measured = result if isinstance(result, SweepResult) else read_result(storage.user_path(result))
     deployment = choose_deployment(measured, trial, name)
     server = server_of_command(deployment) if file and server == LLAMA_SERVER else server

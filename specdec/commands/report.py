@@ -19,7 +19,7 @@ from specdec.publish.reports.spreadsheet import render_csv
 from specdec.publish.reports.summary import Report
 from specdec.textfiles import encodable
 from specdec.tuning.result import SweepResult
-from specdec.tuning.result_file import read_result, starts_as_result
+from specdec.tuning.result_file import last_result, read_result, starts_as_result
 from specdec.version import __version__
 
 _RENDERERS = {"html": render_page, "md": render_markdown, "csv": render_csv}
@@ -28,7 +28,7 @@ Input = str | Path | SweepResult
 
 
 def report(
-    inputs: Input | Sequence[Input],
+    inputs: Input | Sequence[Input] | None = None,
     *,
     output: str | Path | None = None,
     to: str | None = None,
@@ -36,7 +36,11 @@ def report(
     force: bool = False,
     allow: str | Sequence[str] = (),
 ) -> Report:
-    """Summarise sweeps' results and servers' logs. `output` gets the form that `to`, or else its suffix, names."""
+    """Summarise sweeps' results and servers' logs. `output` gets the form that `to`, or else its suffix, names.
+
+    Without inputs, it takes the last result that was measured.
+    """
+    inputs = last_result() if inputs is None else inputs
     given = [inputs] if isinstance(inputs, Input) else list(inputs)
     named = (storage.user_path(item) for item in given if not isinstance(item, SweepResult))
     paths = list({file.resolve(): file for path in named for file in _files(path)}.values())

@@ -85,14 +85,14 @@ sweep:
   -y: {value: false, repeats: false, required: false, default: false}
   --json: {value: false, repeats: false, required: false, default: false}
 export:
-  argument 1: {value: true, repeats: false, required: true, default: null, name: RESULT}
+  argument 1: {value: true, repeats: false, required: false, default: null, name: RESULT}
   --for: {value: true, repeats: false, required: false, default: llama-server}
   --trial: {value: true, repeats: false, required: false, default: null}
   --into: {value: true, repeats: false, required: false, default: null}
   --name: {value: true, repeats: false, required: false, default: null}
   --json: {value: false, repeats: false, required: false, default: false}
 report:
-  argument 1: {value: true, repeats: true, required: true, default: null, name: FILE...}
+  argument 1: {value: true, repeats: true, required: false, default: null, name: FILE...}
   --output: {value: true, repeats: false, required: false, default: null}
   -o: {value: true, repeats: false, required: false, default: null}
   --to: {value: true, repeats: false, required: false, default: null}

@@ -20,7 +20,7 @@ convert:
 doctor:
   server: {default: null, position: 0}
 export:
-  result: {required: true, position: 0}
+  result: {default: null, position: 0}
   server: {default: llama-server, position: 1}
   trial: {default: null}
   name: {default: null}
@@ -41,7 +41,7 @@ repair:
   output: {default: null}
   force: {default: false}
 report:
-  inputs: {required: true, position: 0}
+  inputs: {default: null, position: 0}
   output: {default: null}
   to: {default: null}
   unredacted: {default: false}
