@@ -78,7 +78,7 @@ def _memory_advice() -> Iterator[Advice]:
 
 def _cache_advice() -> Iterator[Advice]:
     try:
-        storage.require_writable(storage.cache_path("any"))
+        storage.require_writable(storage.cache_path("locks", "any"))
     except InputError as error:
         message = f"specdec's cache can't be written. {error.detail}"
         yield Advice(check="cache", severity="warning", message=message, fix="Set SPECDEC_HOME to another folder.")

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,8 @@ from specdec.toolchain.llamacpp import binary, install, program
 from specdec.toolchain.llamacpp.drafting import llama_flags, method_of
 from tests.support import servers
 from tests.support.fake_builds import GPU_LISTING, fake_build, numbered, one_program
-from tests.support.models import DEMO, edit_json
+from tests.support.models import DEMO, SLIDING, edit_json, make_drafter
+from tests.support.serving_build import ServingBuild
 
 
 @pytest.mark.parametrize(
@@ -64,6 +66,19 @@ def test_verify_names_what_a_build_would_ignore(number, severities, original, ti
     found = [finding for finding in result.findings if finding.check == "engine"]
     assert [finding.severity for finding in found] == severities
     assert all("causal attention; scaled embeddings" in finding.message for finding in found)
+
+
+def test_a_sweep_names_what_its_build_ignores(gguf_target, tmp_path):
+    old = ServingBuild(tmp_path / "old", numbered(10454) + "--spec-draft-n-max N")
+    old.path.write_text(
+        old.path.read_text().replace("\nexec", '\n[ "$1" = --version ] && exec echo "version: 10454 (a)"\nexec')
+    )
+    drafter = make_drafter(tmp_path / "drafter", vocab_size=32, **SLIDING)
+    sweep = partial(specdec.sweep, drafter, gguf_target, server=old.path, n_max=2, passes=2, prompts=["Hi"])
+    for causal, is_warned in ((None, True), (False, False)):
+        assert any("ignores the drafter's causal" in text for text in sweep(causal=causal).warnings) == is_warned
+    with pytest.raises(ExternalError, match="too old to load a drafter with an output head of its own"):
+        sweep(self_contained=True)
 
 
 def test_a_build_that_cant_load_the_drafter_is_refused_or_passed_over(tmp_path, monkeypatch):
