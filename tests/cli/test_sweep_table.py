@@ -1,0 +1,52 @@
+"""A sweep's result as the terminal shows it."""
+
+import pytest
+
+from specdec.cli.sweep_table import render_sweep
+from specdec.cli.terminal import Terminal
+from specdec.engines.llamacpp.server import LlamaServer
+from specdec.toolchain.llamacpp.binary import named_server
+from specdec.tuning.protocol import Setting
+from specdec.tuning.result import Estimate
+from tests.support.results import make_result
+
+
+@pytest.fixture
+def shown(capsys):
+    def lines(result):
+        render_sweep(Terminal(as_json=False), result)
+        return capsys.readouterr().out.splitlines()
+
+    return lines
+
+
+def test_a_long_name_leaves_the_figures_within_80_columns(shown):
+    result = make_result()
+    result.recommendation.ties = []
+    stack = result.trial("dflash-8")
+    stack.id, stack.stack = "ngram-mod+dflash-8,spec-ngram-mod-n-match=12", ["ngram-mod"]
+    lines = shown(result)
+    rows = [line for line in lines if line.startswith(("trial ", "none ", "[4] "))]
+    assert max(map(len, rows)) <= 80 and f"[4] {stack.id}" in rows
+    assert [line[:3] for line in lines if "% mixed" in line] == ["[4]"]
+
+
+def test_a_loss_labels_its_commands_and_ends_with_the_verdict(shown):
+    result = make_result()
+    advice = result.recommendation
+    advice.trial, advice.verdict, advice.ties = "none", "inconclusive", ["none"]
+    result.trial("dflash-4").tokens_per_second = 0.4 * result.trial("none").tokens_per_second
+    facts = {"method": "dflash", "series": "dflash", "estimated_accepted_length": 2}
+    result.estimates = [Estimate(id=f"dflash-{n}", n_max=n, estimated_speedup=1 / n, **facts) for n in range(9, 16)]
+    lines = shown(result)
+    assert [line.split()[0] for line in lines if "~" in line] == ["dflash-9"]
+    assert any(line.endswith("The runs were too few to tell it from no drafting.") for line in lines)
+    assert "--spec-type" in lines[lines.index("Not recommended, dflash-4:") + 1]
+    assert "--spec-type" not in lines[lines.index("Recommended, without drafting:") + 1]
+    assert lines[-1].startswith("Inconclusive")
+
+
+def test_a_varied_length_stands_once_in_the_command(build, gguf_target):
+    setting = Setting("any", "ngram", 4, options={"spec-ngram-simple-size-n": 12})
+    command = LlamaServer(named_server(build.path), gguf_target, [], 512).command(setting)
+    assert command.count("--spec-ngram-simple-size-n") == 1 and command[-1] == "12"
