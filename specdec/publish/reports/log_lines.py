@@ -48,13 +48,23 @@ def lines_with(words: Collection[str], path: Path) -> Iterator[str]:
 def _search(block: str, words: Collection[str]) -> Iterator[str]:
     """A search of the whole block for each word is many times as fast as a look at each line."""
     ends = {}
-    for word in words:
+    for word in _likely_in(block, words):
         at = block.find(word)
         while at >= 0:
             end = block.index("\n", at)
             ends[block.rfind("\n", 0, at) + 1] = end
             at = block.find(word, end)
     return (block[start : min(ends[start], start + LINE_CHARACTERS)] for start in sorted(ends))
+
+
+def _likely_in(block: str, words: Collection[str]) -> Iterator[str]:
+    """Without their digits, a block's lines are a few dozen different ones, so most words are soon ruled out."""
+    kinds = b"\n".join(set(_without_digits(block).split(b"\n")))
+    return (word for word in words if _without_digits(word) in kinds)
+
+
+def _without_digits(text: str) -> bytes:
+    return text.encode().translate(None, b"0123456789")
 
 
 def _out_of_json(line: str) -> str:
