@@ -17,6 +17,7 @@ from specdec.publish.servers.shell_text import Statement, statements, words_in
 from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, is_flag, split_command, values_of
 
 NAME = "the command"  # of its one entry
+_MOST_COMMANDS, _MOST_CHARACTERS = 2_000, 1_000_000
 _WITHOUT_EFFECT = ("set", "echo", "tee", "@echo", "pause")
 _BRANCHES = ("if", "for", "while", "until", "case", "function", "{")
 
@@ -93,10 +94,13 @@ def _command(text: str) -> _Command:
 def _commands(text: str) -> Iterator[_Command]:
     """Each with the variables and the folder that the lines before it leave."""
     own: dict[str, str] = {}
-    exported, folder = set(os.environ), None
-    for statement in statements(text):
-        variables = ChainMap(own, dict(os.environ))
-        words = [word for piece in statement.pieces for word in words_in(piece, variables)]
+    inherited, exported, folder, size = dict(os.environ), set(os.environ), None, 0
+    for count, statement in enumerate(statements(text), 1):
+        variables, words = ChainMap(own, inherited), []
+        for word in (word for piece in statement.pieces for word in words_in(piece, variables)):
+            words.append(word)
+            if (size := size + len(word) + 1) > _MOST_CHARACTERS or count > _MOST_COMMANDS:
+                raise ValueError(f"It has over {_MOST_COMMANDS:,} commands, or {_MOST_CHARACTERS:,} characters in them")
         first, *rest = words or ["echo"]
         if is_flag(first):
             raise ValueError(f"Line {statement.line} starts with a flag, but the line before it does not end in \\")

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from specdec.publish.permissions import TUNING_FLAGS
+from specdec.publish.servers.change import CURRENT
 from specdec.publish.servers.deployment import Deployment
 from specdec.publish.servers.entries import loads_same_file
 from specdec.quoting import shell_line
@@ -45,6 +46,11 @@ def differences(entry: Sequence[Flag], measured: Sequence[Flag], deployment: Dep
         if name in own and _number(own[name]) != _number(used):
             items.append(f"{name} is {own[name]} (measured: {_shown(used)})")
     if not items:
+        return
+    unset = [name for name in names if name in _ALWAYS_SET_BY_SWEEP and name not in own]
+    if len(unset) == len(items) and any(trial.id == CURRENT for trial in deployment.result.trials):
+        pinned = " ".join(f"{name} {swept[name]}" for name in unset)
+        yield f"The entry leaves {' and '.join(unset)} to the server, and was measured with {pinned}."
         return
     flags = [word for name, value in own.items() if name not in SAMPLING_FLAGS for word in (name, value) if word]
     flags += [word for name in _ALWAYS_SET_BY_SWEEP if name not in own for word in (name, "N")]

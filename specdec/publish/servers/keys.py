@@ -23,6 +23,8 @@ _VARIABLES = {
     "spec_draft_cache_type_k": "spec-draft-type-k",
     "spec_draft_cache_type_v": "spec-draft-type-v",
 }
+# Short flags that nothing else needs a second name for.
+_SHORT = ("e", "j", "jf", "l", "r", "v", "lv", "to", "sp", "sps", "ag", "no-ag", "hft", "lcs", "lcd", "mmu", "mmdev")
 _ON, _OFF = ("true", "on", "enabled", "1"), ("false", "off", "disabled", "0")
 # Flags without a value. Those of the first kind have an opposite, with --no-.
 _TWO_WAY = """
@@ -32,7 +34,7 @@ _TWO_WAY = """
 """
 _ONE_WAY = """
     --mlock --swa-full --no-host --no-mmproj --cpu-moe --check-tensors --offline --ignore-eos --backend-sampling
-    --special --spm-infill --embedding --embeddings --rerank --reranking --metrics --props --lora-init-without-apply
+    --special -sp --spm-infill --embedding --embeddings --rerank --reranking --metrics --props --lora-init-without-apply
     --spec-draft-cpu-moe --spec-default
 """
 _TAKE_TRUTH = ("--flash-attn", "--fit", "--reasoning")  # as their value
@@ -44,7 +46,7 @@ def flag_of_key(key: str) -> str:
         key = key.removeprefix("LLAMA_ARG_").lower()
         key = _VARIABLES.get(key, key)
     short = usual_name(f"-{key}")
-    return short if short.startswith("--") else usual_name(f"--{key}")
+    return short if short.startswith("--") or key in _SHORT else usual_name(f"--{key}")
 
 
 def on_command_line(name: str, value: str) -> list[Flag]:

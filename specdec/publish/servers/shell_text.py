@@ -17,7 +17,9 @@ _PIECE = re.compile(
     re.DOTALL,
 )
 _PART = re.compile(f"{_QUOTED}|{_BARE}", re.DOTALL)
-_EXPANSION = re.compile(r"\\(?P<escaped>.)|\$(?P<bare>\w+|[@*])|\$\{(?P<braced>\w+|@)(?::?-(?P<default>[^}]*))?\}|`")
+_EXPANSION = re.compile(
+    r"\\(?P<escaped>.)|\$(?P<bare>\w+|[@*])|\$\{(?P<braced>\w+|@)(?::?-(?P<default>(?:\$\{\w+\}|[^{}])*+))?\}|`"
+)
 _BETWEEN_WORDS = "\0"
 
 
@@ -49,16 +51,16 @@ def words_in(piece: str, variables: Mapping[str, str]) -> list[str]:
     assignment = ASSIGNMENT.fullmatch(piece)
     name, rest = (f"{assignment[1]}=", assignment[2]) if assignment else ("", piece)
     home, rest = (os.path.expanduser("~"), rest[1:]) if rest.startswith("~/") else ("", rest)  # noqa: PTH111
-    parts = [
-        part[1:-1] if part.startswith("'") else _expanded(part, variables, splits=not assignment)
-        for part in _PART.findall(rest)
-    ]
+    parts, size = [], 0
+    for part in _PART.findall(rest):
+        parts.append(part[1:-1] if part.startswith("'") else _expanded(part, variables, splits=not assignment))
+        _require_short(size := size + len(parts[-1]))
     words = "".join([name, home, *parts]).split(_BETWEEN_WORDS)
     return [word for word in words if word or piece in ("''", '""')]
 
 
 def _expanded(part: str, variables: Mapping[str, str], *, splits: bool) -> str:
-    is_quoted, size = part.startswith('"'), 0
+    is_quoted, size = part.startswith('"') and part.endswith('"'), 0
 
     def meaning(found: re.Match[str]) -> str:
         nonlocal size
@@ -68,9 +70,15 @@ def _expanded(part: str, variables: Mapping[str, str], *, splits: bool) -> str:
         if not (name := found["bare"] or found["braced"]):
             return "$("
         unknown = "" if name in "@*" else f"${{{name}}}"
-        value = variables.get(name, unknown) if found["default"] is None else variables.get(name) or found["default"]
-        if (size := size + len(value)) > _LONGEST_WORD:
-            raise ValueError(f"Its variables expand to more than {_LONGEST_WORD:,} characters")
+        value = variables.get(name, unknown)
+        if found["default"] is not None and not variables.get(name):
+            value = _expanded(found["default"], variables, splits=False)
+        _require_short(size := size + len(value))
         return re.sub(r"\s+", _BETWEEN_WORDS, value) if splits and not is_quoted else value
 
     return _EXPANSION.sub(meaning, part[1:-1] if is_quoted else part)
+
+
+def _require_short(size: int) -> None:
+    if size > _LONGEST_WORD:
+        raise ValueError(f"Its variables expand to more than {_LONGEST_WORD:,} characters")

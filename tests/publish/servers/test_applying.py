@@ -60,6 +60,14 @@ def test_the_measured_drafting_is_replaced_whole_and_nothing_else(gguf_target, t
     assert sorted(drafting.values()) == ["/models/d.gguf", "4", "draft-dflash"]
 
 
+def test_a_value_that_only_the_sweep_set_is_named(gguf_target, tmp_path):
+    file = written(tmp_path, "models.ini", "-m target.gguf -c 8192")
+    result = tuned(file, f"{DFLASH} -np 1")
+    assert apply_result(result, file).warnings == [
+        "The entry leaves --parallel to the server, and was measured with --parallel 1."
+    ]
+
+
 def test_a_script_keeps_its_layout(gguf_target, tmp_path):
     file = written(tmp_path, "start.sh", "-m target.gguf")
     specdec.export(tuned(file, DFLASH), into=file)

@@ -113,6 +113,11 @@ def test_no_secret_is_among_the_words(read, flags):
     assert "SECRET" not in repr(setup) and setup.flags == ("--no-host",)
 
 
+def test_a_token_for_the_hub_goes_to_the_environment(read):
+    setup = read("[a]\nm = target.gguf\nhft = SECRET\n")
+    assert (setup.flags, setup.environment) == ((), {"HF_TOKEN": "SECRET"})
+
+
 def test_a_file_that_the_server_writes_is_a_copy(gguf_target, tmp_path):
     (tmp_path / "seen.bin").write_text("n-grams")
     (file := tmp_path / "run.sh").write_text(
@@ -143,6 +148,8 @@ def test_a_file_that_the_server_writes_is_a_copy(gguf_target, tmp_path):
         ("llama-server -m 'target.gguf", None, "Line 1 has a"),
         ("llama-server -m a.gguf &\nllama-server -m b.gguf", None, "several servers"),
         ("A=aaaaaaaaaa\n" + "A=$A$A$A$A\n" * 30, None, "expand to more than"),
+        ("A=" + "a" * 1000 + "\necho" + " $A" * 1000, None, "1,000,000 characters"),
+        ("A=a\n" * 2001, None, "over 2,000 commands"),
         ("llama-server --models-preset a.ini", None, "name its INI"),
         ("llama-server -m targte.gguf", None, "targte.gguf does not exist"),
         ("llama-server -m target.gguf --embeddings", None, "writes no text"),
@@ -161,7 +168,11 @@ def test_what_cannot_be_measured_as_it_is_gets_one_message(read, tmp_path, monke
 
 @pytest.mark.parametrize(
     "words",
-    [r"""'a $B' "a $B \$ \" \n" $B x${B}y a\ b "" ${UNSET:-c} ~/d a#b '{"k": 1}' 'blk\.(1|2)=CPU'""", "$EMPTY a \\\nb"],
+    [
+        r"""'a $B' "a $B \$ \" \n" $B x${B}y a\ b "" ${UNSET:-c$B} "${UNSET:-${B}/c}" ${B:-${B}c}""",
+        r"""~/d a#b '{"k": 1}' 'blk\.(1|2)=CPU'""",
+        "$EMPTY a \\\nb",
+    ],
 )
 def test_words_are_split_as_a_shell_does(read, words):
     start = "B='1  2'; EMPTY=\n"
@@ -194,6 +205,8 @@ def test_every_key_of_the_real_server_becomes_its_flag(llama_server):
         spellings = re.split(r",\s+", found[1])
         names = {*map(usual_name, spellings)}
         long = usual_name(next(spelling for spelling in spellings if spelling.startswith("--")))
+        if long not in ("--help", "--cache-list"):
+            assert {flag_of_key(spelling.lstrip("-")) for spelling in spellings} <= names
         assert not variable or flag_of_key(variable[1]) in names
         with isolated(launch_of(["llama-server", long, "1"], {})) as launch:
             if not launch.flags or not variable:
