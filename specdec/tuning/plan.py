@@ -64,9 +64,7 @@ def make_plan(
                 if not looks_up:
                     ladders.append(series)
     if len(settings) > _MAX_SETTINGS:
-        raise InputError(
-            f"these options make {len(settings)} settings", fix=f"Vary fewer at once: {_MAX_SETTINGS} is the limit."
-        )
+        raise InputError(f"these options make more than {_MAX_SETTINGS} settings", fix="Vary fewer at once.")
     return Plan(settings, ladders if lengths == AUTO else ())
 
 

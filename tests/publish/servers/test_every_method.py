@@ -4,7 +4,7 @@ import pytest
 import yaml
 
 import specdec
-from specdec.catalog import IK, LLAMA_CPP, METHODS
+from specdec.catalog import IK, LLAMA_CPP, METHODS, NGRAM_KINDS
 from specdec.errors import SpecdecError
 from specdec.toolchain.llamacpp.drafting import SPEC_TYPES
 from tests.support.exllama import wide_drafter, wide_target
@@ -14,7 +14,7 @@ from tests.support.variants import as_dflash2, as_dspark
 
 BRIEF = {"n_max": 3, "passes": 2, "prompts": ["Count to two."]}
 HELP = {
-    LLAMA_CPP: "--port N\n--spec-draft-n-max N\n--spec-type {}\n",
+    LLAMA_CPP: "--port N\n--spec-draft-n-max N\n--spec-type {},draft-dflash2\n",
     IK: "--port N\n--run-time-repack\n--model-draft F\n--spec-type SPEC[:k=v,...]\n types: {}\n",
 }
 OWN_SERVERS = {LLAMA_CPP: ("llama-server", "router-ini", "llama-swap"), IK: ("ik", "llama-swap")}
@@ -36,9 +36,10 @@ def test_on_llama_server(engine, method, tmp_path):
     target = hollow_gguf(tmp_path / "target.gguf", has_mtp=method == "mtp")
     options = naming(method, make_drafter(tmp_path / "drafter", vocab_size=32), target)
     result = specdec.sweep(target=target, server=build.path, **options, **BRIEF)
+    trial, n_max = (method, 0) if method in NGRAM_KINDS else (f"{method}-3", 3)
     for server in OWN_SERVERS[engine]:
-        exported = specdec.export(result, server, trial=f"{method}-3")
-        assert (exported.method, exported.n_max, exported.measured) == (method, 3, True)
+        exported = specdec.export(result, server, trial=trial)
+        assert (exported.method, exported.n_max, exported.measured) == (method, n_max, True)
         assert SPEC_TYPES[engine][method] in exported.text
 
 
@@ -54,8 +55,8 @@ def test_on_exllama(method, exllama, smol_folder, tmp_path):
         **naming(method, wide_drafter(tmp_path / "drafter"), target),
         **BRIEF,
     }
-    if method in ("dspark", "eagle3"):
-        with pytest.raises(SpecdecError, match="ExLlamaV3"):
+    if method in ("dspark", "eagle3", *NGRAM_KINDS):
+        with pytest.raises(SpecdecError, match=r"(?i)ExLlamaV3"):
             specdec.sweep(**options)
         return
     result = specdec.sweep(**options, bits=16 if METHODS[method].has_block else None)
