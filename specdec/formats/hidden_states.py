@@ -25,6 +25,7 @@ _CONVERTED = {
     "Gemma3": "gemma3",
     "Gemma4": "gemma4",
     "Gemma4Unified": "gemma4",
+    "MuseGlimmer": "muse-glimmer",
     "GptOss": "gpt-oss",
     "DeepseekV3": "deepseek2",
     "DeepseekV4": "deepseek4",

@@ -32,7 +32,9 @@ class Converter:
         if not self._process or self._process.poll() is not None:
             self._process = subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         print(json.dumps(list(map(str, arguments))), file=self._process.stdin, flush=True)
-        assert self._process.stdout.readline() == "done\n", "llama.cpp's converter failed"
+        if self._process.stdout.readline() != "done\n":
+            self._process.wait()  # so that the next conversion gets a new one
+            raise AssertionError("llama.cpp's converter failed")
 
     def close(self):
         if self._process:

@@ -21,6 +21,13 @@ CONVERTED = {
     "MuseGlimmerAssistantModel": as_muse,
     **dict.fromkeys(DSPARK, variants.as_dspark),
 }
+MUSE_TARGET = {
+    "architectures": ["MuseGlimmerForConditionalGeneration"],
+    "final_logit_softcapping": 20.0,
+    "output_multiplier": 1.0,
+    "sliding_window": 2048,
+    "layer_types": ["full_attention"] * 12,
+}
 REFUSED = [name for name, kind in CLASSES.items() if kind.needs_converter_for]
 
 
@@ -40,14 +47,17 @@ def test_no_class_of_the_converter_is_forgotten(llama_tree):
 
 
 @pytest.mark.parametrize("name", CONVERTED)
-def test_a_class_converts_to_the_converters_tensors_and_keys(converter, tiny_target, tmp_path, name):
+def test_a_class_converts_to_the_converters_tensors_and_keys(converter, with_converter, tiny_target, tmp_path, name):
     drafter = CONVERTED[name](make_drafter(tmp_path / "drafter", rms_norm_eps=1e-6))
     edit_json(drafter / "config.json", architectures=[name])
+    if CONVERTED[name] is as_muse:  # the converter reads no other target's tokenizer for it
+        edit_json(tiny_target / "config.json", **MUSE_TARGET)
     theirs = converter.convert(drafter, tiny_target, "q8_0", tmp_path / "theirs.gguf")
     meant = ["dflash.dflash.backbone_rotary_base"] if CONVERTED[name] is as_mimo else []
     assert differences(specdec.convert(drafter, tiny_target).output, theirs) == meant
     verification = specdec.verify(theirs, tiny_target, source=drafter)
-    assert checks(verification) == checks(verification, "warning") == checks(verification, "unchecked") == set()
+    assert checks(verification) == checks(verification, "warning") == set()
+    assert checks(verification, "unchecked") == ({"depth"} if CONVERTED[name] is as_muse else set())  # it states none
 
 
 @pytest.mark.parametrize("name", REFUSED)
