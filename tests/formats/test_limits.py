@@ -43,6 +43,13 @@ def test_nesting(folder, name):
         read_with(64)
 
 
+@pytest.mark.parametrize("item", ["[]," * 2_000_000, "0," * 6_000_001], ids=["lists", "values"])
+def test_json_that_would_fill_the_memory(folder, item):
+    (folder / "tokenizer.json").write_text(f'{{"x": [{item} 0]}}')
+    with pytest.raises(InputError, match="holds too much"):
+        read_model(LocalSource(folder))
+
+
 def test_tokens(folder):
     write_json(folder / "config.json", TARGET | {"vocab_size": 2_000_001})
     with pytest.raises(InputError, match="vocab_size"):
