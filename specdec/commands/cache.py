@@ -10,7 +10,6 @@ from specdec import storage
 from specdec.catalog import LLAMA_SERVER
 from specdec.errors import InputError
 from specdec.lasting import kept_folder
-from specdec.tuning.result_file import RESULTS
 
 _EVERYTHING = "all"
 # Each kind: what it holds, and its folders. The locks are never cleared, since another specdec may hold one.
@@ -20,7 +19,7 @@ _KINDS = {
     "targets": ("targets converted to GGUF", ("targets",)),
     "sweeps": ("interrupted sweeps, and recipes' finished ones", ("sweeps", "runs")),
     "adapting": ("interrupted runs of adapt: answers to your prompts, and their states", ("adapting",)),
-    "results": ("every result that was measured; export and report take the last", (RESULTS,)),
+    "results": ("every result that was measured; export and report take the last", ("results",)),
     "metadata": ("listings, headers and hashes, for offline use", ("listings", "headers", "hashes", "vocabularies")),
 }
 

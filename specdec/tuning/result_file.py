@@ -16,7 +16,6 @@ from specdec.lasting import lasting_path
 from specdec.textfiles import first_characters, parse_json, read_text
 from specdec.tuning.result import SweepResult
 
-RESULTS = "results"  # the folder in the cache
 _MAKE_ONE = "Make one with: specdec sweep ... -o result.json"
 _START = re.compile(r'\s*\{\s*"(format|specdec|trials)"')
 # A sweep of 400 settings, 24 prompts and 10 passes comes to 35 MB and 200,000 lists and objects, 6 deep.
@@ -51,7 +50,7 @@ def keep_result(result: SweepResult) -> Path:
     """In the cache, as the last one."""
     time = re.sub(r"\D", "", result.created)[:14]
     path = storage.cache_path(
-        RESULTS, f"{time[:8]}-{time[8:]}-{storage.short_digest(result.model_dump_json())[:6]}.json"
+        "results", f"{time[:8]}-{time[8:]}-{storage.short_digest(result.model_dump_json())[:6]}.json"
     )
     write_result(path, result)
     return path
@@ -59,7 +58,7 @@ def keep_result(result: SweepResult) -> Path:
 
 def last_result() -> Path:
     """Says which it is, since nobody named it."""
-    kept = storage.cache_path(RESULTS).glob("*.json")
+    kept = storage.cache_path("results").glob("*.json")
     path = max(kept, key=lambda file: (file.stat().st_mtime_ns, file.name), default=None)
     if path is None:
         raise InputError("no result is named, and none is kept", fix="Name a result's file, or measure one first.")

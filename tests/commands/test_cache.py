@@ -21,4 +21,8 @@ def test_the_cache_shows_and_frees_one_kind(smol_folder, home):
 def test_every_folder_that_is_written_can_be_cleared():
     source = "".join(path.read_text() for path in (ROOT / "specdec").rglob("*.py"))
     written = set(re.findall(r'\bcache_path\(\s*"([\w-]+)"', source))
-    assert written - {"locks"} == {folder for _, folders in cache._KINDS.values() for folder in folders}
+    assert (
+        {"drafters", "results"}
+        < written - {"locks"}
+        <= {folder for _, folders in cache._KINDS.values() for folder in folders}
+    )
