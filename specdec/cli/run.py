@@ -74,7 +74,7 @@ def _render(terminal: "Terminal", ran: "Ran") -> None:
 
     if ran.result:
         render_sweep(terminal, ran.result)
-        if ran.steps[-1].done:
+        if ran.steps[-1].name in ran.skipped:
             terminal.line(f"This was measured at {ran.result.created}. To measure again, add --fresh.")
     _render_list(terminal, f"Differs from the earlier {ran.lock}:", ran.changes)
     _render_list(terminal, "The outputs are:", [*ran.outputs, *ran.files])

@@ -36,6 +36,7 @@ class Ran(BaseModel):
     steps: list[Step]
     lock: str
     changes: list[str]  # to the lock file
+    skipped: list[str] = []  # the steps that were done before this run
     outputs: dict[str, str] = {}  # each converted file's SHA-256
     files: list[str] = []  # the result, reports and settings
     failures: list[str] = []  # the floors that were missed
@@ -84,6 +85,8 @@ def run(
         if not locked:
             storage.require_writable(pinning.path)
         this_run.carry_out(ran)
+        ran.skipped = [step.name for step in ran.steps if step.done]
+        ran.steps = [step.model_copy(update={"done": True}) for step in ran.steps]
     return ran
 
 

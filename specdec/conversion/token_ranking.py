@@ -29,7 +29,15 @@ _HAN_BY_CODEC = {"shift_jis": "CJK", "gb2312": "simplified CJK"}
 # The rows that a script gets for each one of ASCII, until it has all its tokens.
 _PACE_IF_USED = 0.5
 _PACE_OF_ANY_TEXT = {_ASCII: 1.0, _SYMBOLS: 0.02}
-_PACE_WITHOUT_TEXT = {"CJK": 0.15, "simplified CJK": 0.15, "CYRILLIC": 0.1, "HANGUL": 0.08, "KANA": 0.08, "LATIN": 0.08, "ARABIC": 0.06}
+_PACE_WITHOUT_TEXT = {
+    "CJK": 0.15,
+    "simplified CJK": 0.15,
+    "CYRILLIC": 0.1,
+    "HANGUL": 0.08,
+    "KANA": 0.08,
+    "LATIN": 0.08,
+    "ARABIC": 0.06,
+}
 _PACE_WITHOUT_TEXT |= dict.fromkeys((_FRAGMENTS, "DEVANAGARI", "BENGALI", "THAI", "HEBREW", "GREEK"), 0.03)
 _LEAST_SHARE_IF_USED = 0.005
 

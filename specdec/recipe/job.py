@@ -124,6 +124,11 @@ class Job:
         given = convert.model_dump(exclude_none=True, exclude={"output", "quant", "draft_vocab", "prompts"})
         for role, drafter in self.inputs.items():
             if not isinstance(drafter.model, Drafter):
+                if drafter.key == "drafter" and self.recipe.sweep is None:
+                    raise InputError(
+                        f"{drafter.model.label} is no DFlash drafter, and a recipe converts no other kind",
+                        fix="Add a [sweep] table to measure it, or use specdec convert.",
+                    )
                 continue
             wanted = [
                 ConvertOptions(**given, quant=q, draft_vocab=head) for head in self.heads for q in quants or [None]

@@ -88,7 +88,8 @@ def test_a_dry_run_gives_sizes_and_does_nothing(hub, published, tmp_path):
     (output,) = cli.specdec_json("run", recipe, env=hub.env)["outputs"]
     made = (tmp_path / output).stat()
     assert convert["disk_bytes"] == pytest.approx(2 * made.st_size, rel=0.25)
-    assert all(step["done"] for step in cli.specdec_json("run", recipe, env=hub.env)["steps"])
+    again = cli.specdec_json("run", recipe, env=hub.env)
+    assert again["skipped"] == [step["name"] for step in again["steps"]]
     assert (tmp_path / output).stat().st_mtime_ns == made.st_mtime_ns
 
     (card,) = (recipe.parent / "out" / "r").glob("*.README.md")
@@ -273,11 +274,9 @@ def test_a_finished_sweep_is_measured_again_after_a_change(swept, tmp_path, monk
     files["template"].write_text("text")
 
     def is_skipped():
-        return (
-            specdec.run(swept, update=True, engine_flags=["--chat-template-file", str(files["template"])])
-            .steps[-1]
-            .done
-        )
+        ran = specdec.run(swept, update=True, engine_flags=["--chat-template-file", str(files["template"])])
+        assert all(step.done for step in ran.steps)
+        return "sweep" in ran.skipped
 
     assert [is_skipped(), is_skipped()] == [False, True]
     if changed == "build":
@@ -295,6 +294,16 @@ def test_one_output_does_not_replace_another(swept, name):
     with pytest.raises(InputError, match="two of this run's outputs"):
         specdec.run(swept)
     assert not (swept.parent / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["report.html", "router.ini"])
+def test_a_file_of_the_users_in_the_default_folder_is_kept(swept, name):
+    swept.write_text(swept.read_text() + '[publish]\nexport = ["router-ini"]\n')
+    (file := swept.parent / "out" / "r" / name).parent.mkdir(parents=True)
+    file.write_text("mine")
+    with pytest.raises(InputError, match="another --folder"):
+        specdec.run(swept)
+    assert file.read_text() == "mine"
 
 
 def test_a_servers_own_settings_in_the_chosen_folder_are_kept(swept, tmp_path):
@@ -373,7 +382,7 @@ def test_a_sweep_is_published_kept_and_held_to_its_floors(llama_server, smol_ggu
 
     replace_in(recipe, "acceptance = 0.01", "acceptance = 0.01\nspeedup = 50")
     second = cli.specdec_json("run", recipe, "--locked", "--server", llama_server, status=1)
-    assert second["trials"] == first["trials"] and all(step["done"] for step in second["steps"])
+    assert second["trials"] == first["trials"] and len(second["skipped"]) == len(second["steps"])
     assert [failure[:27] for failure in second["failures"]] == ["speedup must be at least 50"]
 
     replace_in(recipe.with_suffix(".lock"), 'engine = "llama.cpp', 'engine = "older')

@@ -13,7 +13,7 @@ from specdec.formats.weights import as_float32
 from specdec.pairing.pairs import open_pair
 from tests.support import dialects, servers, variants
 from tests.support.findings import checks
-from tests.support.models import DATA, DEMO, SMOL, header_of, rewrite_gguf, tensor_bytes
+from tests.support.models import DATA, DEMO, SMOL, header_of, rewrite_gguf, tensor_bytes, write_json
 
 PROMPTS = json.loads((DATA / "prompts.json").read_text())[:2]
 
@@ -84,6 +84,31 @@ def test_a_reduced_vocabulary(drafts, expected, smol_gguf, tmp_path):
     head = as_float32(tensor_bytes(smol_gguf, table), table.dtype).reshape(table.shape)[ids]
     drafter = variants.as_speculators(variants.copy_of(DEMO, tmp_path / "drafter"), head=(ids, head))
     assert drafts(specdec.convert(drafter, smol_gguf).output)[1] == pytest.approx(expected[1], abs=2)
+
+
+@pytest.mark.parametrize(
+    ("method", "make"),
+    [
+        ("dflash", lambda folder: folder),
+        ("dflash2", lambda folder: variants.as_dflash2(folder, 0)),
+        ("dspark", lambda folder: variants.as_dspark(folder, 0.5, sample_from_anchor=False)),
+    ],
+    ids=["dflash", "dflash2", "dspark"],
+)
+def test_a_head_without_rows_that_are_never_used_drafts_as_the_whole_one(
+    drafts, expected, smol_gguf, tmp_path, method, make
+):
+    drafter = make(variants.copy_of(DEMO, tmp_path / "drafter"))
+    write_json(rows := tmp_path / "rows.json", [0, 1, 2, *range(11, 49152)])  # every later token moves to another row
+    if method == "dspark":  # its Markov head is strong enough to change the drafts
+        inert, expected = expected, drafts(specdec.convert(drafter, smol_gguf).output, method)
+        assert expected != inert and expected[1]
+    assert drafts(specdec.convert(drafter, smol_gguf, draft_vocab=rows).output, method) == expected
+
+
+def test_a_sixth_of_the_head_keeps_most_drafts(drafts, direct, expected, smol_gguf):
+    text = DEMO.with_name("answers.jsonl")
+    assert drafts(specdec.convert(direct, smol_gguf, draft_vocab=8192, prompts=text).output)[1] >= 0.75 * expected[1]
 
 
 def test_reading_the_last_layer_ends_the_server_as_verify_says(drafts, direct, smol_gguf, tmp_path):
