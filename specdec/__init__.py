@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from specdec.commands.report import report
     from specdec.commands.run import run
     from specdec.commands.sweep import sweep
+    from specdec.commands.tune import tune
     from specdec.commands.verify import verify
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "report",
     "run",
     "sweep",
+    "tune",
     "verify",
 ]
 

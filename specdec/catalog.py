@@ -33,9 +33,11 @@ def parse_engine(text: str) -> EngineName:
 
 
 NO_DRAFTING = "none"
+CURRENT = "current"  # the trial with the drafting of the entry that --from names
 UNKNOWN_METHOD = "unknown"  # a running server or a log that does not say how it drafts
 DFLASH, MTP, EAGLE3, DRAFT_MODEL, NGRAM = "dflash", "mtp", "eagle3", "draft", "ngram"
 NGRAM_SIMPLE, NGRAM_MOD = "ngram-simple", "ngram-mod"
+NGRAM_KEY = 3  # tokens that must match for the method NGRAM, which drafts nothing shorter than that
 
 
 @dataclass(frozen=True)

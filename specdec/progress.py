@@ -1,5 +1,6 @@
 """How the library tells its caller what it is doing, without printing."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,11 +14,12 @@ from specdec.errors import InputError
 class Event:
     """A task's events share its message, from `start` through `advance` to `finish`."""
 
-    kind: Literal["note", "warning", "start", "advance", "finish"]
+    kind: Literal["detail", "note", "warning", "start", "advance", "finish"]
     message: str
     done: int = 0
     total: int | None = None
     in_bytes: bool = False
+    summary: str | None = None  # only of a whole run, whose steps are the other tasks: what it has found so far
 
 
 Listener = Callable[[Event], None]
@@ -35,6 +37,11 @@ def listening(listener: Listener) -> Iterator[None]:
         yield
     finally:
         _listener.reset(token)
+
+
+def detail(message: str) -> None:
+    """What only --verbose shows."""
+    _listener.get()(Event("detail", message))
 
 
 def note(message: str) -> None:
@@ -65,6 +72,33 @@ class Task:
     def reach(self, done: int, total: int | None = None) -> None:
         self._state = replace(self._state, kind="advance", done=done, total=total or self._state.total)
         self._send(self._state)
+
+
+class Run:
+    """A whole run, measured in seconds. It moves on whenever one of its steps does."""
+
+    def __init__(self) -> None:
+        self._began, self._send = time.monotonic(), _listener.get()
+        self._end: float | None = None
+        self.summary = ""
+
+    def expect(self, seconds_left: float) -> None:
+        self._end = time.monotonic() + seconds_left
+
+    @contextmanager
+    def shown_as(self, message: str) -> Iterator[None]:
+        def passed_on(event: Event) -> None:
+            self._send(event)
+            now = time.monotonic()
+            total = round(max(self._end, now + 1) - self._began) if self._end else None
+            self._send(Event("advance", message, round(now - self._began), total, summary=self.summary))
+
+        self._send(Event("start", message, summary=""))
+        try:
+            with listening(passed_on):
+                yield
+        finally:
+            self._send(Event("finish", message, summary=self.summary))
 
 
 def require_consent(consent: Consent, cost: str, alternative: str) -> None:

@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 from collections.abc import Sequence
+from itertools import pairwise
 
 # Markup, mathematics, mentions, and what would become a link. An underscore inside a word is none of them.
 _SPECIAL = re.compile(r"[\\`*\[\]|~$^#@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+](?=\s|[-\s]*$)|^=")
@@ -18,6 +19,20 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 def shell_line(command: Sequence[str]) -> str:
     return subprocess.list2cmdline(command) if os.name == "nt" else shlex.join(command)
+
+
+def shell_lines(command: Sequence[str], width: int) -> list[str]:
+    """One command, broken before its flags. Windows' shells don't agree on how to break one."""
+    if os.name == "nt":
+        return [shell_line(command)] * bool(command)
+    starts = [at for at, word in enumerate(command) if not at or word.startswith("-")]
+    lines: list[str] = []
+    for part in (shell_line(command[start:end]) for start, end in pairwise([*starts, len(command)])):
+        if lines and len(f"{lines[-1]} {part} \\") <= width:
+            lines[-1] += f" {part}"
+        else:
+            lines.append("  " * bool(lines) + part)
+    return [*(f"{line} \\" for line in lines[:-1]), *lines[-1:]]
 
 
 def shell_words(line: str) -> list[str]:

@@ -21,11 +21,11 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 
 
 @contextmanager
-def session(as_json: bool) -> Iterator["Terminal"]:
+def session(as_json: bool, verbose: bool = False) -> Iterator["Terminal"]:
     """Show progress while a command works, and explain how it failed if it does."""
     from specdec.cli.terminal import Terminal  # rich is slow to import, and --help does without it
 
-    terminal = Terminal(as_json)
+    terminal = Terminal(as_json, verbose)
     try:
         with terminal, progress.listening(terminal.on_event):
             yield terminal

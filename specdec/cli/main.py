@@ -10,12 +10,13 @@ from typing import Annotated
 
 import typer
 
-from specdec.cli import cache, convert, doctor, engine, export, fetch, inspect, repair, report, run, sweep, verify
+from specdec.cli import cache, convert, doctor, engine, export, fetch, inspect, repair, report, run, sweep, tune, verify
 from specdec.cli.boundary import report_usage_error
 from specdec.cli.options import EngineFlagsCommand
 from specdec.version import __version__
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.command(cls=EngineFlagsCommand)(tune.tune)
 app.command()(fetch.fetch)
 app.command()(convert.convert)
 app.command()(verify.verify)

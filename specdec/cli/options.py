@@ -29,6 +29,23 @@ OutputOption = Annotated[
 ]
 ForceOption = Annotated[bool, typer.Option("--force", help="Replace the output if it exists.")]
 ResultOption = Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Save the result as JSON.")]
+FromOption = Annotated[
+    str | None,
+    typer.Option("--from", metavar="SETTINGS", help="A llama-swap file, a router's INI or a saved command line."),
+]
+EntryOption = Annotated[str | None, typer.Option("--name", metavar="ENTRY", help="Its entry, if it has several.")]
+PromptsOption = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE",
+        help="Text with one prompt a line, JSON, JSON Lines or a log of requests. Default: built-in ones.",
+    ),
+]
+ThinkingOption = Annotated[
+    bool | None, typer.Option("--thinking/--no-thinking", help="Default: as the chat template has it.")
+]
+FreshOption = Annotated[bool, typer.Option("--fresh", help="Don't go on from an interrupted sweep.")]
+VerboseOption = Annotated[bool, typer.Option("--verbose", help="Name the engine's log of each start.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Agree to an engine build and to large downloads.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 

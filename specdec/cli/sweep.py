@@ -54,10 +54,7 @@ def sweep(
             "n-cpu-moe (auto finds the least that fits) or any long engine flag.",
         ),
     ] = None,
-    prompts: Annotated[
-        str | None,
-        _option("FILE", "Text with one prompt a line, JSON, JSON Lines or a log of requests. Default: built-in ones."),
-    ] = None,
+    prompts: options.PromptsOption = None,
     system: Annotated[str | None, _option("TEXT", "A system prompt.")] = None,
     max_tokens: Annotated[int | None, _option("N", "The longest answer. Default: 128.")] = None,
     temperature: Annotated[
@@ -66,15 +63,13 @@ def sweep(
     top_p: Annotated[float | None, _option("P", "Default: a logged request's own, or 1.")] = None,
     top_k: Annotated[int | None, _option("K", "Default: a logged request's own, or the engine's.")] = None,
     min_p: Annotated[float | None, _option("P", "Default: a logged request's own, or the engine's.")] = None,
-    thinking: Annotated[
-        bool | None, typer.Option("--thinking/--no-thinking", help="Default: as the chat template has it.")
-    ] = None,
+    thinking: options.ThinkingOption = None,
     depth: Annotated[int | None, _option("N", "Put about N tokens of filler before each prompt.")] = None,
     context: Annotated[int | None, _option("N", "The context size a request. Default: enough for the prompts.")] = None,
     concurrency: Annotated[int | None, _option("N", "Requests at the same time. Default: 1.")] = None,
-    budget: Annotated[str | None, _option("TIME", "Stop measuring after this. Default: 10m, or 30m for auto.")] = None,
+    budget: Annotated[str | None, _option("TIME", "Stop measuring after this. Default: 10m.")] = None,
     passes: Annotated[int | None, _option("N", "Run every setting on every prompt exactly N times instead.")] = None,
-    fresh: Annotated[bool, typer.Option("--fresh", help="Don't go on from an interrupted sweep.")] = False,
+    fresh: options.FreshOption = False,
     engine: Annotated[
         str | None, _option("NAME", "llama-server, exllamav3 or llama-cpp-python. Default: by format.")
     ] = None,
@@ -85,15 +80,18 @@ def sweep(
     url: Annotated[
         list[str] | None, _option("URL", "A running server: URL or URL#MODEL. Several are compared.", "--url")
     ] = None,
+    from_file: options.FromOption = None,
+    name: options.EntryOption = None,
     output: options.ResultOption = None,
     save_recipe: Annotated[str | None, _option("FILE", "Also write these options as a recipe.")] = None,
+    verbose: options.VerboseOption = False,
     yes: options.YesOption = False,
     as_json: options.JsonOption = False,
 ) -> None:
     """Measure ways of drafting on the real engine and recommend one."""
     from specdec.cli.sweep_table import show_sweep
 
-    arguments = {name: value for name, value in command.params.items() if name != "as_json"}
-    with session(as_json) as terminal:
+    arguments = {key: value for key, value in command.params.items() if key not in ("as_json", "verbose")}
+    with session(as_json, verbose) as terminal:
         arguments |= {"engine_flags": options.engine_flags(command), "yes": terminal.consent(yes)}
         show_sweep(terminal, specdec.sweep(**arguments))

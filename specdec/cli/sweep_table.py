@@ -77,6 +77,8 @@ def render_sweep(terminal: Terminal, result: SweepResult) -> None:
         terminal.line(f"warning: {warning}", "yellow")
     for line in result.notes:
         terminal.line(line)
+    for line in result.reasons:
+        terminal.prose(line)
     _render_advice(terminal, result)
 
 

@@ -20,7 +20,7 @@ Result = TypeVar("Result", bound=BaseModel)
 
 # A model's name or log must not be able to drive the terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-_PIPE_WIDTH = 200
+PROSE_WIDTH, _PIPE_WIDTH = 80, 200
 _QUIET_SECONDS = 20  # between two lines of progress in a pipe
 _SETTLING_SECONDS = 5  # before which a pace says little
 
@@ -47,13 +47,13 @@ class _Pace:
 
 
 class Terminal:
-    def __init__(self, as_json: bool) -> None:
-        self._as_json = as_json
+    def __init__(self, as_json: bool, verbose: bool = False) -> None:
+        self._as_json, self._verbose = as_json, verbose
         self._out = Console(highlight=False, width=None if sys.stdout.isatty() else _PIPE_WIDTH)
         self._err = Console(highlight=False, stderr=True)
         self._bars = Progress(
             TextColumn("{task.description}", markup=False),
-            BarColumn(),
+            BarColumn(bar_width=14),
             TaskProgressColumn(),
             TimeElapsedColumn(),
             TextColumn("{task.fields[left]}"),
@@ -65,6 +65,7 @@ class Terminal:
         self._tasks: dict[str, TaskID] = {}
         self._said: set[Event] = set()
         self._paces: dict[str, _Pace] = {}
+        self._is_in_run, self._step = False, ""
 
     def __enter__(self) -> "Terminal":
         return self
@@ -83,6 +84,9 @@ class Terminal:
     def line(self, text: str = "", style: str = "") -> None:
         """Never broken by us, so that a path or a command can be pasted."""
         self._out.print(plain(text, style), soft_wrap=True)
+
+    def prose(self, text: str, style: str = "", indent: str = "") -> None:
+        self.line(_wrapped(text, min(self._out.width, PROSE_WIDTH), indent), style)
 
     def document(self, text: str) -> None:
         """A file's content: byte for byte into a pipe, and harmless on a terminal."""
@@ -115,10 +119,19 @@ class Terminal:
         return self._ask if not yes and sys.stdin and sys.stdin.isatty() and self._err.is_terminal else yes
 
     def on_event(self, event: Event) -> None:
+        if event.kind == "detail":
+            if self._verbose:
+                self._say("", "", event.message)
+            return
         if event.kind in ("note", "warning"):
             if event not in self._said:  # each step verifies the pair anew
                 self._say(f"{event.kind}: ", "yellow" if event.kind == "warning" else "cyan", event.message)
             self._said.add(event)
+            return
+        if event.summary is not None:
+            self._is_in_run = event.kind != "finish"
+        elif self._is_in_run:
+            self._show_step(event)
             return
         if event.kind == "start":
             self._paces[event.message] = _Pace()
@@ -127,6 +140,13 @@ class Terminal:
         else:
             self._log(event)
 
+    def _show_step(self, event: Event) -> None:
+        """A run has one bar, which bears the name of its present step."""
+        if event.kind == "start":
+            self._step = _title(event)
+            if not self._err.is_interactive:
+                self._say("", "", self._step)
+
     def _draw(self, event: Event) -> None:
         if event.kind == "start":
             self._tasks[event.message] = self._bars.add_task(_title(event), total=event.total, left="")
@@ -134,6 +154,9 @@ class Terminal:
         elif event.kind == "advance":
             left = self._paces[event.message].left(event)
             self._bars.update(self._tasks[event.message], completed=event.done, total=event.total, left=left)
+            if event.summary is not None:
+                lines = filter(None, (self._step, plain(event.summary).plain))
+                self._bars.update(self._tasks[event.message], description="\n".join(lines))
         else:
             self._bars.remove_task(self._tasks.pop(event.message))
             if not self._tasks:
@@ -148,7 +171,7 @@ class Terminal:
             left, tenth = pace.left(event), 10 * event.done // event.total
             if left and tenth > pace.logged_tenth and now - pace.logged_at >= _QUIET_SECONDS:
                 pace.logged_at, pace.logged_tenth = now, tenth
-                self._say("", "", f"  {100 * event.done // event.total}%, {left}")
+                self._say("", "", f"  {100 * event.done // event.total}%, {left}. {event.summary or ''}".rstrip(". "))
 
     def _ask(self, question: str) -> bool:
         self._say("", "", question)
@@ -158,7 +181,19 @@ class Terminal:
             return False
 
     def _say(self, label: str, style: str, message: str) -> None:
+        if self._err.is_terminal:
+            message = _wrapped(label + message, self._err.width)[len(label) :]
         self._err.print(Text.assemble((label, style), plain(message)), soft_wrap=True)
+
+
+def _wrapped(text: str, width: int, indent: str = "") -> str:
+    """Between words only, so that a path stays whole."""
+    lines = []
+    for line in text.splitlines():
+        own = indent + line[: len(line) - len(line.lstrip())]
+        wrapper = textwrap.TextWrapper(width, own, own or "  ", break_long_words=False, break_on_hyphens=False)
+        lines.append(wrapper.fill(line.lstrip()))
+    return "\n".join(lines)
 
 
 def _title(event: Event) -> str:

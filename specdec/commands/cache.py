@@ -20,6 +20,7 @@ _KINDS = {
     "sweeps": ("interrupted sweeps, and recipes' finished ones", ("sweeps", "runs")),
     "adapting": ("interrupted runs of adapt: answers to your prompts, and their states", ("adapting",)),
     "results": ("every result that was measured; export and report take the last", ("results",)),
+    "logs": ("the logs of the latest starts of an engine", ("logs",)),
     "metadata": ("listings, headers and hashes, for offline use", ("listings", "headers", "hashes", "vocabularies")),
 }
 

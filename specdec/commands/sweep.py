@@ -7,14 +7,17 @@ from typing import Any
 from specdec import progress, storage
 from specdec.catalog import Option
 from specdec.engines.registry import prepared_sweep
+from specdec.errors import InputError
+from specdec.publish.servers.entry_options import options_from
 from specdec.recipe.saving import save_sweep_recipe
 from specdec.sources.reference import ModelName
-from specdec.tuning.options import parse_options
 from specdec.tuning.result import SweepResult
 from specdec.tuning.result_file import require_result_file
 
 ModelNames = ModelName | Sequence[ModelName]
 Programs = str | Path | Sequence[str | Path]
+
+_NO_OPTIONS = ("from_file", "name", "output", "save_recipe", "yes", "plurals")
 
 
 def sweep(
@@ -51,6 +54,8 @@ def sweep(
     python: Programs | None = None,
     url: str | Sequence[str] | None = None,
     engine_flags: Sequence[str] | None = None,
+    from_file: str | Path | None = None,
+    name: str | None = None,
     output: str | Path | None = None,
     save_recipe: str | Path | None = None,
     yes: progress.Consent = False,
@@ -59,14 +64,16 @@ def sweep(
     """Fetch, verify and convert as needed, then time each way of drafting against none.
 
     The arguments are the command's flags. `prompts` is a file, or a list such as a JSON file would hold.
+    `from_file` is --from.
     `plurals` are other names for the lists, as recipes have them: drafters, draft_models, servers, pythons, urls.
     """
-    given = {name: value for name, value in locals().items() if name not in ("output", "save_recipe", "yes", "plurals")}
-    options = parse_options(**given, **plurals)
+    given = {key: value for key, value in locals().items() if key not in _NO_OPTIONS} | plurals
+    if from_file and save_recipe:
+        raise InputError("a recipe can't hold the entry that --from reads", fix="Leave out --save-recipe.")
     result_file = storage.user_path(output) if output else None
     if result_file:
         require_result_file(result_file)
-    with prepared_sweep(options, yes) as ready:
+    with options_from(from_file, name, given) as options, prepared_sweep(options, yes) as ready:
         if save_recipe:  # only now are the options known to be good
             heads = [model.head for model in ready.prepared.inputs.values() if model.head]
             save_sweep_recipe(options, save_recipe, {"n_max": n_max, "budget": budget}, heads)

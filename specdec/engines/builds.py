@@ -22,7 +22,7 @@ _ONE_SETTING = "Name one way of drafting and one --n-max, or neither. To try mor
 
 class Builds(Adapter):
     label = "several builds"
-    accepts = frozenset(SweepOptions.model_fields) - {"prompts", "max_tokens", "temperature", "vary", "urls"}
+    accepts = frozenset(SweepOptions.model_fields) - {"prompts", "max_tokens", "temperature", "vary", "urls", "current"}
     limits = f"They are compared on one fixed probe: greedy, {_PROBE_TOKENS} tokens. One build at a time takes more."
 
     def __init__(self, choose: Callable[[SweepOptions, Models], Adapter]) -> None:
@@ -55,7 +55,8 @@ class Builds(Adapter):
 
     def prepare(self, options: SweepOptions, models: Models, context: int, consent: Consent) -> Prepared:
         builds = [adapter.prepare(own, models, context, consent) for adapter, own in self._each(options, models)]
-        names = _names([build.engine.info() for build in builds], [*options.servers, *options.pythons])
+        programs = [*map(_program, builds[: len(options.servers)]), *options.pythons]
+        names = _names([build.engine.info() for build in builds], programs)
         return Prepared(
             SeveralEngines({name: build.engine for name, build in zip(names, builds, strict=True)}),
             Plan(list(map(_setting, names, builds))),
@@ -73,6 +74,11 @@ class Builds(Adapter):
 
 def _drafts(options: SweepOptions) -> bool:
     return bool(options.methods) or _names_drafter(options)
+
+
+def _program(build: Prepared) -> str:
+    """A server may be named by its folder."""
+    return build.engine.command(build.plan.settings[0])[0]
 
 
 def _names_drafter(options: SweepOptions) -> bool:

@@ -22,6 +22,10 @@ def snapshot(repo: str, commit: str) -> Path:
     return folder(repo) / "snapshots" / commit
 
 
+def gguf_files() -> dict[str, Path]:
+    return {file.name: file for file in sorted(Path(constants.HF_HUB_CACHE).glob("models--*/snapshots/*/*.gguf"))}
+
+
 def read_ref(repo: str, revision: str) -> str | None:
     ref = folder(repo) / "refs" / revision
     return ref.read_text(errors="replace").strip() if ref.is_file() else None

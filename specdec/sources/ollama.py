@@ -36,9 +36,7 @@ def find_manifest(name: str) -> Path | None:
     """None if the name may be a repository's."""
     if not _NAME.fullmatch(name):
         return None
-    chosen = os.environ.get("OLLAMA_MODELS")
-    stores = [storage.user_path(chosen)] if chosen else [_SERVICE_STORE, storage.user_path("~/.ollama/models")]
-    installed = {name_of(manifest).lower(): manifest for store in stores for manifest in _manifests(store)}
+    installed = manifests_by_name()
     wanted = (name if ":" in name else f"{name}:latest").lower().removeprefix(f"{_LIBRARY}/")
     if wanted in installed:
         return installed[wanted].absolute()
@@ -47,9 +45,26 @@ def find_manifest(name: str) -> Path | None:
     close = difflib.get_close_matches(wanted, installed, n=1)
     raise InputError(
         f"Ollama has no model {name} installed",
-        detail=f"specdec looked in {' and '.join(map(str, stores))}.",
+        detail=f"specdec looked in {' and '.join(map(str, _stores()))}.",
         fix=f"Did you mean {close[0]}?" if close else f"Run `ollama pull {name}`, or set OLLAMA_MODELS to its folder.",
     )
+
+
+def manifests_by_name() -> dict[str, Path]:
+    return {name_of(manifest).lower(): manifest for store in _stores() for manifest in _manifests(store)}
+
+
+def weights_by_name() -> dict[str, Path]:
+    found = {}
+    for name, manifest in manifests_by_name().items():
+        with suppress(InputError, OSError):
+            found[name] = _weights(manifest)
+    return found
+
+
+def _stores() -> list[Path]:
+    chosen = os.environ.get("OLLAMA_MODELS")
+    return [storage.user_path(chosen)] if chosen else [_SERVICE_STORE, storage.user_path("~/.ollama/models")]
 
 
 def locate(path: Path) -> tuple[Path, str] | None:

@@ -56,6 +56,10 @@ def estimates(measurements: Measurements, comparison: Comparison, baseline: str 
     ]
 
 
+def failed_trial(setting: Setting, error: str, command: list[str]) -> Trial:
+    return _bare_trial(setting, Record(error=error), command)
+
+
 def _bare_trial(setting: Setting, record: Record, command: list[str]) -> Trial:
     visits = record.visits
     return Trial(

@@ -31,6 +31,7 @@ class Visit(BaseModel):
     peak_vram_bytes: int | None = None
     others_cpu_share: float = 0.0
     throttled: bool = False
+    order_key: str = ""  # what was asked of it, for a search that goes on after an interruption
 
 
 def steps_of(sample: Sample) -> int:
@@ -111,7 +112,7 @@ class Measurements:
         own_length = sum(sample.timed_tokens for sample in visit.samples) / sum(map(steps_of, visit.samples))
         record.timings.append(Timing(visit.pass_number, speed_of(visit.samples), own_length, is_full))
         record.tokens_per_step = record.sum_of("timed_tokens") / record.steps
-        if is_full and not record.complete:
+        if len(record.by_prompt) >= self.prompt_count and not record.complete:
             record.complete = True
             self._estimate_shorter_drafts()
 

@@ -139,6 +139,14 @@ class Sampling(BaseModel):
     min_p: Annotated[float, Field(ge=0, le=1)] | None = None
 
 
+class Current(BaseModel):
+    """What an entry of a server's settings has beside its model and its flags."""
+
+    drafting: tuple[str, ...]
+    sampling: Sampling  # for a request that does not bring its own
+    environment: dict[str, str] = Field(repr=False, exclude=True)  # it may hold secrets
+
+
 class RequestOptions(Sampling):
     """What the engine is asked."""
 
@@ -177,6 +185,7 @@ class SweepOptions(RequestOptions):
     pythons: Annotated[list[str | Path], _Many] = []
     urls: Annotated[list[str], _Many] = []
     engine_flags: Annotated[list[str], _Many] = []
+    current: Current | None = None
 
     @model_validator(mode="after")
     def _has_one_plan(self) -> Self:
@@ -240,4 +249,5 @@ def parse_options(**given: Any) -> SweepOptions:
 def flag_of(option: str) -> str:
     """What a user of the command calls it."""
     singular = next((one for one, many in _PLURALS.items() if many == option), option)
-    return {"drafter": "a drafter", "engine_flags": "an engine flag"}.get(singular, "--" + singular.replace("_", "-"))
+    odd_ones = {"drafter": "a drafter", "engine_flags": "an engine flag", "current": "--from"}
+    return odd_ones.get(singular, "--" + singular.replace("_", "-"))

@@ -5,7 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from specdec import progress
-from specdec.catalog import AUTO, METHODS, NO_DRAFTING, Option, is_lookup, key_affects, stack_name
+from specdec.catalog import (
+    AUTO,
+    METHODS,
+    NGRAM,
+    NGRAM_KEY,
+    NGRAM_SIMPLE,
+    NO_DRAFTING,
+    Option,
+    is_lookup,
+    key_affects,
+    stack_name,
+)
 from specdec.errors import InputError
 from specdec.tuning.options import Lengths
 from specdec.tuning.protocol import Candidate, Setting
@@ -68,6 +79,12 @@ def make_plan(
     return Plan(settings, ladders if lengths == AUTO else ())
 
 
+def held_against(plan: Plan, current: Setting) -> Plan:
+    """With the user's own setting as the baseline. If that does not draft, it stands in for no drafting."""
+    others = [setting for setting in plan.settings if setting.id != NO_DRAFTING or current.method != NO_DRAFTING]
+    return replace(plan, settings=[current, *others])
+
+
 def ngram_setting(kind: str, options: Mapping[str, Option] | None = None) -> Setting:
     """One of catalog.NGRAM_KINDS, at the engine's own lengths."""
     return Setting(kind, kind, 0, None, options or {}, series=kind)
@@ -78,6 +95,14 @@ def stacked(setting: Setting, *kinds: str) -> Setting:
     new = [kind for kind in kinds if kind not in (setting.method, *setting.stack)]
     series = stack_name(setting.series or setting.id, new)
     return replace(setting, id=stack_name(setting.id, new), series=series, stack=(*new, *setting.stack))
+
+
+def stacked_as(setting: Setting, lookup: Setting) -> Setting:
+    """With n-grams that draft as `lookup` does alone."""
+    if lookup.method != NGRAM:
+        return stacked(setting, lookup.method)
+    lengths = {f"spec-{NGRAM_SIMPLE}-size-n": min(NGRAM_KEY, lookup.n_max), f"spec-{NGRAM_SIMPLE}-size-m": lookup.n_max}
+    return replace(stacked(setting, NGRAM_SIMPLE), options={**setting.options, **lengths})
 
 
 def _setting(candidate: Candidate, n_max: int, suffix: str, options: Mapping[str, Option]) -> Setting:

@@ -43,6 +43,9 @@ class Posterior:
     def log_speed(self, name: str) -> float:
         return float(self._means[self._index[name]])
 
+    def ratio(self, name: str, other: str) -> float:
+        return math.exp(self.log_speed(name) - self.log_speed(other))
+
     def z_score(self, name: str, leader: str, margin: float) -> float:
         """By how many standard deviations `name` should beat `leader` by more than `margin`; negative if not."""
         gap = self._gap(name, leader, margin)

@@ -33,15 +33,15 @@ def load_prompts(given: Given) -> list[Prompt]:
     return Reading(given).sample()
 
 
-def sample_prompts(prompts: Sequence[Prompt]) -> list[Prompt]:
+def sample_prompts(prompts: Sequence[Prompt], most: int = _MOST_PROMPTS) -> list[Prompt]:
     """A seeded sample of many, across their categories."""
-    if len(prompts) <= _MOST_PROMPTS:
+    if len(prompts) <= most:
         return list(prompts)
     groups: dict[str, list[Prompt]] = {}
     for prompt in random.Random(0).sample(prompts, len(prompts)):
         groups.setdefault(prompt.category, []).append(prompt)
     in_turn = (prompt for row in itertools.zip_longest(*groups.values()) for prompt in row if prompt)
-    return list(itertools.islice(in_turn, _MOST_PROMPTS))
+    return list(itertools.islice(in_turn, most))
 
 
 class Reading:

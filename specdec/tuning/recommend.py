@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from specdec.catalog import NO_DRAFTING
+from specdec.catalog import CURRENT, NO_DRAFTING, is_lookup
 from specdec.tuning.measurements import Measurements
 from specdec.tuning.posterior import Posterior
 from specdec.tuning.protocol import Setting
@@ -18,11 +18,13 @@ _SURELY = -2.0  # standard deviations
 
 
 def baseline_and_rivals(measured: Sequence[Setting], comparison: Comparison) -> tuple[Setting, list[Setting]]:
-    """Drafting must beat the best way not to draft. Settings all of one kind are held against the first.
+    """Drafting must beat the user's own setting, or else the best way not to draft.
 
-    The rivals come fastest first.
+    Settings all of one kind are held against the first. The rivals come fastest first.
     """
     by_speed = sorted(measured, key=lambda setting: comparison.speed(setting.id), reverse=True)
+    if len(measured) > 1 and measured[0].id == CURRENT:
+        return measured[0], [setting for setting in by_speed if setting.id != CURRENT]
     plain = [setting for setting in by_speed if setting.method == NO_DRAFTING]
     if plain and len(plain) < len(measured):
         return plain[0], [setting for setting in by_speed if setting.method != NO_DRAFTING]
@@ -33,11 +35,17 @@ def recommend(measurements: Measurements, comparison: Comparison) -> Recommendat
     measured = measurements.measured()
     baseline, rivals = baseline_and_rivals(measured, comparison)
     planned = {setting.method for setting in measurements.plan.settings}
-    if planned != {NO_DRAFTING} and all(setting.method == NO_DRAFTING for setting in measured):
+    if (
+        planned != {NO_DRAFTING}
+        and all(setting.method == NO_DRAFTING for setting in measured)
+        and baseline.id != CURRENT
+    ):
         # All drafting failed, which leaves the best way not to draft, and no verdict.
         baseline, rivals = max(measured, key=lambda setting: comparison.speed(setting.id)), []
     best = _cheapest_of_the_fastest(rivals, measurements, comparison, baseline) if rivals else baseline
     has_baseline = baseline.method == NO_DRAFTING or NO_DRAFTING not in planned
+    if measurements.plan.settings[0].id == CURRENT:
+        has_baseline = baseline.id == CURRENT
     verdict = _verdict(measurements, comparison, best, rivals, baseline) if rivals and has_baseline else "inconclusive"
     if not has_baseline:
         best = max(measured, key=lambda setting: comparison.speed(setting.id))
@@ -69,7 +77,14 @@ def _cheapest_of_the_fastest(
         if posterior.z_score(leader, rival.id, as_fast) <= 0
         or posterior.z_score(leader, rival.id, CLOSE_ENOUGH) < _SURELY
     ]
-    return min(harmless, key=lambda rival: rival.n_max)
+    return min(harmless, key=lambda rival: (len(rival.stack), rival.n_max))
+
+
+def is_plain_too(measurements: Measurements, setting: Setting, baseline: Setting) -> bool:
+    """N-grams that found nothing to draft decode as the baseline does: only noise could tell the two apart."""
+    record = measurements.records[setting.id]
+    is_alike = baseline.method == NO_DRAFTING and setting.options == baseline.options and not setting.never_forgets
+    return is_alike and is_lookup(setting.method) and record.complete and not record.sum_of("drafted")
 
 
 def _beats(comparison: Comparison, name: str, other: str) -> bool:
@@ -79,9 +94,10 @@ def _beats(comparison: Comparison, name: str, other: str) -> bool:
 def _verdict(
     measurements: Measurements, comparison: Comparison, best: Setting, rivals: Sequence[Setting], baseline: Setting
 ) -> Verdict:
-    if _beats(comparison, best.id, baseline.id):
+    if not is_plain_too(measurements, best, baseline) and _beats(comparison, best.id, baseline.id):
         return "faster"
-    intervals = [comparison.interval(rival.id, baseline.id) for rival in rivals]
+    others = (rival for rival in rivals if not is_plain_too(measurements, rival, baseline))
+    intervals = [comparison.interval(rival.id, baseline.id) for rival in others]
     # A setting that failed, that the budget left out, or that was only estimated might be the fast one.
     posterior = Posterior(measurements, comparison)
     others_ruled_out = all(

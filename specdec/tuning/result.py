@@ -79,6 +79,7 @@ class Estimate(BaseModel):
     series: str = ""
     estimated_speedup: float
     estimated_accepted_length: float
+    estimated_round_cost: float | None = None  # in plain steps, where every step drafts all of n-max
     samples: Annotated[list[Sample], FailFast()] = []  # short runs that timed its rounds
 
 
@@ -124,6 +125,7 @@ class SweepResult(BaseModel):
     estimates: Annotated[list[Estimate], FailFast()] = []
     warnings: list[str]
     notes: list[str] = []  # the engine's advice
+    reasons: list[str] = []  # why drafting gains or loses
     synthetic: bool = False  # the engine faked its acceptance
     seconds: float = 0.0  # spent on starting the engine and measuring
     inputs: dict[str, PinnedModel]

@@ -22,6 +22,7 @@ from specdec.tuning.workload import size_of
 _WARM_UP_TOKENS = 24
 _PATIENCE = 20  # times the slowest request so far
 _LEAST_TIMEOUT = 120
+_SCOUTING_SEEDS = 500  # so that no answer which chose the leader is part of its verdict
 
 
 class Share(Order):
@@ -49,7 +50,7 @@ class Runner:
     def _attempt(self, order: Order) -> Visit:
         visit = Visit(trial=order.setting.id, pass_number=order.pass_number, seconds=0)
         began = time.monotonic()
-        title = f"Measuring {order.setting.id}, pass {order.pass_number + 1}"
+        title = f"{'Scouting' if order.is_scouting else 'Measuring'} {order.setting.id}, pass {order.pass_number + 1}"
         samples: list[Sample] = []
         try:
             with progress.Task(title, len(order.prompts)) as task, Monitor(self._bystanders) as monitor:
@@ -111,9 +112,8 @@ class Runner:
     def _generate(self, session: Session, requests: Sequence[Request], order: Order) -> list[Reply]:
         timeout = max(_LEAST_TIMEOUT, _PATIENCE * self._slowest) if self._slowest else Request.timeout
         # Sampled answers get a new seed in each pass, the same for every setting.
-        requests = [
-            replace(r, timeout=timeout, seed=r.seed + (order.pass_number if r.temperature else 0)) for r in requests
-        ]
+        shift = order.pass_number + _SCOUTING_SEEDS * order.is_scouting
+        requests = [replace(r, timeout=timeout, seed=r.seed + (shift if r.temperature else 0)) for r in requests]
         if isinstance(session, BatchSession):
             return session.generate_together(requests)
         return in_parallel(session.generate, requests)

@@ -8,7 +8,7 @@ from specdec.catalog import NO_DRAFTING
 from specdec.tuning.measurements import Measurements, Visit
 from specdec.tuning.posterior import Posterior
 from specdec.tuning.protocol import Setting
-from specdec.tuning.recommend import CLOSE_ENOUGH, WORTHWHILE_SPEEDUP, baseline_and_rivals
+from specdec.tuning.recommend import CLOSE_ENOUGH, WORTHWHILE_SPEEDUP, baseline_and_rivals, is_plain_too
 from specdec.tuning.statistics import Comparison, t_critical
 
 DEFAULT_BUDGET = 600
@@ -20,6 +20,8 @@ _STOPPING_CONFIDENCE = 0.99
 _RIVALS_A_PASS = 4
 _BASELINE_EVERY = 4
 _FEWEST_PROMPTS = 2
+_CONFIRMING_PASSES = 6
+_CONFIRMED = 0.999  # stricter again: an early stop on a lucky run of starts would bias the one figure that counts
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,9 @@ class Order:
     setting: Setting
     pass_number: int
     prompts: Sequence[int]
+    round_lengths: Sequence[int] = ()  # if given, single rounds of these are timed in turns, in place of answers
+    seconds: float = 0  # for those turns
+    is_scouting: bool = False  # it helps to choose a leader, and has no part in the verdict
 
 
 @dataclass(frozen=True)
@@ -63,6 +68,40 @@ def measure(measurements: Measurements, limits: Limits, visit: Callable[[Order],
             measurements.add(
                 visit(Order(setting, number, range(measurements.prompt_count) if is_full else few_prompts))
             )
+
+
+def outlook(measurements: Measurements, limits: Limits) -> tuple[float, int]:
+    """The seconds that `measure` may yet take, and the starts that it makes in any case."""
+    usual = DEFAULT_AUTO_BUDGET if measurements.plan.ladders else DEFAULT_BUDGET
+    passes, records = limits.passes or _OPENING_PASSES, measurements.records
+    starts = sum(max(passes - len(records[setting.id].visits), 0) for setting in measurements.plan.opening())
+    return (limits.budget or (math.inf if limits.passes else usual)) - measurements.seconds, starts
+
+
+def confirm(measurements: Measurements, limits: Limits, visit: Callable[[Order], Visit]) -> bool:
+    """Measure a baseline and a leader until the verdict is clear. False if the budget ran out first.
+
+    Starts differ more than prompts do, so the prompts are shared out among many short starts where that is sound.
+    """
+    settings, count, began = measurements.plan.settings, measurements.prompt_count, measurements.seconds
+    is_shared = limits.short_visits and not any(setting.looks_up for setting in settings)
+    shares = min(count, _CONFIRMING_PASSES) if is_shared else 1
+    while len(measurements.working()) == 2:
+        number = measurements.next_pass
+        if number >= 2 and is_plain_too(measurements, settings[1], settings[0]):
+            break
+        if number >= max(shares, _OPENING_PASSES):
+            low, high = measurements.comparison().interval(settings[1].id, settings[0].id, _CONFIRMED) or (0, 1)
+            is_open = low <= 1 <= high and high > low * WORTHWHILE_SPEEDUP
+            pass_seconds = (measurements.seconds - began) / number
+            if not is_open or measurements.seconds + pass_seconds > (limits.budget or math.inf):
+                return not is_open
+        for setting in settings[:: -1 if number % 2 else 1]:
+            measurements.add(visit(Order(setting, number, range(number % shares, count, shares))))
+    for setting in measurements.working():  # one that has no rival is still reported
+        if not measurements.records[setting.id].complete:
+            measurements.add(visit(Order(setting, measurements.next_pass, range(count))))
+    return True
 
 
 def order_of_pass(settings: Sequence[Setting], number: int) -> list[Setting]:
@@ -111,6 +150,9 @@ def _deciding_pass(measurements: Measurements) -> _Pass:
     posterior = Posterior(measurements, comparison)
     leader = max(posterior.names, key=posterior.log_speed)
     limit = -t_critical(max(comparison.freedom, 1), _STOPPING_CONFIDENCE)
+    baseline, rivals = baseline_and_rivals(measured, comparison)
+    if all(is_plain_too(measurements, setting, baseline) for setting in measurements.working() if setting != baseline):
+        return _Pass()
     in_doubt = [
         name for name in posterior.names if name != leader and posterior.z_score(name, leader, CLOSE_ENOUGH) > limit
     ]
@@ -118,7 +160,6 @@ def _deciding_pass(measurements: Measurements) -> _Pass:
         :_RIVALS_A_PASS
     ]
 
-    baseline, rivals = baseline_and_rivals(measured, comparison)
     fastest = max((baseline.id, rivals[0].id), key=comparison.speed)
     if comparison.ratio(fastest, leader if leader in comparison.index else fastest) > CLOSE_ENOUGH:
         names.append(fastest)  # a lucky start must not win the table unchallenged

@@ -5,21 +5,25 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
-from specdec import progress, storage
+from specdec import storage
+from specdec.catalog import CURRENT, NO_DRAFTING
 from specdec.errors import ExternalError
 from specdec.toolchain.acceptance import near_zero_warning
 from specdec.toolchain.hardware import describe_hardware
 from specdec.tuning import figures, schedule
+from specdec.tuning.deciding import Decision, decide
 from specdec.tuning.expert_offload import fit_experts
-from specdec.tuning.journal import Journal, journal_for
-from specdec.tuning.measurements import Measurements, Visit
+from specdec.tuning.journal import journal_for
+from specdec.tuning.measurements import Measurements
 from specdec.tuning.plan import Plan
 from specdec.tuning.protocol import Engine
-from specdec.tuning.recommend import recommend
+from specdec.tuning.reasons import reasons_for
 from specdec.tuning.result import PinnedModel, SweepResult, Trial
-from specdec.tuning.result_file import remember_as_measured_here, write_result
-from specdec.tuning.runner import Runner
+from specdec.tuning.result_file import keep_result, write_result
+from specdec.tuning.round_timing import SingleRounds
+from specdec.tuning.search import Variant
 from specdec.tuning.sending_once import measure_once
+from specdec.tuning.visits import Visits
 from specdec.tuning.warnings import find_warnings
 from specdec.tuning.workload import Workload
 from specdec.version import __version__
@@ -35,6 +39,7 @@ class Prepared:
     warnings: Sequence[str] = ()
     expert_layers: int | None = None  # for a mixture of experts: how many layers n-cpu-moe can move
     synthetic: bool = False  # it fakes its acceptance
+    single_rounds: SingleRounds | None = None  # how to time one round, if the engine can
     notes_on: Callable[[Sequence[Trial]], list[str]] = lambda trials: []
 
 
@@ -43,17 +48,21 @@ class Sweep:
     prepared: Prepared
     workload: Workload
     unused_to_thinking: Sequence[str] = ()  # drafters whose makers trained them on answers alone
+    variants: Sequence[Variant] | None = None  # given these, it searches beyond the plan
 
     def measure(self, result_file: Path | None = None) -> SweepResult:
         prepared, requests = self.prepared, self.workload.requests
         plan = fit_experts(prepared.plan, prepared.engine, prepared.expert_layers, requests[0])
-        measurements = Measurements(plan, len(requests))
         with journal_for(self._journal_key(plan), fresh=self.workload.options.fresh) as journal:
-            settled = self._gather(measurements, journal)
-            result = self._result(measurements, settled=settled)
-            remember_as_measured_here(result)
+            visits = Visits(prepared.engine, prepared.single_rounds, self.workload, journal)
+            with visits.run.shown_as("Sweeping"):
+                decision = self._decide(plan, visits)
+            if not decision.measurements.measured():
+                raise visits.runner.first_failure or ExternalError("every trial failed", fix="Run it again to see why.")
+            result = self._result(decision)
             if result_file:
                 write_result(result_file, result)
+            keep_result(result)
         return result
 
     def _journal_key(self, plan: Plan) -> str:
@@ -65,46 +74,42 @@ class Sweep:
         asked = (self.workload.requests, options.concurrency, options.passes)
         return storage.short_digest(commands, inputs, stamps, engine.info(), *asked)
 
-    def _gather(self, measurements: Measurements, journal: Journal) -> bool:
-        """Measure, going on from an interrupted run of the same sweep. What failed then is tried again."""
-        options = self.workload.options
-        runner = Runner(self.prepared.engine, self.workload.requests, options.concurrency)
-
-        def visit(order: schedule.Order) -> Visit:
-            made = runner.visit(order)
-            if made.error:
-                progress.warn(f"{made.trial} failed: {made.error.splitlines()[0]}")
-            else:
-                journal.append(made)
-            return made
-
-        if earlier := journal.read():
-            progress.note(f"Going on from {len(earlier)} engine starts of an interrupted sweep. --fresh starts anew.")
-        for made in earlier:
-            measurements.add(made)
+    def _decide(self, plan: Plan, visits: Visits) -> Decision:
+        options, count = self.workload.options, len(self.workload.requests)
         limits = schedule.Limits(options.budget, options.passes, self.workload.is_repeatable)
-        if measurements.plan.sends_once:
-            settled = measure_once(measurements, self.workload, visit)
-        else:
-            settled = schedule.measure(measurements, limits, visit)
-        if not measurements.measured():
-            raise runner.first_failure or ExternalError("every trial failed", fix="Run the command again to see why.")
-        return settled
+        # Single rounds say nothing of a batch, nor of how settings of the target compare.
+        plain = [setting for setting in plan.settings if setting.method == NO_DRAFTING and setting.id != CURRENT]
+        times_rounds = bool(self.prepared.single_rounds) and options.concurrency == 1 and len(plain) <= 1
+        if self.variants is not None or (plan.ladders and times_rounds):
+            visits.plan(options.budget or schedule.DEFAULT_BUDGET)
+            return decide(plan, count, limits, visits.recall_or_make, times_rounds, self.variants, visits.show_leader)
 
-    def _result(self, measurements: Measurements, *, settled: bool) -> SweepResult:
-        prepared, comparison = self.prepared, measurements.comparison()
-        advice = recommend(measurements, comparison)
-        trials = figures.trials(
-            measurements, comparison, advice.baseline, self.workload.categories, prepared.engine.command
-        )
+        measurements = Measurements(plan, count)
+        for visit in visits.earlier:
+            measurements.add(visit)
+        visits.plan(*schedule.outlook(measurements, limits))
+        if plan.sends_once:
+            return Decision(measurements, measure_once(measurements, self.workload, visits.make))
+        return Decision(measurements, schedule.measure(measurements, limits, visits.make))
+
+    def _result(self, decision: Decision) -> SweepResult:
+        prepared, measurements, advice = self.prepared, decision.measurements, decision.advice()
+        comparison, command = measurements.comparison(), prepared.engine.command
+        trials = figures.trials(measurements, comparison, advice.baseline, self.workload.categories, command)
+        failed = {setting.id: (setting, error) for setting, error in decision.failures}
+        trials += [
+            figures.failed_trial(setting, error, command(setting))
+            for setting, error in failed.values()
+            if setting.id not in measurements.records
+        ]
         repeatable = self.workload.is_repeatable and not prepared.synthetic
         warnings = [*prepared.warnings, *find_warnings(measurements, comparison, repeatable=repeatable)]
-        warnings += self.workload.warnings
+        warnings += [*self.workload.warnings, *decision.warnings]
         if any(sample.reasoning_share for trial in trials for sample in trial.samples):
             warnings += [f"{name} was not trained on reasoning. Try --no-thinking." for name in self.unused_to_thinking]
         if prepared.synthetic:
             warnings.insert(0, "These results are synthetic: the engine faked its acceptance.")
-        if not settled:
+        if not decision.settled:
             warnings.append(
                 "The time ran out before the closest settings were told apart. A larger --budget narrows it."
             )
@@ -113,7 +118,7 @@ class Sweep:
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             trials=trials,
             recommendation=advice,
-            estimates=figures.estimates(measurements, comparison, advice.baseline),
+            estimates=decision.estimates or figures.estimates(measurements, comparison, advice.baseline),
             warnings=warnings,
             notes=prepared.notes_on(trials),
             synthetic=prepared.synthetic,
@@ -125,4 +130,5 @@ class Sweep:
         )
         if result.faulty_trials:
             result.warnings.append(near_zero_warning(result.faulty_trials))
+        result.reasons = reasons_for(result)
         return result

@@ -1,5 +1,6 @@
 """Turn prompts into the requests of a sweep."""
 
+import copy
 import json
 import random
 from collections.abc import Collection, Iterator
@@ -12,7 +13,7 @@ from specdec.errors import InputError
 from specdec.textfiles import encodable
 from specdec.tuning.options import Sampling, SweepOptions
 from specdec.tuning.prompt_layouts import EXTRAS
-from specdec.tuning.prompts import Given, Prompt, Reading, each_prompt, load_prompts
+from specdec.tuning.prompts import Given, Prompt, Reading, each_prompt, load_prompts, sample_prompts
 from specdec.tuning.protocol import Message, Request
 from specdec.tuning.result import WorkloadRecord
 
@@ -77,6 +78,15 @@ class Workload:
                     fix="Measure on another engine, or use prompts without tools.",
                 )
 
+    def cut(self, count: int, **options: Any) -> "Workload":
+        """At most so many of its prompts, across their categories, with these options changed."""
+        smaller = copy.copy(self)
+        vars(smaller).pop("requests", None)
+        smaller.options = self.options.model_copy(update=options)
+        smaller.prompts = sample_prompts(self.prompts, count)
+        smaller.categories = [prompt.category for prompt in smaller.prompts]
+        return smaller
+
     def announce(self) -> None:
         """Before the wait, so that a misread file costs none."""
         for line in self.reading.account():
@@ -113,7 +123,8 @@ class Workload:
 
     def _request(self, prompt: Prompt, filler: str, seed: int) -> Request:
         own = self._own_settings(prompt)
-        sampling = {name: own.pop(name) for name in Sampling.model_fields if name in own}
+        served = self.options.current.sampling.model_dump(exclude=self._overruled()) if self.options.current else {}
+        sampling = served | {name: own.pop(name) for name in Sampling.model_fields if name in own}
         sampling |= self.options.model_dump(include={*Sampling.model_fields, "thinking"}, exclude_none=True)
         messages = messages_for(prompt, self.options.system, filler)
         return Request(messages, self.options.max_tokens, seed=seed, extras=own, **sampling)

@@ -34,6 +34,7 @@ ANY_ENGINE = {
     },
     **{"vary": {"cache-type": "q8_0"}, "engine_flags": ["-b", "64"]},
     **dict.fromkeys(("drafters", "target", "target_weights", "draft_models", "eagle3"), DEMO),
+    "current": {"drafting": ["--spec-type", "ngram-simple"], "sampling": {}, "environment": {}},
     **{"servers": "llama-server", "pythons": "python", "urls": "http://127.0.0.1:9", "engine": "llama-cpp-python"},
 }
 

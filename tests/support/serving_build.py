@@ -15,13 +15,11 @@ _TOKENS, _SPEED_A_THREAD = 16, 50
 class ServingBuild:
     """Its speed is in proportion to --threads. With the flag `crashes_with`, it exits instead of serving."""
 
-    def __init__(self, folder, help_text=LLAMA_CPP, crashes_with=None):
+    def __init__(self, folder, help_text=LLAMA_CPP, crashes_with=None, script=__file__, **more):
         folder.mkdir()
         self.path, self._starts = folder / "llama-server", folder / "starts"
-        told = {"help": help_text, "crashes_with": crashes_with, "starts": str(self._starts)}
-        self.path.write_text(
-            f'#!/bin/sh\nexec {shlex.join([sys.executable, "-IS", __file__, json.dumps(told)])} "$@"\n'
-        )
+        told = {"help": help_text, "crashes_with": crashes_with, "starts": str(self._starts), **more}
+        self.path.write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, "-IS", script, json.dumps(told)])} "$@"\n')
         self.path.chmod(0o755)
         self._starts.touch()
 

@@ -3,13 +3,16 @@
 import math
 import random
 from dataclasses import dataclass
+from statistics import fmean
 
 from specdec.tuning import plan, schedule
+from specdec.tuning.deciding import decide
 from specdec.tuning.measurements import Measurements, Visit
 from specdec.tuning.options import parse_n_max
 from specdec.tuning.protocol import Candidate
 from specdec.tuning.recommend import recommend
 from specdec.tuning.result import Sample
+from specdec.tuning.round_timing import FEWEST_TURNS, MOST_TURNS
 
 LONGEST, PROMPTS, TOKENS = 15, 10, 128
 
@@ -31,6 +34,7 @@ class Curve:
             ease = math.exp(chance.gauss(0, 0.3))
             self.shares.append([(first * decay**k) ** ease for k in range(LONGEST)])
         drafting, slope = chance.uniform(0.05, 0.9), math.exp(chance.uniform(math.log(0.004), math.log(0.5)))
+        self.slope = slope
         jumps = {chance.randint(2, LONGEST): chance.uniform(0, 0.3) for _ in range(chance.randint(0, 2))}
         self.costs = [1.0] + [
             (1 + drafting + slope * n) * math.prod(1 + jump for at, jump in jumps.items() if n >= at)
@@ -42,6 +46,11 @@ class Curve:
 
     def speedup(self, n):
         return PROMPTS * TOKENS / sum(self.rounds(n, prompt) for prompt in range(PROMPTS)) / self.costs[n]
+
+    def cost_cut_short(self, n, n_max):
+        """Up to 30% of a token's cost is the drafter's, which works through all of n-max however short the round."""
+        waste = random.Random(self.slope).uniform(0, 0.3) * self.slope
+        return self.costs[n] + waste * (n_max - n) if n else 1
 
     @property
     def best(self):
@@ -65,21 +74,38 @@ def break_even(curve):
     return curve
 
 
-def visitor(curve, machine, seed):
-    chance = random.Random(seed)
+def visitor(by_series, machine, seed):
+    chance, first = random.Random(seed), next(iter(by_series.values()))
     period, phase, clock = chance.uniform(120, 1200), chance.uniform(0, 2 * math.pi), 0.0
+
+    def spend(steps, luck):
+        nonlocal clock
+        drift = machine.noise * math.sqrt(2) * math.sin(2 * math.pi * clock / period + phase)
+        seconds = steps / machine.tokens_per_second * math.exp(luck + drift + chance.gauss(0, machine.noise))
+        clock += seconds + 0.05
+        return seconds
+
+    def single_rounds(order, curve, luck):
+        end = clock + order.seconds
+        for turn in range(MOST_TURNS):
+            if turn >= FEWEST_TURNS and clock > end:
+                return
+            for n in order.round_lengths:
+                seconds = spend(curve.cost_cut_short(n, order.setting.n_max), luck)
+                counts = {"drafted": n, "accepted": n, "tokens": n + 2, "timed_tokens": n + 1}
+                yield Sample(
+                    **counts, seconds=seconds, prompt_tokens=1, prompt_seconds=0.05, start=0, prompt=0, text_digest=""
+                )
 
     def visit(order):
         nonlocal clock
-        began, n, samples = clock, order.setting.n_max, []
+        began, n, curve = clock, order.setting.n_max, by_series.get(order.setting.series, first)
         clock += machine.start_seconds
         luck = chance.gauss(0, machine.noise)
-        for prompt in order.prompts:
-            drift = machine.noise * math.sqrt(2) * math.sin(2 * math.pi * clock / period + phase)
+        samples = [*single_rounds(order, curve, luck)] if order.round_lengths else []
+        for prompt in () if order.round_lengths else order.prompts:
             rounds = curve.rounds(n, prompt)
-            seconds = rounds * curve.costs[n] / machine.tokens_per_second
-            seconds *= math.exp(luck + drift + chance.gauss(0, machine.noise))
-            clock += seconds + 0.05
+            seconds = spend(rounds * curve.costs[n], luck)
             counts = {"drafted": rounds * n, "accepted": TOKENS - rounds, "rounds": rounds if n else 0}
             at = [round(rounds * share) for share in curve.shares[prompt][:n]]
             times = {"prompt_tokens": 50, "prompt_seconds": 0.05, "tokens": TOKENS + 1, "timed_tokens": TOKENS}
@@ -93,7 +119,7 @@ def visitor(curve, machine, seed):
 def simulate(curve, machine, seed, n_max="auto", vary=None, **limits):
     settings = plan.make_plan([Candidate("dflash", "dflash", LONGEST)], parse_n_max(n_max), vary or {})
     evidence = Measurements(settings, PROMPTS)
-    schedule.measure(evidence, schedule.Limits(**limits), visitor(curve, machine, seed))
+    schedule.measure(evidence, schedule.Limits(**limits), visitor({"dflash": curve}, machine, seed))
     comparison = evidence.comparison()
     return evidence, comparison, recommend(evidence, comparison)
 
@@ -118,3 +144,26 @@ def score(cases, machine, **options):
         "faster": faster / count,
         "minutes": seconds / count / 60,
     }
+
+
+def simulate_search(candidates, machine, seed, budget=None):
+    """With single rounds, as on llama.cpp. `candidates` are curves by name."""
+    settings = plan.make_plan([Candidate(name, "dflash", LONGEST) for name in candidates], "auto", {})
+    return decide(settings, PROMPTS, schedule.Limits(budget), visitor(candidates, machine, seed), times_rounds=True)
+
+
+def score_search(cases, machine, budget=None):
+    """A case is a list of curves. "found" is the share of gains above 3% that were called faster."""
+    rows, found = [], []
+    for seed, case in enumerate(cases):
+        candidates = {f"d{number}": curve for number, curve in enumerate(case)}
+        decision = simulate_search(candidates, machine, seed, budget)
+        advice, (_, leader) = decision.advice(), decision.measurements.plan.settings
+        truth, best = candidates[leader.series].speedup(leader.n_max), max(c.speedup(c.best) for c in case)
+        low, high = decision.measurements.comparison().interval(leader.id, "none")
+        is_faster = advice.verdict == "faster"
+        close = (truth if is_faster else 1) >= 0.97 * best
+        rows.append((close, low <= truth <= high, is_faster, decision.measurements.seconds / 60))
+        found += [is_faster] * (best > 1.03)
+    shares = dict(zip(("close", "covered", "faster", "minutes"), map(fmean, zip(*rows, strict=True)), strict=True))
+    return shares | {"found": fmean(found) if found else None}

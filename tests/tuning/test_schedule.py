@@ -22,6 +22,17 @@ def test_auto_finds_the_best_length_with_a_third_of_the_tokens():
     assert spent / 16 <= 16 * simulation.PROMPTS * 3 / 3
 
 
+def test_the_search_finds_the_best_length_though_single_rounds_flatter_long_drafts():
+    found = simulation.score_search([[curve] for curve in simulation.curves(2)], Machine(noise=0.05))
+    assert min(found["close"], found["covered"], found["found"]) > 0.9
+
+
+def test_choosing_among_ten_that_break_even_makes_no_winner():
+    even = [simulation.break_even(curve) for curve in simulation.curves(5, seed=2)]
+    cases = [even[first::8] for first in range(8)]
+    assert simulation.score_search(cases, Machine(), budget=400)["faster"] <= 1 / 8
+
+
 def test_samples_go_where_the_winner_is_in_doubt():
     curve = simulation.curves(1)[12]
     evidence, _, _ = simulation.simulate(curve, Machine(noise=0.05), 0, n_max="1,11,12")

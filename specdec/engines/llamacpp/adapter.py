@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from specdec.catalog import AUTO, CPU_EXPERTS, IK, LLAMA_CPP, LLAMA_SERVER, EngineName
+from specdec.catalog import AUTO, CPU_EXPERTS, CURRENT, IK, LLAMA_CPP, LLAMA_SERVER, EngineName
 from specdec.conversion.gguf.drafter import GgufOptions, require_splittable
 from specdec.conversion.gguf.head import require_cuttable
 from specdec.conversion.gguf.target import approve_target, runnable_target
@@ -17,6 +17,7 @@ from specdec.engines.llamacpp.drafters import DrafterFile, build_needs, costs_of
 from specdec.engines.llamacpp.ik import IkServer, check_ik
 from specdec.engines.llamacpp.room import cost_of_drafting
 from specdec.engines.llamacpp.server import LlamaServer
+from specdec.engines.llamacpp.single_rounds import single_rounds
 from specdec.engines.models import (
     Inputs,
     Models,
@@ -32,10 +33,11 @@ from specdec.numbering import numbered_apart
 from specdec.pairing.pairs import require_compatible
 from specdec.progress import Consent
 from specdec.toolchain.llamacpp import binary
+from specdec.toolchain.llamacpp.drafting import read_drafting
 from specdec.toolchain.llamacpp.flags import last_value
-from specdec.tuning.options import SweepOptions, flag_of
-from specdec.tuning.plan import make_plan
-from specdec.tuning.protocol import Candidate
+from specdec.tuning.options import Current, SweepOptions, flag_of
+from specdec.tuning.plan import held_against, make_plan
+from specdec.tuning.protocol import Candidate, Setting
 from specdec.tuning.sweep import Prepared
 
 _SERVERS: dict[EngineName, type[LlamaServer]] = {LLAMA_CPP: LlamaServer, IK: IkServer}
@@ -48,7 +50,7 @@ class LlamaServerAdapter(Adapter):
     accepts = (
         MEASURING
         | STARTING
-        | {"drafters", "draft_models", "eagle3", "servers", "engine_flags"}
+        | {"drafters", "draft_models", "eagle3", "servers", "engine_flags", "current"}
         | {"quant", "draft_vocab", "causal", "self_contained"}
     )
     limits = "It runs GGUF files, whose type --quant sets, on the program that --server names."
@@ -107,15 +109,23 @@ class LlamaServerAdapter(Adapter):
         costs = costs_of_heads([candidate.name for candidate in candidates[: len(files)]], files)
         if AUTO in options.vary.get(CPU_EXPERTS, ()):  # else the server would make every count fit by itself
             engine_flags = [*(["--fit", "off"] * (server.flavour == LLAMA_CPP)), "--n-gpu-layers", "999", *engine_flags]
+        plan = make_plan(candidates, options.n_max, options.vary, options.stacks)
+        every_flag = (*options.engine_flags, *(f"--{key}" for key in options.vary))
         return Prepared(
-            kind(server, target_file, engine_flags, context, options.concurrency),
-            make_plan(candidates, options.n_max, options.vary, options.stacks),
+            kind(server, target_file, engine_flags, context, options.concurrency, options.current),
+            held_against(plan, _current_setting(options.current)) if options.current else plan,
             inputs.with_target(target, target_file),
             warnings=binary.warnings(server, needs),
             expert_layers=target.depth if target.expert_count else None,
-            synthetic=flags.fakes_acceptance((*options.engine_flags, *(f"--{key}" for key in options.vary))),
+            synthetic=flags.fakes_acceptance(every_flag),
+            single_rounds=single_rounds(server, every_flag),
             notes_on=lambda trials: [*costs, *cost_of_drafting(trials)],
         )
+
+
+def _current_setting(current: Current) -> Setting:
+    found, file = read_drafting(current.drafting), last_value(current.drafting, "--spec-draft-model")
+    return Setting(CURRENT, found.method, found.n_max, Path(file) if file else None, stack=found.stack)
 
 
 def _server_name(options: SweepOptions) -> str | Path | None:

@@ -2,8 +2,9 @@
 
 import re
 import subprocess
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import httpx2
 
@@ -12,7 +13,6 @@ from specdec.engines.adapter import refuse_ngram_kinds
 from specdec.engines.llamacpp import flags
 from specdec.engines.llamacpp.server import LlamaServer, ServerSession
 from specdec.errors import ExternalError, InputError
-from specdec.toolchain.llamacpp.binary import Binary
 from specdec.toolchain.llamacpp.drafting import IK_STAGE_KEYS, ik_flags
 from specdec.toolchain.llamacpp.flags import option_flags
 from specdec.tuning.options import SweepOptions
@@ -38,25 +38,18 @@ def check_ik(options: SweepOptions, families: Collection[str]) -> None:
 class IkServer(LlamaServer):
     name = IK
 
-    def __init__(self, binary: Binary, target: Path, user_flags: Sequence[str], context: int, slots: int = 1) -> None:
-        super().__init__(binary, target, user_flags, context, slots)
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
         # Without it the model's own chat template is only approximated, and the thinking switch is ignored.
-        if "--jinja" in binary.help and "--jinja" not in self.flags:
+        if "--jinja" in self.binary.help and "--jinja" not in self.flags and not self._current:
             self.flags = ["--jinja", *self.flags]
 
-    def command(self, setting: Setting) -> list[str]:
+    def flags_for(self, setting: Setting) -> list[str]:
         stage = {IK_STAGE_KEYS[key]: value for key, value in setting.options.items() if key in IK_STAGE_KEYS}
         others = {key: value for key, value in setting.options.items() if key not in IK_STAGE_KEYS}
         packed = "--spec-type SPEC" in self.binary.help
         own = ik_flags(setting.method, setting.n_max, setting.drafter, stage, packed=packed) if setting.n_max else []
-        return [
-            *self.binary.command,
-            "-m",
-            str(self.target),
-            *self.flags,
-            *own,
-            *option_flags(others, self.binary.help),
-        ]
+        return [*self.flags, *own, *option_flags(others, self.binary.help)]
 
     def measuring_flags(self) -> list[str]:
         # This stops only the llama.log that it would write into the user's folder; its errors still reach us.

@@ -13,8 +13,9 @@ from typing import Any
 import httpx2
 
 from specdec import processes
-from specdec.catalog import LLAMA_CPP, EngineName
+from specdec.catalog import CURRENT, LLAMA_CPP, EngineName
 from specdec.engines.counters import Counters
+from specdec.engines.kept_logs import kept_log
 from specdec.engines.llamacpp import flags
 from specdec.engines.llamacpp.room import FIT_TARGET, room_flags
 from specdec.engines.llamacpp.timings import read_timings
@@ -23,6 +24,7 @@ from specdec.toolchain.llamacpp import diagnosis
 from specdec.toolchain.llamacpp.binary import Binary, clean_environment
 from specdec.toolchain.llamacpp.drafting import llama_flags
 from specdec.toolchain.llamacpp.flags import option_flags, parse_flags
+from specdec.tuning.options import Current
 from specdec.tuning.protocol import EngineInfo, Reply, Request, Setting, in_parallel, said_in
 
 _LOOPBACK = "127.0.0.1"
@@ -34,14 +36,29 @@ class LlamaServer:
 
     name: EngineName = LLAMA_CPP
 
-    def __init__(self, binary: Binary, target: Path, user_flags: Sequence[str], context: int, slots: int = 1) -> None:
-        self.binary, self.target = binary, target
-        self.flags = flags.shared_flags(user_flags, context, slots)
+    def __init__(
+        self,
+        binary: Binary,
+        target: Path,
+        user_flags: Sequence[str],
+        context: int,
+        slots: int = 1,
+        current: Current | None = None,
+    ) -> None:
+        self.binary, self.target, self._current = binary, target, current
+        # An entry is measured as it is served, even where it leaves the context and the slots to the server.
+        self.flags = [*user_flags] if current else flags.shared_flags(user_flags, context, slots)
 
     def info(self) -> EngineInfo:
         return EngineInfo(name=self.name, version=self.binary.version, devices=self.binary.devices, flags=self.flags)
 
     def command(self, setting: Setting) -> list[str]:
+        start = [*self.binary.command, "-m", str(self.target)]
+        if self._current and setting.id == CURRENT:
+            return [*start, *self._current.drafting, *self.flags]
+        return [*start, *self.flags_for(setting)]
+
+    def flags_for(self, setting: Setting) -> list[str]:
         # Of a repeated flag the last counts, so the varied options come last.
         tail = [*flags.for_setting(self.flags, setting), *option_flags(setting.options, self.binary.help)]
         if setting.drafter and self.binary.uses_gpu and FIT_TARGET in self.binary.help:
@@ -49,7 +66,7 @@ class LlamaServer:
         own = parse_flags(llama_flags(setting.method, setting.n_max, setting.drafter, setting.stack))
         overruled = {name for name in map(flags.flag_name, tail) if name.startswith("--spec-ngram-")}
         drafting = [word for flag in own if flag.name not in overruled for word in flag.words]
-        return [*self.binary.command, "-m", str(self.target), *drafting, *tail]
+        return [*drafting, *tail]
 
     def close(self) -> None:
         """Each server has ended with its session."""
@@ -75,22 +92,27 @@ class LlamaServer:
             trust_env=False,
             verify=False,  # plain HTTP: loading certificates would only cost time
         )
-        with tempfile.TemporaryDirectory() as folder:
-            log, key_file = Path(folder, "server.log"), Path(folder, "key")
+        with tempfile.TemporaryDirectory() as folder, kept_log(setting) as log:
+            key_file = Path(folder, "key")
             # The key keeps other users and web pages out, and us out of another server that took the port.
             key_file.write_text(key)
             command += ["--api-key-file", str(key_file)]
-            env = clean_environment()
+            env = clean_environment() | (self._current.environment if self._current else {})
             with client, log.open("ab") as output, processes.spawned(command, stdout=output, env=env) as process:
-                yield self.open_session(process, client, log)
+                session = self.open_session(process, client, log)
+                if setting.id != CURRENT:  # that one is measured as it runs, however it was meant
+                    session.require_as_asked()
+                yield session
 
 
 class ServerSession:
     def __init__(self, process: "subprocess.Popen[bytes]", client: httpx2.Client, log: Path) -> None:
         self._process, self._client, self._log = process, client, log
         self._wait_until_ready()
-        diagnosis.require_as_asked(self._read_log())
         self.placement = diagnosis.placement(self._read_log())
+
+    def require_as_asked(self) -> None:
+        diagnosis.require_as_asked(self._read_log())
 
     def generate(self, request: Request) -> Reply:
         return self.generate_together([request])[0]
@@ -103,7 +125,7 @@ class ServerSession:
         return replies
 
     def _ask(self, request: Request) -> Reply:
-        body = request.chat_fields() | {"cache_prompt": False}
+        body = {"cache_prompt": False} | request.chat_fields()
         response = self._call("POST", "/v1/chat/completions", body, request.timeout)
         try:
             return self.read_reply(response.json())

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from specdec import progress, storage
+from specdec.catalog import CURRENT
 from specdec.errors import ExternalError, RefusedError
 from specdec.publish.servers import keeping
-from specdec.publish.servers.change import CURRENT
 from specdec.publish.servers.deployment import choose_deployment
 from specdec.publish.servers.editing import plan_lasting_edit
 from specdec.publish.servers.proving import prove
@@ -19,7 +19,9 @@ from specdec.tuning.result import SweepResult
 class Applied(BaseModel):
     file: str
     name: str
-    diff: str = ""  # empty: there is nothing to change
+    diff: str = Field(
+        default="", exclude=True
+    )  # empty: there is nothing to change. Its lines may hold the entry's keys
     warnings: list[str] = []
     is_written: bool = False
     backup: str | None = None

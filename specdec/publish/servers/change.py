@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
 
-from specdec.catalog import CPU_EXPERTS, IK, METHODS, NGRAM, NO_DRAFTING
+from specdec.catalog import CPU_EXPERTS, CURRENT, IK, METHODS, NGRAM, NO_DRAFTING
 from specdec.engines.llamacpp.room import FIT_TARGET
 from specdec.errors import RefusedError
 from specdec.lasting import in_cache
@@ -22,7 +22,6 @@ from specdec.toolchain.llamacpp.flags import (
 )
 
 SPEC_TYPE = "--spec-type"
-CURRENT = "current"  # the trial that has an entry's own drafting
 _DRAFTER_FLAGS = ("--spec-draft-model", "--spec-draft-hf")
 _ROOM_FLAGS = (FIT_TARGET, "--fit-margin", f"--{CPU_EXPERTS}")
 

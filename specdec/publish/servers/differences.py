@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from specdec.catalog import CURRENT
 from specdec.publish.permissions import TUNING_FLAGS
 from specdec.publish.servers.change import CURRENT
 from specdec.publish.servers.deployment import Deployment

@@ -15,7 +15,6 @@ from specdec.engines.llamacpp.server import ServerSession, free_port
 from specdec.errors import ExternalError
 from specdec.publish.servers.isolation import isolated
 from specdec.publish.servers.launch import Launch
-from specdec.toolchain.llamacpp import diagnosis
 from specdec.toolchain.llamacpp.binary import clean_environment
 
 _LOOPBACK = "127.0.0.1"
@@ -34,7 +33,7 @@ def prove(launch: Launch, router: Sequence[str]) -> str:
         has_projector = any(flag.name == "--mmproj" for flag in launch.flags)
         if sees := properties.get("modalities", {}).get("vision", has_projector):
             server.show_image()
-        server.require_drafting_as_asked()
+        server.require_as_asked()
     busy = f" with all {slots} slots busy" if slots > 1 else ""
     return f"The new entry started, and answered{busy}{', and to an image' if sees else ''}."
 
@@ -63,9 +62,6 @@ class _Session(ServerSession):
             self.ask("/v1/chat/completions", body)
         except ExternalError as error:
             raise ExternalError(f"given an image, {error.message}", detail=error.detail, fix=error.fix) from error
-
-    def require_drafting_as_asked(self) -> None:
-        diagnosis.require_as_asked(self._read_log())
 
 
 @contextmanager

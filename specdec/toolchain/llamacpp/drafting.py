@@ -9,6 +9,7 @@ from specdec.catalog import (
     LLAMA_CPP,
     MTP,
     NGRAM,
+    NGRAM_KEY,
     NGRAM_KINDS,
     NGRAM_MOD,
     NO_DRAFTING,
@@ -53,7 +54,6 @@ SPEC_TYPES: dict[EngineName, Spellings] = {
 IK_STAGE_KEYS = {P_MIN: "p_min", "spec-n-min": "n_min", "spec-cross-ctx": "cross_ctx", "spec-heads": "heads"}
 _OLD_IK_FLAGS = {"n_max": "--draft-max", "p_min": "--draft-p-min", "n_min": "--draft-min"}
 _OLD_IK_FLAGS |= {"ngram_size_n": "--spec-ngram-size-n", "ngram_size_m": "--spec-ngram-size-m"}
-_NGRAM_KEY = 3  # tokens that must match; it drafts nothing shorter than that
 _USUAL_N_MAX = 3  # llama.cpp's
 
 
@@ -101,7 +101,7 @@ def llama_flags(method: str, n_max: int, drafter: object = None, stack: Sequence
     if method in NGRAM_KINDS:
         return kind
     if method == NGRAM:  # it ignores --spec-draft-n-max
-        key = min(_NGRAM_KEY, n_max)
+        key = min(NGRAM_KEY, n_max)
         return [*kind, "--spec-ngram-simple-size-n", str(key), "--spec-ngram-simple-size-m", str(n_max)]
     return [*_drafter_flags(drafter), *kind, "--spec-draft-n-max", str(n_max)]
 
@@ -109,7 +109,7 @@ def llama_flags(method: str, n_max: int, drafter: object = None, stack: Sequence
 def ik_flags(method: str, n_max: int, drafter: object, more: Mapping[str, Option], *, packed: bool = True) -> list[str]:
     """`more` has further keys of the stage. Newer builds take them `packed`, and reject the older builds' flags."""
     kind = str(SPEC_TYPES[IK][method])
-    lookup = {"ngram_size_n": min(_NGRAM_KEY, n_max), "ngram_size_m": n_max} if method == NGRAM else {}
+    lookup = {"ngram_size_n": min(NGRAM_KEY, n_max), "ngram_size_m": n_max} if method == NGRAM else {}
     stage = {"n_max": n_max, **lookup, **more}
     if packed:
         return [*_drafter_flags(drafter), "--spec-type", f"{kind}:" + ",".join(f"{k}={v}" for k, v in stage.items())]

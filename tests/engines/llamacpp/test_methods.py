@@ -86,7 +86,7 @@ def test_concurrent_sampled_requests_with_varied_options(sweep, smol_gguf):
 def test_auto_follows_made_up_acceptance(sweep, smol_gguf, tmp_path):
     model = tiny_models.mixture_of_experts(tmp_path / "moe.gguf", smol_gguf)
     flags = [*ONE_THREAD, "--spec-synth-rates", "1,1"]
-    result = sweep(None, model, draft_models=model, n_max="auto", passes=None, budget=8, engine_flags=flags)
+    result = sweep(None, model, draft_models=model, n_max="auto", passes=None, budget=1, engine_flags=flags)
     assert result.synthetic
     lengths = {trial.n_max: trial.mean_accepted_length for trial in result.trials[1:]}
     lengths |= {estimate.n_max: estimate.estimated_accepted_length for estimate in result.estimates}

@@ -1,0 +1,125 @@
+"""What tune found, for people: a short table, the reasons, and last the verdict with one command to run."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import typer
+
+from specdec.catalog import CURRENT, METHODS, NO_DRAFTING
+from specdec.cli.terminal import PROSE_WIDTH, Terminal
+from specdec.commands.tune import Tuning
+from specdec.errors import ExternalError
+from specdec.quoting import shell_lines
+from specdec.tuning.result import Trial
+
+_MOST_ESTIMATES = 5
+_Arguments = Mapping[str, Any]
+
+
+def show_tuning(terminal: Terminal, tuning: Tuning, arguments: _Arguments) -> None:
+    terminal.show(tuning, lambda terminal, tuning: _render(terminal, tuning, arguments))
+    if tuning.has_too_many_failures:
+        raise typer.Exit(ExternalError.exit_code)
+
+
+def _render(terminal: Terminal, tuning: Tuning, arguments: _Arguments) -> None:
+    terminal.line()
+    _render_table(terminal, tuning)
+    terminal.line()
+    for trial in (trial for trial in tuning.trials if trial.error):
+        terminal.prose(f"{trial.id} failed: {trial.error}", "red")
+    for warning in (*tuning.warnings, *(tuning.change.warnings if tuning.change else ())):
+        terminal.prose(f"warning: {warning}", "yellow")
+    terminal.prose("The result is kept. For its details, run `specdec report`.")
+    if tuning.change and tuning.change.diff:
+        terminal.line()
+        terminal.document(tuning.change.diff)
+    terminal.line()
+    terminal.prose(_verdict(tuning), "bold")
+    lead, command = _what_to_run(tuning, arguments)
+    for line in filter(None, (*tuning.reasons, *_about_the_change(tuning, arguments), lead)):
+        terminal.prose(line, indent="  ")
+    for line in shell_lines(command, PROSE_WIDTH - 4):
+        terminal.line(f"    {line}")
+
+
+def _render_table(terminal: Terminal, tuning: Tuning) -> None:
+    def row(trial: Trial) -> list[str]:
+        low, high = trial.speedup_interval or (0, 0)
+        interval = "" if low == high else f"{low:.2f}-{high:.2f}"
+        return [trial.id, f"{trial.tokens_per_second:.1f}", f"{trial.speedup:.2f}x" if trial.speedup else "", interval]
+
+    best_of_series = {each.series: each for each in sorted(tuning.estimates, key=lambda each: each.estimated_speedup)}
+    estimates = sorted(best_of_series.values(), key=lambda each: -each.estimated_speedup)[:_MOST_ESTIMATES]
+    rows = [row(trial) for trial in tuning.trials if not trial.error]
+    rows += [[each.id, "", f"~{each.estimated_speedup:.2f}x", "estimated"] for each in estimates]
+    terminal.table(["setting", "tokens/s", "speed-up", "95% interval"], rows, numeric=True)
+
+
+def _verdict(tuning: Tuning) -> str:
+    advice = tuning.recommendation
+    chosen = tuning.trial(advice.trial)
+    drafts_now = advice.baseline == CURRENT and tuning.trial(CURRENT).method != NO_DRAFTING
+    if tuning.has_too_many_failures:
+        return "No verdict: too many trials failed."
+    if advice.verdict == "faster":
+        lead = "Another setting is faster than yours" if drafts_now else "Drafting pays here"
+        what = "no drafting" if chosen.method == NO_DRAFTING else chosen.id
+        return f"{lead}: {what} writes {chosen.speedup:.2f} times as fast."
+    if tuning.faulty_trials:
+        return "No verdict: almost nothing was accepted, which is a fault."
+    if drafts_now:
+        return "Nothing was shown to be faster than your present setting."
+    return "Drafting does not pay here." if advice.verdict == "no-gain" else "Drafting was not shown to pay here."
+
+
+def _about_the_change(tuning: Tuning, arguments: _Arguments) -> list[str]:
+    lines, gain, change = [], tuning.whole_requests, tuning.change
+    if gain:
+        interval = " ({:.2f}-{:.2f})".format(*gain.interval) if gain.interval else ""
+        doubt = "" if gain.holds else ", which shows no sure gain"
+        lines.append(f"Whole requests, prompt included: {gain.speedup:.2f}x{interval}{doubt}.")
+    if change and change.is_written:
+        lines += [change.proof, f"{change.file} is changed; restart your server. The old file is {change.backup}."]
+    elif arguments["from_file"] and not (change.diff if change else gain and gain.holds):
+        lines.append(f"There is nothing to change in {arguments['from_file']}.")
+    return lines
+
+
+def _what_to_run(tuning: Tuning, arguments: _Arguments) -> tuple[str, Sequence[str]]:
+    advice, change = tuning.recommendation, tuning.change
+    if change and change.diff and not change.is_written:
+        return "To make this change:", ["specdec", "export", "--into", change.file, "--name", change.name]
+    can_be_edited = arguments["from_file"] and (change or not (tuning.whole_requests and tuning.whole_requests.holds))
+    if advice.verdict == "faster" and not can_be_edited:
+        command = tuning.trial(advice.trial).command
+        return ("Run:", command) if command else ("For your server's settings:", ["specdec", "export", "--help"])
+    model = tuning.inputs["target"].reference
+    best = tuning.trial(advice.best_drafting or advice.trial)
+    drafter = tuning.inputs[best.drafter_input].reference if best.drafter_input else None
+    if tuning.next_step == "verify" and drafter:
+        return "Check the pair:", ["specdec", "verify", drafter, "--target", model, "--deep"]
+    if tuning.next_step == "more-time":
+        return "More time may tell:", _again(arguments, budget=f"{max(round(tuning.seconds / 15), 1)}m")
+    if tuning.next_step == "better-drafter" and drafter and METHODS[best.method].has_block:
+        return "Look for another drafter:", ["specdec", "fetch", "--target", model]
+    if tuning.next_step and not arguments["prompts"]:
+        return "Edits and code repeat more than these prompts do. Try your own:", _again(arguments, prompts="FILE")
+    return "", []
+
+
+def _again(arguments: _Arguments, **changes: str) -> list[str]:
+    """The same command, with these changes."""
+    given = {**arguments, **changes}
+    words = ["specdec", "tune", *filter(None, [given.pop("model")])]
+    engine_flags = given.pop("engine_flags")
+    for key, value in given.items():
+        flag = "--from" if key == "from_file" else f"--{key.replace('_', '-')}"
+        if key == "thinking" and value is not None:
+            words.append(flag if value else "--no-thinking")
+        elif value is True:
+            words.append(flag)
+        elif value is not None and value is not False and not callable(value):
+            several = value if isinstance(value, list | tuple) else [value]
+            words += [word for each in several for word in (flag, str(each))]
+    return [*words, *["--"] * bool(engine_flags), *engine_flags]

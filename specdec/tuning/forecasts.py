@@ -1,0 +1,78 @@
+"""What scouting runs promise for each setting. A forecast chooses what to measure, and is never a verdict."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from specdec.catalog import P_MIN
+from specdec.tuning.measurements import Measurements, Visit
+from specdec.tuning.plan import Plan
+from specdec.tuning.protocol import Setting
+from specdec.tuning.result import Estimate, Sample
+from specdec.tuning.round_costs import RoundCosts
+
+
+@dataclass(frozen=True)
+class Forecast:
+    setting: Setting
+    tokens_per_step: float
+    step_cost: float  # in plain steps
+    samples: Sequence[Sample] = ()  # its own answers, if it gave any
+
+    @property
+    def n_max(self) -> int:
+        return self.setting.n_max
+
+    @property
+    def speedup(self) -> float:
+        return self.tokens_per_step / self.step_cost
+
+    def as_estimate(self, baseline_speedup: float = 1) -> Estimate:
+        setting = self.setting
+        return Estimate(
+            id=setting.id,
+            method=setting.method,
+            n_max=setting.n_max,
+            series=setting.series,
+            estimated_speedup=self.speedup / baseline_speedup,
+            estimated_accepted_length=self.tokens_per_step,
+            estimated_round_cost=None if setting.looks_up or setting.options.get(P_MIN) else self.step_cost,
+            samples=list(self.samples),
+        )
+
+
+class Series:
+    """One drafter at each of its lengths: what its rounds cost, and what they yield."""
+
+    def __init__(self, ladder: Sequence[Setting], prompt_count: int) -> None:
+        self.rungs = {setting.n_max: setting for setting in ladder}
+        self.answers = Measurements(Plan(ladder, [ladder]), prompt_count)
+        self.probed_at: set[int] = set()  # the n-max of each probe
+        self._probes: list[Sequence[Sample]] = []
+
+    def add_probe(self, visit: Visit) -> None:
+        self._probes.append(visit.samples)
+        self.probed_at.add(max(sample.drafted for sample in visit.samples))
+        self.costs = RoundCosts(self._probes)
+
+    def has_answered(self, n: int) -> bool:
+        return self.answers.records[self.rungs[n].id].complete
+
+    def forecasts(self) -> list[Forecast]:
+        """For each length whose cost and yield are both known."""
+        settings = (self.rungs[n] for n in self.costs.lengths)
+        return [
+            Forecast(setting, tokens, self.costs.cost(setting.n_max), self.answers.records[setting.id].samples)
+            for setting in settings
+            if (tokens := self.answers.tokens_per_step(setting.id))
+        ]
+
+    def at(self, n: int) -> Forecast:
+        return next(forecast for forecast in self.forecasts() if forecast.n_max == n)
+
+
+def error_of_ratio(series: Series, n: int, other_series: Series, other_n: int) -> float:
+    """The standard error of the logarithm of two costs' ratio."""
+    shared = series.costs.covariance(n, other_n) if series is other_series else 0
+    variance = series.costs.covariance(n, n) + other_series.costs.covariance(other_n, other_n) - 2 * shared
+    return math.sqrt(max(variance, 0))

@@ -1,0 +1,21 @@
+"""The one thing most likely to help, when nothing was shown to be faster."""
+
+from typing import Literal
+
+from specdec.tuning.reasons import is_held_back_by_acceptance
+from specdec.tuning.recommend import WORTHWHILE_SPEEDUP
+from specdec.tuning.result import SweepResult
+
+NextStep = Literal["verify", "more-time", "better-drafter", "own-prompts"]
+
+
+def next_step(result: SweepResult, *, has_own_prompts: bool) -> NextStep | None:
+    advice = result.recommendation
+    rivals = [trial.speedup or 0 for trial in result.trials if trial.id != advice.baseline]
+    if result.faulty_trials:
+        return "verify"
+    if advice.verdict == "inconclusive" and max(rivals, default=0) >= WORTHWHILE_SPEEDUP:
+        return "more-time"
+    if is_held_back_by_acceptance(result):
+        return "better-drafter"
+    return None if has_own_prompts else "own-prompts"

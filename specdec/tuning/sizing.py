@@ -1,0 +1,45 @@
+"""Cut a workload to what this machine can measure many times within the budget."""
+
+from dataclasses import replace
+
+from specdec import progress
+from specdec.errors import ExternalError
+from specdec.tuning.protocol import Engine, Setting
+from specdec.tuning.runner import Runner
+from specdec.tuning.schedule import Order
+from specdec.tuning.workload import Workload, size_of
+
+USUAL_BUDGET = 200
+_PASSES, _STARTS = 12, 30  # that a budget must hold
+_GAUGE_TOKENS = 16
+_ANSWER_LENGTHS = (128, 96, 64, 48, 32)
+_FEWEST_PROMPTS, _ENOUGH_PROMPTS = 3, 5  # with fewer than enough, answers get shorter first
+
+
+def sized(workload: Workload, engine: Engine, baseline: Setting) -> Workload:
+    """With a budget, and with the number of prompts and of tokens that suit it. What the user gave is kept."""
+    options = workload.options
+    gauge = sorted(workload.requests, key=size_of)[len(workload.requests) // 2]
+    runner = Runner(engine, [replace(gauge, max_tokens=min(_GAUGE_TOKENS, gauge.max_tokens))])
+    visit = runner.visit(Order(baseline, 0, [0], is_scouting=True))
+    if visit.error:
+        raise runner.first_failure or ExternalError(visit.error)
+    (sample,) = visit.samples
+    token_seconds = sample.seconds / sample.timed_tokens
+    start_seconds = max(visit.seconds - 2 * (sample.prompt_seconds + sample.seconds), 0)  # it also warmed up
+
+    def request_seconds(tokens: int) -> float:
+        return sample.prompt_seconds + tokens * token_seconds
+
+    lengths = (options.max_tokens,) if "max_tokens" in options.model_fields_set else _ANSWER_LENGTHS
+    shortest_pass = min(_FEWEST_PROMPTS, len(workload.prompts)) * request_seconds(lengths[-1])
+    budget = options.budget or max(USUAL_BUDGET, round(_PASSES * shortest_pass + _STARTS * start_seconds, -2))
+    enough = min(_ENOUGH_PROMPTS, len(workload.prompts))
+    tokens = next((n for n in lengths if enough * request_seconds(n) <= budget / _PASSES), lengths[-1])
+    count = max(int(budget / _PASSES / request_seconds(tokens)), _FEWEST_PROMPTS)
+    smaller = workload.cut(count, max_tokens=tokens, budget=budget)
+    progress.note(
+        f"It writes about {1 / token_seconds:.0f} tokens/s now. Measuring {len(smaller.prompts)} of the "
+        f"{len(workload.prompts)} prompts, with answers of up to {tokens} tokens, for up to {budget / 60:.1f} minutes."
+    )
+    return smaller

@@ -1,0 +1,97 @@
+"""A llama-server whose times follow from its flags, so that a verdict is known beforehand. As a script, it is that.
+
+A plain step takes 10 ms. A round also takes `drafting` plain steps, and `each_token` for each drafted token. A token
+is accepted with the chance `acceptance`, given the one before. N-grams double the yield of a prompt that says "edit".
+"""
+
+import json
+import sys
+from collections import Counter
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from itertools import pairwise
+from pathlib import Path
+
+HELP = (
+    "--port N\n--spec-draft-n-max N\n--spec-draft-p-min P\n--spec-synth-rates LIST\n"
+    "--spec-type none,draft-simple,draft-dflash,ngram-simple,ngram-mod\n"
+)
+USUAL = {
+    "acceptance": 0.6,
+    "drafting": 0.2,
+    "each_token": 0.25,
+    "cut_head_saves": 0.0,  # of `drafting`
+    "prompt_slowdown": 1.0,  # with a drafter
+    "answer_slowdown": 1.0,  # of real rounds, which single ones don't show
+}
+_STEP_MS = 10
+
+
+def paced_build(folder, crashes_with=None, **pace):
+    from tests.support.serving_build import ServingBuild
+
+    return ServingBuild(folder, HELP, crashes_with, script=__file__, pace=USUAL | pace)
+
+
+def _timings(server, request):
+    flags, pace, timed = server.flags, server.pace, request["max_tokens"] - 1
+    drafter = flags.get("-md") or flags.get("--spec-draft-model")
+    n = min(int(flags.get("--spec-draft-n-max", 3)), timed - 1) if drafter else 0
+    is_single = "--spec-synth-rates" in flags
+    shares = [1 if is_single else pace["acceptance"] ** (k + 1) for k in range(n)]
+    is_cut = drafter and b"d2t" in Path(drafter).read_bytes()
+    cost = 1 + pace["drafting"] * (1 - pace["cut_head_saves"] * is_cut) + pace["each_token"] * n if n else 1
+    cost *= pace["answer_slowdown"] if n and not is_single else 1
+    copies = "ngram" in flags.get("--spec-type", "") and "edit" in json.dumps(request["messages"])
+    steps = round(timed / (1 + sum(shares)) / (1 + copies))
+    drafted = steps * n or timed - steps
+    server.counts.update({"drafts_total": steps * bool(drafted), "draft_tokens_total": drafted})
+    for k, share in enumerate(shares):
+        server.counts[f'accepted_tokens_per_pos_total{{position="{k}"}}'] += round(steps * share)
+    prompt = {"prompt_n": 50, "prompt_ms": 50 * (pace["prompt_slowdown"] if drafter else 1)}
+    answer = {"predicted_n": timed + 1, "predicted_ms": steps * cost * _STEP_MS}
+    return prompt | answer | {"draft_n": drafted, "draft_n_accepted": timed - steps}
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        if self.path == "/props":
+            self._reply(json.dumps({"total_slots": 1, "default_generation_settings": {"n_ctx": 4096}}))
+        else:
+            self._reply("".join(f"llamacpp:spec_decode_num_{name} {n}\n" for name, n in self.server.counts.items()))
+
+    def do_POST(self):
+        request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if "messages" in request:
+            with self.server.requests.open("a") as requests:
+                print(json.dumps(request), file=requests)
+            reply = {"choices": [{"message": {"content": "One two"}}], "timings": _timings(self.server, request)}
+        else:
+            reply = {"tokens": [1, 2], "id_slot": 0, "tokens_predicted": 1}
+        self._reply(json.dumps(reply))
+
+    def _reply(self, text):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, *arguments):
+        pass
+
+
+def _main(told, arguments):
+    flags = dict(pairwise(arguments))
+    if "--port" not in flags:
+        print(f"version: 12000 (def)\n{told['help']}")
+        return
+    with Path(told["starts"]).open("a") as starts:
+        print(json.dumps(arguments), file=starts)
+    if told["crashes_with"] in arguments:
+        sys.exit("error: failed to load the model")
+    with HTTPServer(("127.0.0.1", int(flags["--port"])), _Handler) as server:
+        server.flags, server.pace, server.counts = flags, told["pace"], Counter()
+        server.requests = Path(told["starts"]).with_name("requests")
+        server.serve_forever()
+
+
+if __name__ == "__main__":
+    _main(json.loads(sys.argv[1]), sys.argv[2:])
