@@ -12,8 +12,9 @@ from gguf import GGMLQuantizationType as Type
 
 from specdec.conversion.gguf.tensors import OutputTensor
 from specdec.conversion.gguf.writer import write_gguf
-from specdec.formats.gguf_values import scalar
+from specdec.formats.gguf_values import INT32, array, scalar
 from tests.support import vocabularies
+from tests.support.lettered import as_tensor
 from tests.support.models import checkpoint_shapes, edit_json, header_of, rewrite_gguf, write_json
 from tests.support.published import PAIRS
 
@@ -21,6 +22,10 @@ _QWEN3 = PAIRS["Qwen3"]
 WORDS = range(1000, 2000)  # token ids
 _EXPERTS_USED = 8
 _NOISE_ITEMS = 2**22
+_RECURRENT_SIZES = {
+    **{"full_attention_interval": 4, "rope.dimension_count": 64, "ssm.conv_kernel": 4, "ssm.inner_size": 4096},
+    **{"ssm.state_size": 128, "ssm.time_step_rank": 32, "ssm.group_count": 16},
+}
 
 
 @dataclass(frozen=True)
@@ -33,10 +38,12 @@ class Shape:
     heads: int = 32
     kv_heads: int = 8
     experts: int = 0
+    is_hybrid: bool = False  # three layers in four are recurrent, as in Qwen3.5
 
 
 QWEN3_4B = Shape(2560, 9728, 36)
 DENSE_27B = Shape(5120, 17408, 64, heads=48)
+HYBRID_4B = Shape(2560, 9216, 32, is_hybrid=True)
 QWEN3_30B_A3B = Shape(2048, 768, 48, kv_heads=4, experts=128)
 
 
@@ -101,17 +108,39 @@ def write_runnable_target(vocabulary: Path, path: Path, shape: Shape = QWEN3_4B)
     matrices |= dict.fromkeys(("attn_k", "attn_v"), (shape.kv_heads * head, hidden))
     norms = {"attn_norm": hidden, "ffn_norm": hidden, "attn_q_norm": head, "attn_k_norm": head}
 
+    if shape.is_hybrid:
+        sizes |= _RECURRENT_SIZES
+        matrices["attn_q"] = (2 * shape.heads * head, hidden)
+        norms["post_attention_norm"] = norms.pop("ffn_norm")
+
     tensors = [_embeddings(_QWEN3.sizes["vocab_size"], hidden), _ones("output_norm", hidden)]
     for layer in range(shape.depth):
+        if shape.is_hybrid and (layer + 1) % _RECURRENT_SIZES["full_attention_interval"]:
+            tensors += _recurrent_layer(f"blk.{layer}", hidden, network)
+            continue
         tensors += [_ones(f"blk.{layer}.{name}", size) for name, size in norms.items()]
         for name, size in matrices.items():
             has_more_bits = name.startswith(("attn_v", "ffn_down")) and layer % 2
             tensors.append(_noise(f"blk.{layer}.{name}", size, Type.Q6_K if has_more_bits else Type.Q4_K))
-    architecture = "qwen3moe" if shape.experts else "qwen3"
+    architecture = "qwen35" if shape.is_hybrid else "qwen3moe" if shape.experts else "qwen3"
     values = {key: value for key, value in header_of(vocabulary).values.items() if key.startswith("tokenizer.")}
     values |= {f"{architecture}.{key}": scalar(size) for key, size in sizes.items()}
+    if shape.is_hybrid:
+        values["qwen35.rope.dimension_sections"] = array(INT32, [11, 11, 10, 0])
     write_gguf(path, {"general.architecture": scalar(architecture), **values}, tensors)
     return path
+
+
+def _recurrent_layer(layer: str, hidden: int, network: dict[str, tuple[int, ...]]) -> list[OutputTensor]:
+    matrices = network | {"attn_qkv": (8192, hidden), "attn_gate": (4096, hidden), "ssm_out": (hidden, 4096)}
+    matrices |= dict.fromkeys(("ssm_alpha", "ssm_beta"), (32, hidden))
+    norms = {"attn_norm": hidden, "post_attention_norm": hidden, "ssm_norm": 128}
+    constants = {"ssm_conv1d.weight": np.full((8192, 4), 0.25), "ssm_dt.bias": np.zeros(32), "ssm_a": -np.ones(32)}
+    return [
+        *(_noise(f"{layer}.{name}", size, Type.Q4_K) for name, size in matrices.items()),
+        *(_ones(f"{layer}.{name}", size) for name, size in norms.items()),
+        *(as_tensor(f"{layer}.{name}", values) for name, values in constants.items()),
+    ]
 
 
 def _ones(name: str, size: int) -> OutputTensor:

@@ -14,6 +14,7 @@ from benchmarks import models
 from specdec.toolchain.llamacpp import source_tree
 from specdec.tuning.measurements import steps_of
 
+SHAPES = {"dense": models.QWEN3_4B, "recurrent": models.HYBRID_4B, "experts": models.QWEN3_30B_A3B}
 LENGTHS = (2, 7)
 _WORKLOAD = {"prompts": ["Count to ten."], "max_tokens": 64, "fresh": True, "engine_flags": ["--ignore-eos"]}
 
@@ -27,7 +28,7 @@ def real_costs(result):
 
 def compare(name, **pair):
     real = real_costs(specdec.sweep(**pair, **_WORKLOAD, n_max=LENGTHS, passes=2))
-    auto = specdec.sweep(**pair, **_WORKLOAD, n_max="auto", budget=20)
+    auto = specdec.sweep(**pair, **_WORKLOAD, n_max="auto", budget=10)
     single = {row.n_max: row.estimated_round_cost for row in auto.estimates}
     for n in (n for n in LENGTHS if n in single):
         print(f"{name}, {n} tokens: {single[n]:.2f} plain steps alone, {real[n]:.2f} in an answer", flush=True)
@@ -36,12 +37,11 @@ def compare(name, **pair):
 
 def main(work, kinds):
     _, vocabulary = models.write_target(source_tree.pinned_tree(), work / "vocabulary")
-    for name, shape in {"dense": models.QWEN3_4B, "experts": models.QWEN3_30B_A3B}.items():
-        if name in kinds:
-            target = models.write_runnable_target(vocabulary, work / f"{name}.gguf", shape)
-            compare(name, target=target, drafter=models.write_drafter(work / name, target=shape))
+    for name in kinds:
+        target = models.write_runnable_target(vocabulary, work / f"{name}.gguf", SHAPES[name])
+        compare(name, target=target, drafter=models.write_drafter(work / name, target=SHAPES[name]))
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), sys.argv[1:] or ("dense", "experts", "recurrent"))
+        main(Path(scratch), sys.argv[1:] or SHAPES)

@@ -19,9 +19,7 @@ from specdec.tuning.result import SweepResult
 class Applied(BaseModel):
     file: str
     name: str
-    diff: str = Field(
-        default="", exclude=True
-    )  # empty: there is nothing to change. Its lines may hold the entry's keys
+    diff: str = Field(default="", exclude=True)  # empty: there is nothing to change. It may show the entry's keys
     warnings: list[str] = []
     is_written: bool = False
     backup: str | None = None

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from specdec.catalog import CURRENT
 from specdec.publish.permissions import TUNING_FLAGS
-from specdec.publish.servers.change import CURRENT
 from specdec.publish.servers.deployment import Deployment
 from specdec.publish.servers.entries import loads_same_file
 from specdec.quoting import shell_line
