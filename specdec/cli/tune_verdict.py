@@ -5,12 +5,13 @@ from typing import Any
 
 import typer
 
-from specdec.catalog import CURRENT, METHODS, NO_DRAFTING
+from specdec.catalog import CURRENT, METHODS, NO_DRAFTING, is_lookup
 from specdec.cli.terminal import PROSE_WIDTH, Terminal
 from specdec.commands.tune import Tuning
 from specdec.errors import ExternalError
 from specdec.quoting import shell_lines
-from specdec.tuning.result import Trial
+from specdec.tuning.recommend import WORTHWHILE_SPEEDUP
+from specdec.tuning.result import Estimate, Trial
 
 _MOST_ESTIMATES = 5
 _Arguments = Mapping[str, Any]
@@ -63,37 +64,56 @@ def _verdict(tuning: Tuning) -> str:
     if tuning.has_too_many_failures:
         return "No verdict: too many trials failed."
     if advice.verdict == "faster":
-        lead = "Another setting is faster than yours" if drafts_now else "Drafting pays here"
-        what = "no drafting" if chosen.method == NO_DRAFTING else chosen.id
-        return f"{lead}: {what} writes {chosen.speedup:.2f} times as fast."
+        what = (
+            f"{'no drafting' if chosen.method == NO_DRAFTING else chosen.id} writes {chosen.speedup:.2f} times as fast"
+        )
+        if _is_slower_in_all(tuning):
+            return f"With prompts this long it does not pay, although {what}."
+        return f"{'Another setting beats yours' if drafts_now else 'Drafting pays here'}: {what}."
     if tuning.faulty_trials:
         return "No verdict: almost nothing was accepted, which is a fault."
     if drafts_now:
         return "Nothing was shown to be faster than your present setting."
-    return "Drafting does not pay here." if advice.verdict == "no-gain" else "Drafting was not shown to pay here."
+    best = tuning.trial(advice.best_drafting or advice.trial)
+    has_lost = advice.verdict == "no-gain" or (best.speedup_interval or (0, 2))[1] < WORTHWHILE_SPEEDUP
+    rows: list[Trial | Estimate] = [*tuning.trials, *tuning.estimates]
+    if all(row.method == NO_DRAFTING or is_lookup(row.method) for row in rows):
+        return f"No drafter was tried, and n-grams {'do not' if has_lost else 'were not shown to'} pay here."
+    if advice.verdict == "no-gain":
+        return "Drafting does not pay here."
+    if has_lost:
+        return f"{best.id} does not pay here, and nothing else was shown to."
+    return "Drafting was not shown to pay here."
+
+
+def _is_slower_in_all(tuning: Tuning) -> bool:
+    return tuning.whole_requests is not None and tuning.whole_requests.speedup < 1
 
 
 def _about_the_change(tuning: Tuning, arguments: _Arguments) -> list[str]:
     lines, gain, change = [], tuning.whole_requests, tuning.change
     if gain:
         interval = " ({:.2f}-{:.2f})".format(*gain.interval) if gain.interval else ""
-        doubt = "" if gain.holds else ", which shows no sure gain"
+        doubt = "" if gain.holds or _is_slower_in_all(tuning) else ", which is no sure gain"
         lines.append(f"Whole requests, prompt included: {gain.speedup:.2f}x{interval}{doubt}.")
     if change and change.is_written:
         lines += [change.proof, f"{change.file} is changed; restart your server. The old file is {change.backup}."]
-    elif arguments["from_file"] and not (change.diff if change else gain and gain.holds):
-        lines.append(f"There is nothing to change in {arguments['from_file']}.")
+    elif arguments["from_file"] and not (change and change.diff):
+        is_open = tuning.has_too_many_failures or (gain and not change)
+        lines.append(f"{arguments['from_file']} {'stays as it is' if is_open else 'needs no change'}.")
     return lines
 
 
 def _what_to_run(tuning: Tuning, arguments: _Arguments) -> tuple[str, Sequence[str]]:
-    advice, change = tuning.recommendation, tuning.change
-    if change and change.diff and not change.is_written:
-        return "To make this change:", ["specdec", "export", "--into", change.file, "--name", change.name]
-    can_be_edited = arguments["from_file"] and (change or not (tuning.whole_requests and tuning.whole_requests.holds))
-    if advice.verdict == "faster" and not can_be_edited:
+    advice, change, gain = tuning.recommendation, tuning.change, tuning.whole_requests
+    if change:
+        lead = "To try the new entry and write it, without measuring again:"
+        return (lead, _again(arguments, apply=True, fresh=False)) if change.diff and not change.is_written else ("", [])
+    if gain and not _is_slower_in_all(tuning) and (gain.holds or not arguments["from_file"]):
         command = tuning.trial(advice.trial).command
         return ("Run:", command) if command else ("For your server's settings:", ["specdec", "export", "--help"])
+    if tuning.next_step == "download":
+        return "To try the drafters that need a download:", _again(arguments, yes=True)
     model = tuning.inputs["target"].reference
     best = tuning.trial(advice.best_drafting or advice.trial)
     drafter = tuning.inputs[best.drafter_input].reference if best.drafter_input else None
@@ -108,7 +128,7 @@ def _what_to_run(tuning: Tuning, arguments: _Arguments) -> tuple[str, Sequence[s
     return "", []
 
 
-def _again(arguments: _Arguments, **changes: str) -> list[str]:
+def _again(arguments: _Arguments, **changes: object) -> list[str]:
     """The same command, with these changes."""
     given = {**arguments, **changes}
     words = ["specdec", "tune", *filter(None, [given.pop("model")])]

@@ -7,7 +7,7 @@ from typing import Any
 from specdec import progress, storage
 from specdec.engines.candidates import gather
 from specdec.engines.registry import prepared_sweep
-from specdec.engines.tuned_sweep import tuned
+from specdec.engines.tuned_sweep import measure_tuned
 from specdec.errors import InputError, RefusedError
 from specdec.publish.servers.applying import Applied, apply_result
 from specdec.publish.servers.entry_options import options_from
@@ -55,9 +55,10 @@ def tune(
         raise InputError("there is no model to tune", fix="Name it, or your server's settings with --from.")
     if apply and not from_file:
         raise InputError("--apply changes the entry that --from names", fix="Add --from FILE in place of the model.")
-    if apply and (engine_flags or server or temperature is not None):
+    is_as_served = not (engine_flags or server) and temperature is None and thinking is None
+    if apply and not is_as_served:
         raise InputError(
-            "with other flags, another server or another temperature, the entry is not measured as it will be served",
+            "with engine flags, --server, --temperature or --thinking, the entry is not measured as it will be served",
             fix="Put them into the entry, or leave out --apply.",
         )
     result_file = storage.user_path(output) if output else None
@@ -66,13 +67,13 @@ def tune(
     with options_from(from_file, name, given) as options:
         gathered = gather(options, yes)
         with prepared_sweep(gathered.options, yes) as ready:
-            result = tuned(ready, gathered.not_tried).measure(result_file)
+            result = measure_tuned(ready, gathered, result_file, keeps_a_gain=bool(from_file) and not apply)
     tuning = Tuning(**dict(result))
     if result.recommendation.verdict == "faster":
         tuning.whole_requests = request_gain(result)
     elif not result.has_too_many_failures:
-        tuning.next_step = next_step(result, has_own_prompts=prompts is not None)
-    if from_file and tuning.whole_requests and tuning.whole_requests.holds:
+        tuning.next_step = next_step(result, has_own_prompts=prompts is not None, lacks_consent=gathered.lacks_consent)
+    if from_file and is_as_served and tuning.whole_requests and tuning.whole_requests.holds:
         try:
             tuning.change = apply_result(result, storage.user_path(from_file), name, write=apply, consent=yes)
         except RefusedError as error:

@@ -1,9 +1,8 @@
 """Given only a model: what may draft for it, on the engine that will run it."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from specdec import progress
 from specdec.catalog import AUTO, DRAFT_MODEL, METHODS, MTP, NGRAM
@@ -23,45 +22,44 @@ _MOST_OF_A_METHOD, _MOST = 2, 4  # each takes a tenth of the budget
 _ASK_ABOVE_BYTES = 500 * 10**6
 
 
-@dataclass(frozen=True)
+@dataclass
 class Gathered:
     options: SweepOptions
-    not_tried: Sequence[str]  # each with its reason
+    not_tried: list[str] = field(default_factory=list)  # each with its reason
+    lacks_a_drafter: bool = False  # one that was found, and might have been the fastest
+    lacks_consent: bool = False
+
+    def leave_out(self, name: str, reason: str) -> None:
+        self.not_tried.append(f"{name}: {reason}".rstrip(". "))
+        self.lacks_a_drafter = True
 
 
 def gather(options: SweepOptions, consent: progress.Consent) -> Gathered:
     """Drafters that the user named must work. Of those that are found, one that can't is only named."""
     target = Models(options).target
     built_in = [*[MTP] * target.has_mtp, NGRAM]
-    chosen = options.model_copy(update={"drafters": [], "methods": built_in, "n_max": AUTO})
-    not_tried: list[str] = []
+    gathered = Gathered(options.model_copy(update={"drafters": [], "methods": built_in, "n_max": AUTO}))
     named = [read_model(open_drafter(name)) for name in options.drafters]
-    taken: list[Drafter | Target] = []
-    for model in named or _found(options, target, not_tried):
-        counts = Counter(map(_method, taken))
-        if any(model.source.reference == other.source.reference for other in taken):
-            continue
-        if not named and (len(taken) >= _MOST or counts[_method(model)] >= _MOST_OF_A_METHOD):
-            not_tried.append(f"{model.label}, since others come first. --drafter names it")
-            continue
-        option = "draft_models" if _method(model) == DRAFT_MODEL else "drafters"
-        wider = chosen.model_copy(update={option: [*getattr(chosen, option), model.source.reference]})
-        try:
-            models = Models(wider)
-            choose(wider, models).check(wider, models)
-            _approve(model, consent)
-        except SpecdecError as error:
-            if named:
-                raise
-            not_tried.append(f"{model.label}: {error.message}. {error.fix}".rstrip(". "))
-        else:
-            chosen, taken = wider, [*taken, model]
+    taken = named or _usable(_found(options, target, gathered), gathered)
     lines = [*map(_describe, taken), *["MTP: the model's own head"] * target.has_mtp, "n-grams"]
     progress.note("\n  ".join((f"To try on {target.label}:", *lines)))
-    return Gathered(chosen, not_tried)
+    for model in taken:
+        try:
+            if not named and (size := _download_bytes(model)) > _ASK_ABOVE_BYTES:
+                cost = f"it needs a download of {progress.format_size(size)}"
+                if not (consent(f"To try {model.label}, {cost}.") if callable(consent) else consent):
+                    gathered.lacks_consent = True
+                    raise InputError(cost, fix="To agree, add --yes.")
+            for name in model.weight_files if not named else ():
+                model.source.path(name)
+        except SpecdecError as error:
+            gathered.leave_out(model.label, f"{error.message}. {error.fix}")
+        else:
+            gathered.options = _with(gathered.options, model)
+    return gathered
 
 
-def _found(options: SweepOptions, target: Target, not_tried: list[str]) -> Iterator[Drafter | Target]:
+def _found(options: SweepOptions, target: Target, gathered: Gathered) -> Iterator[Drafter | Target]:
     """The one in use, then those on this machine, then the published ones. Draft models come last."""
     in_use = last_value(options.current.drafting, "--spec-draft-model") if options.current else None
     yield from _readable([in_use] if in_use else [])
@@ -70,11 +68,38 @@ def _found(options: SweepOptions, target: Target, not_tried: list[str]) -> Itera
     with progress.listening(lambda event: None):  # what it could not reach is said once, below
         published = find_drafters(options.target or target.source.reference)
     if not published.searched:
-        not_tried.append("drafters that only a search of the Hub would find, since it could not be searched")
-    not_tried += [f"{name}, which could not be read" for name in published.unread]
-    not_tried += [f"{found.name}, which needs specdec repair" for found in published.drafters if found.needs_repair]
-    yield from _readable([found.name for found in published.drafters if not found.needs_repair])
-    yield from [model for model in nearby if _method(model) == DRAFT_MODEL][:1]
+        gathered.not_tried.append("drafters that only a search of the Hub would find, since it could not be searched")
+    for name in published.unread:
+        gathered.leave_out(name, "it could not be read")
+    for found in published.drafters:
+        if found.needs_repair:
+            gathered.leave_out(found.name, "it needs specdec repair")
+        else:
+            yield from _readable([found.name])
+    yield from (model for model in nearby if _method(model) == DRAFT_MODEL)
+
+
+def _usable(models: Iterable[Drafter | Target], gathered: Gathered) -> list[Drafter | Target]:
+    """The first few that the target's own engine can run."""
+    adapter, taken = choose(gathered.options, Models(gathered.options)), list[Drafter | Target]()
+    for model in {model.source.reference: model for model in models}.values():
+        method, alone = _method(model), _with(gathered.options, model)
+        most = 1 if method == DRAFT_MODEL else _MOST_OF_A_METHOD
+        if len(taken) >= _MOST or [*map(_method, taken)].count(method) >= most:
+            gathered.not_tried.append(f"{model.label}, since others come first. --drafter names it")
+            continue
+        try:
+            if choose(alone, described := Models(alone)) is adapter:
+                adapter.check(alone, described)
+                taken.append(model)
+        except SpecdecError as error:
+            gathered.leave_out(model.label, f"{error.message}. {error.fix}")
+    return taken
+
+
+def _with(options: SweepOptions, model: Drafter | Target) -> SweepOptions:
+    option = "draft_models" if _method(model) == DRAFT_MODEL else "drafters"
+    return options.model_copy(update={option: [*getattr(options, option), model.source.reference]})
 
 
 def _readable(names: Sequence[ModelName]) -> Iterator[Drafter | Target]:
@@ -89,13 +114,6 @@ def _method(model: Drafter | Target) -> str:
 
 def _download_bytes(model: Drafter | Target) -> int:
     return sum(model.source.size(name) for name in model.weight_files if not model.source.is_here(name))
-
-
-def _approve(model: Drafter | Target, consent: progress.Consent) -> None:
-    if (size := _download_bytes(model)) > _ASK_ABOVE_BYTES:
-        cost = f"Trying {model.label} needs a download of {progress.format_size(size)}."
-        if not (consent(cost) if callable(consent) else consent):
-            raise InputError(f"it needs a download of {progress.format_size(size)}", fix="To agree, add --yes.")
 
 
 def _describe(model: Drafter | Target) -> str:

@@ -2,19 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from specdec import progress
+from specdec import progress, storage
 from specdec.catalog import AUTO, DFLASH, METHODS
+from specdec.engines.candidates import Gathered
 from specdec.engines.models import Models
 from specdec.engines.registry import choose
 from specdec.errors import SpecdecError
 from specdec.numbering import numbered
+from specdec.tuning.journal import journal_for
 from specdec.tuning.options import SweepOptions
 from specdec.tuning.plan import Plan
 from specdec.tuning.prompts import each_prompt
 from specdec.tuning.protocol import Setting
-from specdec.tuning.result import PinnedModel
+from specdec.tuning.result import PinnedModel, SweepResult
 from specdec.tuning.search import Variant
 from specdec.tuning.sizing import sized
 from specdec.tuning.sweep import Sweep
@@ -23,18 +26,20 @@ _LONGEST_WITHOUT_A_BLOCK = 8  # such a drafter pays for every token
 _SMALL_QUANT = "q4_0"
 
 
-def tuned(sweep: Sweep, not_tried: Sequence[str]) -> Sweep:
-    warnings = [*sweep.prepared.warnings, *(f"Not tried: {what}." for what in not_tried)]
+def measure_tuned(sweep: Sweep, gathered: Gathered, result_file: Path | None, *, keeps_a_gain: bool) -> SweepResult:
+    warnings = [*sweep.prepared.warnings, *(f"Not tried: {what}." for what in gathered.not_tried)]
     if not sweep.prepared.single_rounds and sweep.prepared.plan.ladders:
         warnings.append("Not tried: 4 bits, a cut head, p-min and stacks. This engine can't time single rounds.")
     prepared = replace(sweep.prepared, plan=_shorter(sweep.prepared.plan), warnings=warnings)
-    variants = _Variants(replace(sweep, prepared=prepared))
-    return replace(
-        sweep,
-        prepared=prepared,
-        workload=sized(sweep.workload, prepared.engine, prepared.plan.settings[0]),
-        variants=[Variant("a cut head", variants.with_cut_head), Variant("4 bits", variants.in_four_bits)],
-    )
+    baseline, options, maker = prepared.plan.settings[0], sweep.workload.options, _Variants(sweep)
+    variants = [Variant("a cut head", maker.with_cut_head), Variant("4 bits", maker.in_four_bits)]
+    key = storage.short_digest(prepared.engine.command(baseline), prepared.inputs, sweep.workload.requests)
+    with journal_for(f"gauge-{key}", fresh=options.fresh) as journal:
+        workload = sized(sweep.workload, prepared.engine, baseline, journal)
+        tuned = replace(sweep, prepared=prepared, workload=workload, variants=variants, keeps_a_gain=keeps_a_gain)
+        result = replace(tuned, is_whole=not gathered.lacks_a_drafter).measure(result_file)
+        journal.is_kept = keeps_a_gain and result.recommendation.verdict == "faster"
+    return result
 
 
 def _shorter(plan: Plan) -> Plan:

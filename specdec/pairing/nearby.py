@@ -1,5 +1,6 @@
 """Find what may draft for a target among the models that are on this machine already."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +19,7 @@ _SMALLER = 5  # how many times smaller than its target a draft model must be to 
 
 
 def models_nearby(target: Target) -> Iterator[Drafter | Target]:
-    """The drafters that fit it, and the GGUFs of much smaller models with its vocabulary. Known by their content."""
+    """The drafters that fit it, and much smaller models with a vocabulary of its size. Known by their content."""
     size = sum(map(target.source.size, target.weight_files))
     places = [place for place in dict.fromkeys(_places(target)) if 0 < _size(place) < size]
     for place in sorted(places, key=_size)[:_MOST_READ]:
@@ -27,7 +28,7 @@ def models_nearby(target: Target) -> Iterator[Drafter | Target]:
             if isinstance(model, Drafter | Sidecar):
                 if verify_pair(pair_up_any(model, target)).compatible:
                     yield model
-            elif model.format == target.format and _SMALLER * _weights(model) < _weights(target):
+            elif model.format == target.format and _is_small_relative(model, target):
                 yield model
 
 
@@ -48,6 +49,7 @@ def _size(place: Path) -> int:
     return sum(file.stat().st_size for file in files if file.is_file())
 
 
-def _weights(model: Target) -> int:
-    """In proportion only, and whatever their type."""
-    return model.depth * model.hidden_size**2
+def _is_small_relative(model: Target, target: Target) -> bool:
+    """Weights are compared in proportion only, and whatever their type."""
+    own, whole = (each.depth * each.hidden_size**2 for each in (model, target))
+    return _SMALLER * own < whole and math.isclose(model.vocab_size, target.vocab_size, rel_tol=0.01)

@@ -27,16 +27,17 @@ class Forecast:
     def speedup(self) -> float:
         return self.tokens_per_step / self.step_cost
 
-    def as_estimate(self, baseline_speedup: float = 1) -> Estimate:
-        setting = self.setting
+    def as_estimate(self, excess: float, *, corrects_cost: bool) -> Estimate:
+        """`excess` is how many times too high its speed-up is."""
+        setting, cost = self.setting, self.step_cost * (excess if corrects_cost else 1)
         return Estimate(
             id=setting.id,
             method=setting.method,
             n_max=setting.n_max,
             series=setting.series,
-            estimated_speedup=self.speedup / baseline_speedup,
+            estimated_speedup=self.speedup / excess,
             estimated_accepted_length=self.tokens_per_step,
-            estimated_round_cost=None if setting.looks_up or setting.options.get(P_MIN) else self.step_cost,
+            estimated_round_cost=None if setting.looks_up or setting.options.get(P_MIN) else cost,
             samples=list(self.samples),
         )
 
@@ -48,12 +49,16 @@ class Series:
         self.rungs = {setting.n_max: setting for setting in ladder}
         self.answers = Measurements(Plan(ladder, [ladder]), prompt_count)
         self.probed_at: set[int] = set()  # the n-max of each probe
+        self.burden = 1.0  # how many times as long even a plain step takes with this drafter loaded
         self._probes: list[Sequence[Sample]] = []
 
     def add_probe(self, visit: Visit) -> None:
         self._probes.append(visit.samples)
         self.probed_at.add(max(sample.drafted for sample in visit.samples))
         self.costs = RoundCosts(self._probes)
+
+    def cost(self, n: int) -> float:
+        return self.costs.cost(n) * self.burden
 
     def has_answered(self, n: int) -> bool:
         return self.answers.records[self.rungs[n].id].complete
@@ -62,7 +67,7 @@ class Series:
         """For each length whose cost and yield are both known."""
         settings = (self.rungs[n] for n in self.costs.lengths)
         return [
-            Forecast(setting, tokens, self.costs.cost(setting.n_max), self.answers.records[setting.id].samples)
+            Forecast(setting, tokens, self.cost(setting.n_max), self.answers.records[setting.id].samples)
             for setting in settings
             if (tokens := self.answers.tokens_per_step(setting.id))
         ]

@@ -26,12 +26,14 @@ def journal_for(key: str, *, fresh: bool) -> Iterator["Journal"]:
             if journal.path.is_file():
                 progress.note("What was measured is kept: the same command goes on from here.")
             raise
-        journal.path.unlink(missing_ok=True)
+        if not journal.is_kept:
+            journal.path.unlink(missing_ok=True)
 
 
 class Journal:
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.is_kept = False  # beyond a run that succeeds, for the next one to take up
 
     def read(self) -> list[Visit]:
         visits = []

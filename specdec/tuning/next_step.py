@@ -6,12 +6,14 @@ from specdec.tuning.reasons import is_held_back_by_acceptance
 from specdec.tuning.recommend import WORTHWHILE_SPEEDUP
 from specdec.tuning.result import SweepResult
 
-NextStep = Literal["verify", "more-time", "better-drafter", "own-prompts"]
+NextStep = Literal["download", "verify", "more-time", "better-drafter", "own-prompts"]
 
 
-def next_step(result: SweepResult, *, has_own_prompts: bool) -> NextStep | None:
+def next_step(result: SweepResult, *, has_own_prompts: bool, lacks_consent: bool) -> NextStep | None:
     advice = result.recommendation
     rivals = [trial.speedup or 0 for trial in result.trials if trial.id != advice.baseline]
+    if lacks_consent:
+        return "download"
     if result.faulty_trials:
         return "verify"
     if advice.verdict == "inconclusive" and max(rivals, default=0) >= WORTHWHILE_SPEEDUP:

@@ -1,6 +1,7 @@
 """A sweep's result, as `--json` prints it and the result file stores it."""
 
 import re
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, FailFast, model_validator
@@ -66,8 +67,7 @@ class Trial(BaseModel):
 
     @property
     def accepts_almost_nothing(self) -> bool:
-        counts = (sum(getattr(sample, name) for sample in self.samples) for name in ("accepted", "drafted", "rounds"))
-        return not self.error and is_near_zero(self.drafting, *counts)
+        return not self.error and _is_near_zero(self.drafting, self.samples)
 
 
 class Estimate(BaseModel):
@@ -76,6 +76,7 @@ class Estimate(BaseModel):
     id: str
     method: str
     n_max: int
+    stack: list[str] = []
     series: str = ""
     estimated_speedup: float
     estimated_accepted_length: float
@@ -157,7 +158,14 @@ class SweepResult(BaseModel):
     @property
     def faulty_trials(self) -> list[str]:
         """Those whose acceptance is so near zero that something must be wrong."""
-        return [trial.id for trial in self.trials if trial.accepts_almost_nothing and not self.synthetic]
+        faulty = [trial.id for trial in self.trials if trial.accepts_almost_nothing]
+        series = {self.trial(name).series for name in faulty}
+        faulty += [
+            e.id
+            for e in self.estimates
+            if e.series not in series and _is_near_zero(stack_name(e.method, e.stack), e.samples)
+        ]
+        return [] if self.synthetic else faulty
 
     @property
     def has_too_many_failures(self) -> bool:
@@ -170,6 +178,11 @@ class SweepResult(BaseModel):
 
     def trial(self, trial_id: str) -> Trial:
         return next(trial for trial in self.trials if trial.id == trial_id)
+
+
+def _is_near_zero(drafting: str, samples: Sequence[Sample]) -> bool:
+    counts = (sum(getattr(sample, name) for sample in samples) for name in ("accepted", "drafted", "rounds"))
+    return is_near_zero(drafting, *counts)
 
 
 def without_n_max(name: str, n_max: int | None) -> str:

@@ -14,6 +14,7 @@ from specdec.tuning.schedule import Order
 from specdec.tuning.workload import size_of
 
 FEWEST_TURNS, MOST_TURNS = 3, 60
+_LONG_ANSWER = {"role": "user", "content": "Write a long story about a journey across the sea."}
 
 
 class SingleRounds(Protocol):
@@ -24,31 +25,41 @@ class SingleRounds(Protocol):
 
 
 def time_rounds(engine: Engine, rounds: SingleRounds, requests: Sequence[Request], order: Order) -> Visit:
-    """After a prompt of middling length, since a round costs more the longer the context is."""
     visit, began = Visit(trial=order.setting.id, pass_number=order.pass_number, seconds=0), time.monotonic()
-    prompt = sorted(range(len(requests)), key=lambda index: size_of(requests[index]))[len(requests) // 2]
 
-    def one(session: Session, length: int) -> Sample:
-        found = session.generate(rounds.one_round(replace(requests[prompt], extras={}), length)).measurement
-        if not found.seconds or not found.drafted == found.accepted == length == found.timed_tokens - 1:
-            raise ExternalError(
-                f"the engine did not draft a round of {length} tokens", fix="Measure a list of lengths: --n-max 2,4,8."
-            )
-        return Sample(**found.model_dump(), start=order.pass_number, prompt=prompt, text_digest="")
+    def one(session: Session, request: Request, length: int) -> Sample | None:
+        """None if it was not one whole round: the engine never accepts a drafted end of the text."""
+        found = session.generate(rounds.one_round(request, length)).measurement
+        is_whole = found.seconds and found.drafted == found.accepted == length == found.timed_tokens - 1
+        return Sample(**found.model_dump(), start=order.pass_number, prompt=0, text_digest="") if is_whole else None
 
     try:
         with (
             progress.Task(f"Timing rounds of {order.setting.id}") as task,
             engine.start(rounds.accepting_all(order.setting)) as session,
         ):
-            one(session, order.setting.n_max)  # reads the prompt, and warms up
-            end = time.monotonic() + order.seconds
-            for turn in range(MOST_TURNS):
-                if turn >= FEWEST_TURNS and time.monotonic() > end:
-                    break
-                visit.samples += [one(session, length) for length in order.round_lengths[:: -1 if turn % 2 else 1]]
+            # This also reads the prompt, and warms up.
+            usable = next(
+                (each for each in middling_requests(requests) if one(session, each, order.setting.n_max)), None
+            )
+            end, turns = time.monotonic() + order.seconds, 0
+            while usable and turns < MOST_TURNS and (turns < FEWEST_TURNS or time.monotonic() < end):
+                samples = [one(session, usable, length) for length in order.round_lengths[:: -1 if turns % 2 else 1]]
+                visit.samples += filter(None, samples if all(samples) else ())
+                turns += 1
                 task.advance()
+        if not visit.samples:
+            raise ExternalError(
+                f"the engine did not draft a round of {order.setting.n_max} tokens",
+                fix="A sweep with a list of lengths, such as --n-max 2,4,8, needs no single rounds.",
+            )
     except ExternalError as error:
         visit.error = str(error)
     visit.seconds = time.monotonic() - began
     return visit
+
+
+def middling_requests(requests: Sequence[Request]) -> list[Request]:
+    """The one of middling length, and in case its answer is too short to time, the same with another question."""
+    middling = sorted(requests, key=size_of)[len(requests) // 2]
+    return [middling, replace(middling, messages=(*middling.messages[:-1], _LONG_ANSWER))]

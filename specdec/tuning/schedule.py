@@ -31,6 +31,7 @@ class Order:
     prompts: Sequence[int]
     round_lengths: Sequence[int] = ()  # if given, single rounds of these are timed in turns, in place of answers
     seconds: float = 0  # for those turns
+    pairing: str = ""  # the settings that its pass compares, if it is of no use beside others
     is_scouting: bool = False  # it helps to choose a leader, and has no part in the verdict
 
 
@@ -97,7 +98,8 @@ def confirm(measurements: Measurements, limits: Limits, visit: Callable[[Order],
             if not is_open or measurements.seconds + pass_seconds > (limits.budget or math.inf):
                 return not is_open
         for setting in settings[:: -1 if number % 2 else 1]:
-            measurements.add(visit(Order(setting, number, range(number % shares, count, shares))))
+            prompts = range(number % shares, count, shares)
+            measurements.add(visit(Order(setting, number, prompts, pairing=repr(settings))))
     for setting in measurements.working():  # one that has no rival is still reported
         if not measurements.records[setting.id].complete:
             measurements.add(visit(Order(setting, measurements.next_pass, range(count))))

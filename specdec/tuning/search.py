@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import median
 
 from specdec import progress
 from specdec.catalog import NGRAM_MOD, NO_DRAFTING, P_MIN
@@ -18,7 +19,7 @@ from specdec.tuning.schedule import Order
 
 _PROBE_SHARE, _LENGTHS_SHARE = 0.025, 0.5  # of the budget: for one probe, and until the length is chosen
 _IN_DOUBT = 2  # standard errors
-_REPEATS_ENOUGH = 1.1  # tokens a step, from which n-grams have found something
+_BEYOND_NOISE = 1.1  # between two starts
 _NEARLY_PAYS = 0.8  # no variant lifts a drafter from below this speed-up
 _TRIED_P_MIN, _LONGER_WITH_P_MIN = 0.5, 2
 
@@ -58,8 +59,9 @@ class Search:
 
     @property
     def leader(self) -> Forecast | None:
-        """N-grams that gain nothing don't lead: a drafter that loses has more to tell."""
-        lookups = [found for found in self._lookups if found.speedup >= WORTHWHILE_SPEEDUP or not self._drafter]
+        """N-grams are timed less surely, so they must beat a drafter clearly. One that loses has more to tell."""
+        bar = max(self._drafter.speedup, 1) * WORTHWHILE_SPEEDUP if self._drafter else 0
+        lookups = [found for found in self._lookups if found.speedup >= bar]
         return max(filter(None, (self._drafter, *lookups)), key=lambda found: found.speedup, default=None)
 
     def run(self) -> None:
@@ -72,7 +74,7 @@ class Search:
 
     def improve(self, variants: Sequence[Variant]) -> None:
         """Where text repeats, stack the best n-grams on the best drafter. If that leads alone, try its variants."""
-        if any(lookup.tokens_per_step > _REPEATS_ENOUGH for lookup in self._lookups):
+        if any(min(lookup.tokens_per_step, lookup.speedup) > _BEYOND_NOISE for lookup in self._lookups):
             self._try_lookup(ngram_setting(NGRAM_MOD))
             if self._drafter:
                 best = max(self._lookups, key=lambda lookup: lookup.speedup)
@@ -92,11 +94,11 @@ class Search:
 
     @cached_property
     def _plain_seconds(self) -> float:
-        if self._series:
-            return self._series[0].costs.plain_seconds
-        visit = self._visit(Order(Setting(NO_DRAFTING, NO_DRAFTING, 0), 0, [0], is_scouting=True))
+        """Of a step with no drafter loaded. Infinite if the engine does not run so."""
+        plain = Setting(NO_DRAFTING, NO_DRAFTING, 0)
+        visit = self._visit(Order(plain, 0, [], [PLAIN], _PROBE_SHARE * self._budget / 2, is_scouting=True))
         self.seconds += visit.seconds
-        return math.inf if visit.error else 1 / speed_of(visit.samples)
+        return math.inf if visit.error else median(sample.seconds for sample in visit.samples)
 
     def _survey(self, ladder: Sequence[Setting]) -> None:
         """The longest draft's acceptance at each position gives that of every shorter one."""
@@ -142,6 +144,7 @@ class Search:
         other = Series(ladder, self._prompt_count)
         if not (self._probe(other, [n]) and (n in series.probed_at or self._probe(series, [n]))):
             return kept
+        other.burden = series.burden
         margin = math.exp(error_of_ratio(series, n, other, n))
         if other.costs.cost(n) * margin >= series.costs.cost(n):  # it accepts no more, so it has lost already
             progress.note(f"Rounds are no faster with {variant.label}.")
@@ -164,7 +167,8 @@ class Search:
             return drafter
         steps = sum(map(steps_of, visit.samples))
         tokens, drafted = (sum(getattr(s, name) for s in visit.samples) / steps for name in ("timed_tokens", "drafted"))
-        self._others.append(Forecast(setting, tokens, series.costs.cost_cut_short(drafted, n_max), visit.samples))
+        cost = series.burden * series.costs.cost_cut_short(drafted, n_max)
+        self._others.append(Forecast(setting, tokens, cost, visit.samples))
         drafter = series.at(drafter.n_max)
         return self._others[-1] if self._others[-1].speedup > drafter.speedup * WORTHWHILE_SPEEDUP else drafter
 
@@ -181,6 +185,9 @@ class Search:
     def _probe(self, series: Series, lengths: Collection[int]) -> bool:
         if visit := self._start(series.rungs[max(lengths)], [PLAIN, *sorted(lengths)]):
             series.add_probe(visit)
+            # A draft model reads every token, and a drafter can push layers off the GPU. Starts differ by less.
+            burden = series.costs.plain_seconds / self._plain_seconds
+            series.burden = burden if burden > _BEYOND_NOISE else 1
         return visit is not None
 
     def _answer(self, series: Series, n: int) -> bool:

@@ -4,10 +4,13 @@ from dataclasses import replace
 
 from specdec import progress
 from specdec.errors import ExternalError
+from specdec.tuning.journal import Journal
+from specdec.tuning.measurements import Visit
 from specdec.tuning.protocol import Engine, Setting
+from specdec.tuning.round_timing import middling_requests
 from specdec.tuning.runner import Runner
 from specdec.tuning.schedule import Order
-from specdec.tuning.workload import Workload, size_of
+from specdec.tuning.workload import Workload
 
 USUAL_BUDGET = 200
 _PASSES, _STARTS = 12, 30  # that a budget must hold
@@ -16,14 +19,15 @@ _ANSWER_LENGTHS = (128, 96, 64, 48, 32)
 _FEWEST_PROMPTS, _ENOUGH_PROMPTS = 3, 5  # with fewer than enough, answers get shorter first
 
 
-def sized(workload: Workload, engine: Engine, baseline: Setting) -> Workload:
-    """With a budget, and with the number of prompts and of tokens that suit it. What the user gave is kept."""
+def sized(workload: Workload, engine: Engine, baseline: Setting, journal: Journal) -> Workload:
+    """With a budget, and with the number of prompts and of tokens that suit it. What the user gave is kept.
+
+    A run that goes on from an earlier one takes that one's gauge from the journal, and so gets the same size.
+    """
     options = workload.options
-    gauge = sorted(workload.requests, key=size_of)[len(workload.requests) // 2]
-    runner = Runner(engine, [replace(gauge, max_tokens=min(_GAUGE_TOKENS, gauge.max_tokens))])
-    visit = runner.visit(Order(baseline, 0, [0], is_scouting=True))
-    if visit.error:
-        raise runner.first_failure or ExternalError(visit.error)
+    if not (visit := next(iter(journal.read()), None)):
+        visit = _gauge(workload, engine, baseline)
+        journal.append(visit)
     (sample,) = visit.samples
     token_seconds = sample.seconds / sample.timed_tokens
     start_seconds = max(visit.seconds - 2 * (sample.prompt_seconds + sample.seconds), 0)  # it also warmed up
@@ -43,3 +47,13 @@ def sized(workload: Workload, engine: Engine, baseline: Setting) -> Workload:
         f"{len(workload.prompts)} prompts, with answers of up to {tokens} tokens, for up to {budget / 60:.1f} minutes."
     )
     return smaller
+
+
+def _gauge(workload: Workload, engine: Engine, baseline: Setting) -> Visit:
+    """A few tokens after a prompt of middling length."""
+    for request in middling_requests(workload.requests):
+        runner = Runner(engine, [replace(request, max_tokens=_GAUGE_TOKENS)])
+        visit = runner.visit(Order(baseline, 0, [0], is_scouting=True))
+        if not visit.error:
+            return visit
+    raise runner.first_failure or ExternalError(str(visit.error))

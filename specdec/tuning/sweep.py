@@ -49,6 +49,8 @@ class Sweep:
     workload: Workload
     unused_to_thinking: Sequence[str] = ()  # drafters whose makers trained them on answers alone
     variants: Sequence[Variant] | None = None  # given these, it searches beyond the plan
+    is_whole: bool = True  # false: something that might be faster is not in the plan
+    keeps_a_gain: bool = False  # so that the run that applies it need not measure again
 
     def measure(self, result_file: Path | None = None) -> SweepResult:
         prepared, requests = self.prepared, self.workload.requests
@@ -59,7 +61,9 @@ class Sweep:
                 decision = self._decide(plan, visits)
             if not decision.measurements.measured():
                 raise visits.runner.first_failure or ExternalError("every trial failed", fix="Run it again to see why.")
+            decision.has_doubts |= not self.is_whole
             result = self._result(decision)
+            journal.is_kept = self.keeps_a_gain and result.recommendation.verdict == "faster"
             if result_file:
                 write_result(result_file, result)
             keep_result(result)
@@ -71,7 +75,8 @@ class Sweep:
         # A GGUF's identity is its header, which other weights can share.
         files = [Path(model.file) for model in inputs.values() if model.file]
         stamps = [file.stat().st_mtime_ns for file in files if file.is_file()]
-        asked = (self.workload.requests, options.concurrency, options.passes)
+        asked: tuple[object, ...] = (self.workload.requests, options.concurrency, options.passes)
+        asked += (options.current.environment,) if options.current else ()
         return storage.short_digest(commands, inputs, stamps, engine.info(), *asked)
 
     def _decide(self, plan: Plan, visits: Visits) -> Decision:

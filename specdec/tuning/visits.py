@@ -1,6 +1,7 @@
 """Carry out a schedule's orders, once each, and show how far the whole run has come."""
 
 import math
+from dataclasses import replace
 from statistics import fmean
 
 from specdec import progress, storage
@@ -21,9 +22,7 @@ class Visits:
         self.run = progress.Run()
         self.earlier = journal.read()  # what failed then is not among them, and is tried again
         if self.earlier:
-            progress.note(
-                f"Going on from {len(self.earlier)} engine starts of an interrupted sweep. --fresh starts anew."
-            )
+            progress.note(f"Going on from {len(self.earlier)} engine starts of an earlier run. --fresh starts anew.")
         self._seconds: list[float] = []
         self._planned, self._budget = 0, 0.0
 
@@ -32,10 +31,9 @@ class Visits:
         self._planned, self._budget = starts, budget
 
     def show_leader(self, leader: Forecast) -> None:
-        summary = f"Best so far: {leader.setting.id}, ~{leader.speedup:.2f}x"
         if not self.run.summary:
             progress.note(f"First estimate: {leader.setting.id}, about {leader.speedup:.2f}x.")
-        self.run.summary = summary
+        self.run.summary = f"Best so far: {leader.setting.id}, ~{leader.speedup:.2f}x"
 
     def recall_or_make(self, order: Order) -> Visit:
         """A search's orders follow from its visits, so with the earlier ones it retraces its steps."""
@@ -67,6 +65,4 @@ class Visits:
 
 
 def _key(order: Order) -> str:
-    return storage.short_digest(
-        order.setting, order.pass_number, [*order.prompts], order.round_lengths, order.is_scouting
-    )
+    return storage.short_digest(replace(order, prompts=[*order.prompts], seconds=0))

@@ -3,7 +3,7 @@
 import copy
 import json
 import random
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from functools import cached_property
 from statistics import mode
 from typing import Any
@@ -13,7 +13,7 @@ from specdec.errors import InputError
 from specdec.textfiles import encodable
 from specdec.tuning.options import Sampling, SweepOptions
 from specdec.tuning.prompt_layouts import EXTRAS
-from specdec.tuning.prompts import Given, Prompt, Reading, each_prompt, load_prompts, sample_prompts
+from specdec.tuning.prompts import Prompt, Reading, sample_prompts
 from specdec.tuning.protocol import Message, Request
 from specdec.tuning.result import WorkloadRecord
 
@@ -128,12 +128,6 @@ class Workload:
         sampling |= self.options.model_dump(include={*Sampling.model_fields, "thinking"}, exclude_none=True)
         messages = messages_for(prompt, self.options.system, filler)
         return Request(messages, self.options.max_tokens, seed=seed, extras=own, **sampling)
-
-
-def unmeasured_prompts(given: Given) -> Iterator[Prompt]:
-    """Those that no sweep of this file sends, not even as a copy."""
-    measured = [prompt.messages for prompt in load_prompts(given)]
-    return (prompt for prompt in each_prompt(given) if prompt.messages not in measured)
 
 
 def messages_for(prompt: Prompt, system: str | None, filler: str = "") -> tuple[Message, ...]:

@@ -31,7 +31,7 @@ def model(tmp_path):
     """With a drafter beside it."""
     folder = tmp_path / "models"
     lettered_drafter(folder / "drafter", block_size=4)
-    return lettered_target(folder / "model.gguf")
+    return lettered_target(folder / "Tiny-1B.gguf")
 
 
 @pytest.fixture
@@ -100,7 +100,7 @@ def test_a_loss_has_its_reason(tune, pace, words, step):
 
 
 def test_single_rounds_that_mislead_decide_nothing(tune):
-    result, _ = tune({"answer_slowdown": 1.5})
+    result, _ = tune({"answer_slowdown": 1.2})
     assert (result.recommendation.trial, result.recommendation.verdict) == ("none", "inconclusive")
     assert [warning for warning in result.warnings if "estimates mislead" in warning]
 
@@ -111,6 +111,29 @@ def test_without_a_drafter_it_tries_ngrams_and_says_what_it_could_not(tune, mode
     assert (idle.recommendation.verdict, idle.recommendation.best_drafting) == ("no-gain", "ngram-8")
     assert "Not tried: drafters that only a search of the Hub" in " ".join(idle.warnings)
     assert tune(prompts=EDITS)[0].recommendation.method.startswith("ngram")
+
+
+def test_a_download_that_is_not_agreed_to_leaves_the_verdict_open(tune, monkeypatch):
+    monkeypatch.setattr("specdec.engines.candidates._download_bytes", lambda model: 10**9)
+    result, _ = tune()
+    assert (result.recommendation.verdict, result.next_step) == ("inconclusive", "download")
+    assert "drafter: it needs a download of 1.0 GB" in " ".join(result.warnings)
+    assert tune(yes=True)[0].recommendation.trial == "dflash-2"
+
+
+def test_a_drafter_that_slows_every_step_is_not_flattered(tune):
+    result, _ = tune({"burden": 1.5})
+    assert not [warning for warning in result.warnings if "mislead" in warning]
+    assert max(row.estimated_speedup for row in result.estimates if row.method == "dflash") < 0.8
+
+
+def test_auto_gives_a_trial_to_each_thing_that_was_asked_for(model, tmp_path):
+    options = {"server": paced_build(tmp_path / "build").path, "prompts": QUESTIONS, "max_tokens": 100}
+    result = specdec.sweep(
+        model.with_name("drafter"), model, quant="q8_0,f16", methods="ngram-mod", n_max="auto", **options
+    )
+    assert [trial.id for trial in result.trials] == ["none", "dflash-q8_0-2", "dflash-f16-2", "ngram-mod"]
+    assert {row.n_max for row in result.estimates} == {1, 3}
 
 
 def test_a_drafter_that_fails_leaves_no_false_verdict(tune, home):
@@ -135,7 +158,7 @@ def test_an_interrupted_run_repeats_no_start(model, tmp_path):
         specdec.tune(model, **options)
     before = len(build.starts())
     assert specdec.tune(model, **options).recommendation.trial == "dflash-2"
-    assert len(build.starts()) - before == 1 + 3  # the gauge, and what was left of three passes
+    assert len(build.starts()) - before == 3  # what was left of three passes
 
 
 def test_apply_changes_the_drafting_once(model, tmp_path):
@@ -147,7 +170,9 @@ def test_apply_changes_the_drafting_once(model, tmp_path):
     requests = map(json.loads, build.path.with_name("requests").read_text().splitlines())
     assert {(request["temperature"], request["top_k"]) for request in requests} == {(0.5, 40)}
 
+    starts = len(build.starts())
     assert specdec.tune(**options, apply=True).change.is_written
+    assert len(build.starts()) == starts + 1  # the new entry's own
     after = file.read_text()
     assert ("-c 400" in after, "draft-dflash" in after, "ngram" in after, "-np" in after) == (True, True, False, False)
     again = specdec.tune(**options, apply=True)
@@ -165,7 +190,7 @@ def test_drafting_that_loses_is_taken_out(model, tmp_path):
     drafter = specdec.convert(model.with_name("drafter"), model, output=tmp_path / "mine.gguf").output
     file, _ = entry(tmp_path, model, f"-md {drafter} --spec-type draft-dflash", **LOSING)
     assert specdec.tune(from_file=file, apply=True, prompts=QUESTIONS, budget="1h").recommendation.trial == "none"
-    assert "draft" not in file.read_text().partition("model.gguf")[2]
+    assert "draft" not in file.read_text().partition(model.name)[2]
 
 
 def test_a_sweep_starts_from_an_entry_too_and_keeps_its_secrets(model, tmp_path):

@@ -21,6 +21,7 @@ USUAL = {
     "each_token": 0.25,
     "cut_head_saves": 0.0,  # of `drafting`
     "prompt_slowdown": 1.0,  # with a drafter
+    "burden": 1.0,  # of every step, with a drafter loaded
     "answer_slowdown": 1.0,  # of real rounds, which single ones don't show
 }
 _STEP_MS = 10
@@ -41,6 +42,7 @@ def _timings(server, request):
     is_cut = drafter and b"d2t" in Path(drafter).read_bytes()
     cost = 1 + pace["drafting"] * (1 - pace["cut_head_saves"] * is_cut) + pace["each_token"] * n if n else 1
     cost *= pace["answer_slowdown"] if n and not is_single else 1
+    cost *= pace["burden"] if drafter else 1
     copies = "ngram" in flags.get("--spec-type", "") and "edit" in json.dumps(request["messages"])
     steps = round(timed / (1 + sum(shares)) / (1 + copies))
     drafted = steps * n or timed - steps

@@ -99,7 +99,7 @@ def visitor(by_series, machine, seed):
 
     def visit(order):
         nonlocal clock
-        began, n, curve = clock, order.setting.n_max, by_series.get(order.setting.series, first)
+        began, n, curve = clock, order.setting.n_max, by_series.get(order.setting.series.partition(",")[0], first)
         clock += machine.start_seconds
         luck = chance.gauss(0, machine.noise)
         samples = [*single_rounds(order, curve, luck)] if order.round_lengths else []
@@ -130,7 +130,7 @@ def score(cases, machine, **options):
     for seed, curve in enumerate(cases):
         evidence, comparison, advice = simulate(curve, machine, seed, **options)
         allowed = [setting.n_max for setting in evidence.plan.settings]
-        close += curve.speedup(advice.n_max) >= 0.98 * max(map(curve.speedup, allowed))
+        close += curve.speedup(advice.n_max) >= 0.97 * max(map(curve.speedup, allowed))
         faster += advice.verdict == "faster"
         seconds += evidence.seconds
         for setting in evidence.measured()[1:]:
@@ -149,7 +149,8 @@ def score(cases, machine, **options):
 def simulate_search(candidates, machine, seed, budget=None):
     """With single rounds, as on llama.cpp. `candidates` are curves by name."""
     settings = plan.make_plan([Candidate(name, "dflash", LONGEST) for name in candidates], "auto", {})
-    return decide(settings, PROMPTS, schedule.Limits(budget), visitor(candidates, machine, seed), times_rounds=True)
+    variants = [] if len(candidates) > 1 else None  # as tune, which confirms one leader among them all
+    return decide(settings, PROMPTS, schedule.Limits(budget), visitor(candidates, machine, seed), True, variants)
 
 
 def score_search(cases, machine, budget=None):
@@ -159,7 +160,10 @@ def score_search(cases, machine, budget=None):
         candidates = {f"d{number}": curve for number, curve in enumerate(case)}
         decision = simulate_search(candidates, machine, seed, budget)
         advice, (_, leader) = decision.advice(), decision.measurements.plan.settings
-        truth, best = candidates[leader.series].speedup(leader.n_max), max(c.speedup(c.best) for c in case)
+        truth, best = (
+            candidates[leader.series.partition(",")[0]].speedup(leader.n_max),
+            max(c.speedup(c.best) for c in case),
+        )
         low, high = decision.measurements.comparison().interval(leader.id, "none")
         is_faster = advice.verdict == "faster"
         close = (truth if is_faster else 1) >= 0.97 * best

@@ -24,13 +24,6 @@ def test_a_long_file_is_sampled_across_its_categories():
     assert sorted(prompt.category for prompt in sample_prompts(prompts)) == sorted("abcdef" * 4)
 
 
-def test_unmeasured_prompts_are_the_rest_with_their_answers():
-    entries = [{"prompt": f"Q{number % 40}", "response": f"A{number % 40}"} for number in range(80)]
-    sent = {request.messages[0]["content"] for request in workload.Workload(parse_options(prompts=entries)).requests}
-    rest = {prompt.messages[0]["content"]: prompt.answers for prompt in workload.unmeasured_prompts(entries)}
-    assert rest == {f"Q{number}": (f"A{number}",) for number in range(40) if f"Q{number}" not in sent}
-
-
 CALL = {"id": "c1", "type": "function", "function": {"name": "open", "arguments": '{"file":"list.txt"}'}}
 TOOL = {"name": "open", "description": "Open a file", "parameters": {"type": "object", "properties": {}}}
 LOGGED = {

@@ -92,7 +92,7 @@ class LlamaServer:
             trust_env=False,
             verify=False,  # plain HTTP: loading certificates would only cost time
         )
-        with tempfile.TemporaryDirectory() as folder, kept_log(setting) as log:
+        with tempfile.TemporaryDirectory() as folder, kept_log(setting.id) as log:
             key_file = Path(folder, "key")
             # The key keeps other users and web pages out, and us out of another server that took the port.
             key_file.write_text(key)

@@ -15,7 +15,7 @@ _SHORTENS_DRAFTS = re.compile(rf"--.*({P_MIN}|n-min)|{SYNTHETIC_LENGTH}")
 class LlamaRounds:
     def accepting_all(self, setting: Setting) -> Setting:
         rates = {SYNTHETIC_RATES.removeprefix("--"): ",".join("1" * setting.n_max)}
-        return replace(setting, options={**setting.options, **rates})
+        return replace(setting, options={**setting.options, **rates}) if setting.n_max else setting
 
     def one_round(self, request: Request, length: int) -> Request:
         return replace(request, max_tokens=length + 2, extras={"cache_prompt": True, "ignore_eos": True})

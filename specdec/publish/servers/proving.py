@@ -11,6 +11,7 @@ from typing import Any
 import httpx2
 
 from specdec import processes
+from specdec.engines.kept_logs import kept_log
 from specdec.engines.llamacpp.server import ServerSession, free_port
 from specdec.errors import ExternalError
 from specdec.publish.servers.isolation import isolated
@@ -73,8 +74,8 @@ def _serving(launch: Launch, router: Sequence[str]) -> Iterator[_Session]:
         limits=httpx2.Limits(max_connections=None),
         trust_env=False,
     )
-    with tempfile.TemporaryDirectory() as folder:
-        log, key_file = Path(folder, "server.log"), Path(folder, "key")
+    with tempfile.TemporaryDirectory() as folder, kept_log("the new entry") as log:
+        key_file = Path(folder, "key")
         key_file.write_text(key)
         command = [*(launch.program or router), *(word for flag in launch.flags for word in flag.words)]
         command += ["--host", _LOOPBACK, "--port", str(port), "--api-key-file", str(key_file)]
