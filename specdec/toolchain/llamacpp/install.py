@@ -1,4 +1,4 @@
-"""Build llama-server and its quantiser, once."""
+"""Build llama-server, its quantiser and the reader of hidden states, once."""
 
 import os
 import re
@@ -16,6 +16,7 @@ from specdec.toolchain.llamacpp import source_tree
 from specdec.toolchain.llamacpp.program import EXECUTABLE_SUFFIX, program_at
 
 _PROGRAMS = ("llama-server", "llama-quantize")
+_STATES_READER, _STATES_PROJECT = "llama-states", Path(__file__).with_name("states.cmake")
 _BUILD_TOOLS = ("cmake>=3.28,<5", "ninja>=1.11,<2")
 _OPTIONS = (
     "-DCMAKE_BUILD_TYPE=Release",
@@ -61,10 +62,32 @@ def install(source: Path | None, consent: progress.Consent) -> Path:
                 "Instead, `specdec engine install --prebuilt` downloads one, and --server names one that you have.",
             )
             storage.require_space(folder, gigabytes * 10**9)
-            pinned_commit = [] if checkout else [f"-DLLAMA_BUILD_COMMIT={source_tree.COMMIT}", "-DLLAMA_BUILD_NUMBER=0"]
-            _build(checkout or source_tree.pinned_tree(source), folder, [_BACKEND_OPTIONS[backend], *pinned_commit])
+            if checkout:
+                _build(checkout, folder, [_BACKEND_OPTIONS[backend]], _PROGRAMS)
+            else:
+                _build_pinned(source, folder, backend)
     put_first(folder)
     return folder / f"llama-server{EXECUTABLE_SUFFIX}"
+
+
+def states_reader(server: Path, consent: progress.Consent) -> Path:
+    """The program that writes a model's hidden states: the one beside `server`, or else the pinned build's."""
+    if beside := program_at(server.with_name(_STATES_READER)):
+        return beside
+    backend = _backend()
+    folder = storage.cache_path("engines", f"llama.cpp-{source_tree.PACKAGE_VERSION}-{backend}")
+    with storage.locked(folder):
+        if not program_at(folder / _STATES_READER):
+            _require_compiler(for_server=False)
+            progress.require_consent(
+                consent,
+                f"Reading hidden states takes a build of llama.cpp ({backend}) with a program that {server.name} "
+                "came without: about 10 minutes on two cores, more with CUDA. It is done once.",
+                "llama.cpp's own releases have no such program.",
+            )
+            storage.require_space(folder, (3 if backend == "cuda" else 1) * 10**9)
+            _build_pinned(None, folder, backend)
+    return folder / f"{_STATES_READER}{EXECUTABLE_SUFFIX}"
 
 
 def put_first(folder: Path) -> None:
@@ -108,7 +131,7 @@ def _build_environment() -> dict[str, str]:
     return env
 
 
-def _require_compiler() -> None:
+def _require_compiler(*, for_server: bool = True) -> None:
     names = [*os.environ.get("CXX", "").split()[:1], "c++", "g++", "clang++", "cl"]
     if not any(map(shutil.which, names)):
         how = {
@@ -117,7 +140,9 @@ def _require_compiler() -> None:
         }.get(sys.platform, "Install g++ (Debian and Ubuntu: `apt install build-essential`)")
         raise ExternalError(
             "building llama-server needs a C++ compiler, and none was found",
-            fix=f"`specdec engine install --prebuilt` needs none. {how}, or name a ready llama-server with --server.",
+            fix=f"`specdec engine install --prebuilt` needs none. {how}, or name a ready llama-server with --server."
+            if for_server
+            else f"{how}.",
         )
 
 
@@ -141,7 +166,14 @@ def _build_tools() -> tuple[str, str]:
     return shutil.which("cmake", path=places) or "cmake", shutil.which("ninja", path=places) or "ninja"
 
 
-def _build(tree: Path, folder: Path, options: list[str]) -> None:
+def _build_pinned(package: Path | None, folder: Path, backend: str) -> None:
+    """Only this tree gets the reader of states, which is written against its headers."""
+    version = [f"-DLLAMA_BUILD_COMMIT={source_tree.COMMIT}", "-DLLAMA_BUILD_NUMBER=0"]
+    options = [_BACKEND_OPTIONS[backend], *version, f"-DCMAKE_PROJECT_llama.cpp_INCLUDE={_STATES_PROJECT.as_posix()}"]
+    _build(source_tree.pinned_tree(package), folder, options, (*_PROGRAMS, _STATES_READER))
+
+
+def _build(tree: Path, folder: Path, options: list[str], programs: tuple[str, ...]) -> None:
     cmake, ninja = _build_tools()
     # Kept after a failure or Ctrl-C, so that the next attempt goes on from there.
     work = folder.with_name(f"build-{folder.name}")
@@ -160,7 +192,7 @@ def _build(tree: Path, folder: Path, options: list[str]) -> None:
                 task.reach(int(step[1]), int(step[2]))
 
         processes.run_tool(
-            [cmake, "--build", work, "--parallel", str(jobs), "--target", *_PROGRAMS],
+            [cmake, "--build", work, "--parallel", str(jobs), "--target", *programs],
             failure="llama.cpp could not be built",
             fix=fix,
             env=env,
@@ -168,7 +200,7 @@ def _build(tree: Path, folder: Path, options: list[str]) -> None:
         )
     with storage.replacing(folder) as partial:
         partial.mkdir()
-        for program in _PROGRAMS:
+        for program in programs:
             shutil.copy(work / "bin" / f"{program}{EXECUTABLE_SUFFIX}", partial)
         storage.remove(folder)
     storage.remove(work)
