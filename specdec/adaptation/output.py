@@ -1,0 +1,114 @@
+"""Write the adapted drafter in its original's layout, with a card."""
+
+import re
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import yaml
+
+from specdec import storage
+from specdec.adaptation.result import Adapted
+from specdec.checks.findings import Pair
+from specdec.errors import InputError
+from specdec.formats.description import Drafter, Model
+from specdec.formats.hf_config import CONFIG, read_config
+from specdec.formats.safetensors_header import INDEX
+from specdec.quoting import markdown_text
+from specdec.textfiles import read_text
+from specdec.version import __version__
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_CARD = "README.md"
+_SIGNATURE = "<!-- Written by specdec adapt. -->"
+_LEGAL = re.compile(r"(licen[sc]e|notice|copying)[^/]*", re.IGNORECASE)
+_LICENCE = re.compile(r"^license(?:_name)?: *['\"]?([\w.+-]+)", re.MULTILINE)
+
+
+def require_place(folder: Path, inputs: Iterable[Path], *, force: bool) -> None:
+    """A new or empty folder, an output that a kill left unfinished, or with `force` a whole one."""
+    storage.require_not_input(folder, inputs, "Choose another output folder.")
+    storage.require_writable(folder / _CARD)
+    if not folder.exists() or all(file.name.endswith(".partial") for file in folder.iterdir()):
+        return
+    is_own = (folder / _CARD).is_file() and _SIGNATURE.encode() in (folder / _CARD).read_bytes()
+    if not is_own or ((folder / CONFIG).exists() and not force):
+        fix = "Choose another folder, or add --force to replace it." if is_own else "Name a new or an empty folder."
+        raise InputError(f"{folder} exists already", fix=fix)
+
+
+def write_drafter(drafter: Drafter, changes: Iterable[tuple[str, "Tensor"]], folder: Path) -> None:
+    """A copy of the original's files, with the changes added to the tensors where they lie."""
+    import torch
+
+    source, types = drafter.source, {"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32}
+    has_code = "auto_map" in read_config(source)  # other programs load it; specdec never does
+    beside = [n for n in source.files if n == INDEX or _LEGAL.fullmatch(n) or (has_code and n.endswith(".py"))]
+    with storage.replacing(folder) as partial:
+        partial.mkdir()
+        for name in (*drafter.files, *(name for name in beside if "/" not in name)):
+            shutil.copyfile(source.path(name), partial / name)
+        for name, change in changes:
+            tensor = drafter.tensors[name]
+            stored = torch.frombuffer(
+                bytearray(source.read(tensor.file, tensor.offset, tensor.size)), dtype=types[tensor.dtype]
+            )
+            stored += change.flatten().cpu()
+            with (partial / tensor.file).open("r+b") as file:
+                file.seek(tensor.offset)
+                file.write(stored.view(torch.uint8).numpy().data)
+        storage.remove(folder)
+
+
+def publish(adapted: Path, pair: Pair, result: Adapted) -> None:
+    """An earlier output is replaced, and what the user has put beside it stays."""
+    folder = Path(result.output)
+    folder.mkdir(parents=True, exist_ok=True)
+    # The card comes first, since it marks the folder as an output, and the config last, since it makes it a drafter.
+    storage.write_text(folder / _CARD, _card(pair, result))
+    for earlier in (folder / CONFIG, folder / INDEX, *folder.glob("model*.safetensors")):
+        earlier.unlink(missing_ok=True)
+    for file in sorted(adapted.iterdir(), key=lambda file: file.name == CONFIG):
+        with storage.replacing(folder / file.name) as partial:
+            shutil.copyfile(file, partial)
+
+
+def _card(pair: Pair, result: Adapted) -> str:
+    source, before, after = pair.drafter.source, result.before, result.after
+    card = read_text(source.path(_CARD)) if _CARD in source.files else ""
+    licences = _LICENCE.findall(card)
+    bases = [repo for repo in (source.repo, pair.trained_for) if repo]
+    metadata = {"base_model": bases, "base_model_relation": "finetune"} if bases else {}
+    metadata |= {"license": licences[0]} if licences else {}
+    metadata["tags"] = ["dflash", "speculative-decoding", "draft-model"]
+    facts = {
+        "Original drafter": _origin(pair.drafter),
+        "Original's licence, which applies": ", ".join(licences) or "not stated in a card",
+        "Adapted to": _origin(pair.target),
+        f"Mean accepted length at n-max {result.n_max}, on held-out prompts": (
+            f"{before.mean_accepted_length:.2f} before, {after.mean_accepted_length:.2f} after"
+        ),
+        "The same on general prompts": (
+            f"{before.general_mean_accepted_length:.2f} before, {after.general_mean_accepted_length:.2f} after"
+        ),
+        "Trainer": f"specdec {__version__}",
+    }
+    lines = [
+        f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---",
+        _SIGNATURE,
+        f"\n# {markdown_text(Path(result.output).name)}\n",
+        "A DFlash drafter for speculative decoding, fine-tuned on its target's answers to one user's prompts.\n",
+        "**These weights have seen that user's text, and may give parts of it away.** Share them only as you would "
+        "share the prompts and their answers.\n",
+        "| Provenance | |\n| --- | --- |",
+        *(f"| {label} | {markdown_text(value)} |" for label, value in facts.items()),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def _origin(model: Model) -> str:
+    """Never a local path: the card is for publishing."""
+    return f"{model.label} at {model.source.commit}" if model.source.commit else model.label

@@ -1,0 +1,108 @@
+"""Training and its output, on states of noise."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from safetensors.torch import load_file
+
+from specdec import progress
+from specdec.adaptation import training
+from specdec.adaptation.needs import training_needs
+from specdec.adaptation.output import write_drafter
+from specdec.adaptation.student import Student
+from specdec.adaptation.training import Trainer
+from specdec.checks.findings import Pair
+from specdec.formats.hf_drafter import read_hf_drafter
+from specdec.pairing.pairs import open_pair
+from specdec.sources.source import LocalSource
+from tests.support.adapting import chat_with_states, tiny_drafter
+from tests.support.models import write_json
+from tests.support.published import PAIRS
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def lesson(tiny_gguf, tmp_path):
+    def make(**changes):
+        student = Student(open_pair(tiny_drafter(tmp_path / "drafter", **changes), tiny_gguf), CPU, tmp_path)
+        cycles = ([1000 + (start + place) % 3 for place in range(24 + start)] for start in range(4))
+        return student, [chat_with_states(tmp_path, student.drafter, tokens, 4)[0] for tokens in cycles]
+
+    return make
+
+
+@pytest.mark.parametrize(("low_rank", "dflash2"), [(False, False), (True, False), (True, True)])
+def test_the_written_drafter_is_the_one_that_learnt(low_rank, dflash2, lesson, tiny_gguf, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "_KEPT", 1)
+    student, chats = lesson(dflash2=dflash2, shards=2, dtype="F32")
+    trainer = Trainer(student, chats, 4, low_rank=low_rank)
+    for _ in range(40):
+        trainer.step(chats[:2], 0.1)
+    write_drafter(student.drafter, trainer.changes(), tmp_path / "out")
+
+    written = Student(open_pair(tmp_path / "out", tiny_gguf), CPU, tmp_path)
+    trained, reread = (student.run(net, chats[0], [5, 9], 4).hidden for net in (trainer.network, written.original))
+    torch.testing.assert_close(reread, trained, atol=1e-3, rtol=1e-3)
+    assert student.accepted_length(student.original, chats[:1], 4) == 1
+    assert written.accepted_length(written.original, chats[:1], 4) > 1.3
+    assert written.drafter.tensors == student.drafter.tensors
+    assert written.drafter.source.files == student.drafter.source.files
+
+
+def test_general_chats_teach_nothing_but_to_stay_as_it_was(lesson, tmp_path):
+    student, _ = lesson()
+    chat, _ = chat_with_states(tmp_path, student.drafter, range(1000, 1030), 4, is_general=True)
+    trainer = Trainer(student, [chat], 4, low_rank=False)
+
+    def distance():
+        old, new = (student.run(net, chat, range(4, 29), 4).hidden for net in (student.original, trainer.network))
+        return float((new - old).detach().norm())
+
+    trainer.network.updates["output_norm.weight"].data *= 1.5
+    disturbed = distance()
+    for _ in range(30):
+        trainer.step([chat], 0.05)
+    assert distance() < disturbed / 1.2
+
+
+def test_interrupted_training_ends_with_the_same_weights(lesson, tmp_path, monkeypatch):
+    monkeypatch.setattr(training, "_SAVE_SECONDS", 0)
+    student, chats = lesson()
+
+    def interrupt(event):
+        if event.kind == "advance" and event.done > 400:
+            raise KeyboardInterrupt
+
+    whole, first, second = (Trainer(student, chats, 4, low_rank=False) for _ in range(3))
+    whole.train(10**6, tmp_path / "whole")
+    with pytest.raises(KeyboardInterrupt), progress.listening(interrupt):
+        first.train(10**6, tmp_path / "parts")
+    events = []
+    with progress.listening(events.append):
+        second.train(10**6, tmp_path / "parts")
+    assert sum(event.kind == "advance" for event in events) == whole.steps - first.steps > 0
+    torch.testing.assert_close(second.network.updates, whole.network.updates, atol=1e-3, rtol=1e-3)
+
+
+def test_the_output_has_the_originals_licence_and_types_and_none_of_its_other_files(lesson, tiny_gguf, tmp_path):
+    lesson()
+    for name in ("LICENSE", "notes.txt", "train.py"):
+        (tmp_path / "drafter" / name).write_text(name)
+    drafter = open_pair(tmp_path / "drafter", tiny_gguf).drafter
+    write_drafter(drafter, [("output_norm.weight", torch.ones(64))], tmp_path / "out")
+    assert {file.name for file in (tmp_path / "out").iterdir()} == {"LICENSE", "config.json", "model.safetensors"}
+    old, new = (load_file(tmp_path / name / "model.safetensors") for name in ("drafter", "out"))
+    torch.testing.assert_close(new, old | {"norm.weight": old["norm.weight"] + 1}, atol=0, rtol=0)
+
+
+def test_a_drafter_of_real_size_gets_low_rank_updates_and_fits_a_12_gb_card(tiny_gguf, tmp_path):
+    """docs/adapt.md has what it took on a GPU, with shorter prompts than the estimate allows for."""
+    write_json(tmp_path / "config.json", PAIRS["Qwen3.6"].drafter)
+    large = read_hf_drafter(LocalSource(tmp_path), needs_weights=False)
+    small = open_pair(tiny_drafter(tmp_path / "small"), tiny_gguf)
+    needs = training_needs(Pair(large, replace(small.target, vocab_size=large.vocab_size)), 512, on_gpu=True)
+    assert needs.low_rank
+    assert 8.4e9 < needs.memory_bytes < 10e9
+    assert not training_needs(small, 512, on_gpu=True).low_rank
