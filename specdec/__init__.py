@@ -8,6 +8,7 @@ from specdec.progress import listening
 from specdec.version import __version__
 
 if TYPE_CHECKING:
+    from specdec.commands.adapt import adapt
     from specdec.commands.cache import cache
     from specdec.commands.convert import convert
     from specdec.commands.doctor import doctor
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 __all__ = [
     "SpecdecError",
     "__version__",
+    "adapt",
     "cache",
     "convert",
     "doctor",

@@ -12,7 +12,9 @@ from tests.support import reference
 from tests.support.models import DEMO, ROOT
 
 # Each imports only those before it. The top-level modules come before them all.
-PACKAGES = "sources formats checks toolchain pairing conversion tuning engines publish recipe commands cli".split()  # noqa: SIM905
+PACKAGES = (  # noqa: SIM905
+    "sources formats checks toolchain pairing conversion tuning engines adaptation publish recipe commands cli"
+).split()
 ENTRY_POINTS = ("__init__.py", "__main__.py")
 
 

@@ -10,7 +10,22 @@ from typing import Annotated
 
 import typer
 
-from specdec.cli import cache, convert, doctor, engine, export, fetch, inspect, repair, report, run, sweep, tune, verify
+from specdec.cli import (
+    adapt,
+    cache,
+    convert,
+    doctor,
+    engine,
+    export,
+    fetch,
+    inspect,
+    repair,
+    report,
+    run,
+    sweep,
+    tune,
+    verify,
+)
 from specdec.cli.boundary import report_usage_error
 from specdec.cli.options import EngineFlagsCommand
 from specdec.version import __version__
@@ -23,6 +38,7 @@ app.command()(verify.verify)
 app.command()(repair.repair)
 app.command()(inspect.inspect)
 app.command(cls=EngineFlagsCommand)(sweep.sweep)
+app.command(cls=EngineFlagsCommand)(adapt.adapt)
 app.command()(export.export)
 app.command()(report.report)
 app.command(cls=EngineFlagsCommand)(run.run)
