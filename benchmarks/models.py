@@ -43,7 +43,7 @@ class Shape:
 
 QWEN3_4B = Shape(2560, 9728, 36)
 DENSE_27B = Shape(5120, 17408, 64, heads=48)
-HYBRID_4B = Shape(2560, 9216, 32, is_hybrid=True)
+HYBRID_4B = Shape(2560, 9216, 36, is_hybrid=True)
 QWEN3_30B_A3B = Shape(2048, 768, 48, kv_heads=4, experts=128)
 
 

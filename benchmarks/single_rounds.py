@@ -29,9 +29,9 @@ def real_costs(result):
 def compare(name, **pair):
     real = real_costs(specdec.sweep(**pair, **_WORKLOAD, n_max=LENGTHS, passes=2))
     auto = specdec.sweep(**pair, **_WORKLOAD, n_max="auto", budget=10)
-    single = {row.n_max: row.estimated_round_cost for row in auto.estimates}
+    single = {row.n_max: row.estimated_round_cost for row in auto.estimates}  # as corrected by the trial
     for n in (n for n in LENGTHS if n in single):
-        print(f"{name}, {n} tokens: {single[n]:.2f} plain steps alone, {real[n]:.2f} in an answer", flush=True)
+        print(f"{name}, {n} tokens: {single[n]:.2f} plain steps by estimate, {real[n]:.2f} in an answer", flush=True)
     print(*(warning for warning in auto.warnings if "mislead" in warning), flush=True)
 
 

@@ -2,6 +2,7 @@
 
 import random
 
+from specdec.tuning.sizing import budget_for
 from tests.support.simulation import Machine, break_even, curves, score, score_search
 
 
@@ -25,7 +26,7 @@ if __name__ == "__main__":
     alone("auto, 3% noise", curves(16, seed=3), Machine(noise=0.03))
     alone("auto, slow model", curves(16, seed=4), Machine(start_seconds=10, tokens_per_second=30))
     draw = random.Random(0).sample
-    show("tune, ten that break even", 200, score_search([draw(even, 10) for _ in range(200)], Machine(), 200))
+    show("tune, ten that break even", 200, score_search([draw(even, 10) for _ in range(200)], Machine(), budget_for(10)))
     gaining = [[curve, *draw(even, 9)] for curve in usual[32::2]]
     gaining = [draw(case, len(case)) for case in gaining]
-    show("tune, one gain among nine that break even", len(gaining), score_search(gaining, Machine(), 200))
+    show("tune, one gain among nine that break even", len(gaining), score_search(gaining, Machine(), budget_for(10)))

@@ -18,7 +18,7 @@ from specdec.sources.resolve import open_drafter
 from specdec.toolchain.llamacpp.flags import last_value
 from specdec.tuning.options import SweepOptions
 
-_MOST_OF_A_METHOD, _MOST = 2, 4  # each takes a tenth of the budget
+_MOST_OF_A_METHOD, _MOST = 2, 4  # each adds to the budget
 _ASK_ABOVE_BYTES = 500 * 10**6
 
 

@@ -35,7 +35,7 @@ def measure_tuned(sweep: Sweep, gathered: Gathered, result_file: Path | None, *,
     variants = [Variant("a cut head", maker.with_cut_head), Variant("4 bits", maker.in_four_bits)]
     key = storage.short_digest(prepared.engine.command(baseline), prepared.inputs, sweep.workload.requests)
     with journal_for(f"gauge-{key}", fresh=options.fresh) as journal:
-        workload = sized(sweep.workload, prepared.engine, baseline, journal)
+        workload = sized(sweep.workload, prepared.engine, prepared.plan, journal)
         tuned = replace(sweep, prepared=prepared, workload=workload, variants=variants, keeps_a_gain=keeps_a_gain)
         result = replace(tuned, is_whole=not gathered.lacks_a_drafter).measure(result_file)
         journal.is_kept = keeps_a_gain and result.recommendation.verdict == "faster"

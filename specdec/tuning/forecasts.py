@@ -49,7 +49,7 @@ class Series:
         self.rungs = {setting.n_max: setting for setting in ladder}
         self.answers = Measurements(Plan(ladder, [ladder]), prompt_count)
         self.probed_at: set[int] = set()  # the n-max of each probe
-        self.burden = 1.0  # how many times as long even a plain step takes with this drafter loaded
+        self.correction = 1.0  # what real rounds cost, over what single ones do
         self._probes: list[Sequence[Sample]] = []
 
     def add_probe(self, visit: Visit) -> None:
@@ -58,7 +58,7 @@ class Series:
         self.costs = RoundCosts(self._probes)
 
     def cost(self, n: int) -> float:
-        return self.costs.cost(n) * self.burden
+        return self.costs.cost(n) * self.correction
 
     def has_answered(self, n: int) -> bool:
         return self.answers.records[self.rungs[n].id].complete

@@ -50,7 +50,8 @@ class Runner:
     def _attempt(self, order: Order) -> Visit:
         visit = Visit(trial=order.setting.id, pass_number=order.pass_number, seconds=0)
         began = time.monotonic()
-        title = f"{'Scouting' if order.is_scouting else 'Measuring'} {order.setting.id}, pass {order.pass_number + 1}"
+        name = order.setting.id
+        title = f"Trying {name}" if order.is_scouting else f"Measuring {name}, pass {order.pass_number + 1}"
         samples: list[Sample] = []
         try:
             with progress.Task(title, len(order.prompts)) as task, Monitor(self._bystanders) as monitor:

@@ -20,7 +20,7 @@ _STOPPING_CONFIDENCE = 0.99
 _RIVALS_A_PASS = 4
 _BASELINE_EVERY = 4
 _FEWEST_PROMPTS = 2
-_CONFIRMING_PASSES = 6
+_CONFIRMING_PASSES, _SURE_PASSES = 6, 8  # that share out the prompts; that tell the noise well enough to stop early
 _CONFIRMED = 0.999  # stricter again: an early stop on a lucky run of starts would bias the one figure that counts
 
 
@@ -95,7 +95,8 @@ def confirm(measurements: Measurements, limits: Limits, visit: Callable[[Order],
             low, high = measurements.comparison().interval(settings[1].id, settings[0].id, _CONFIRMED) or (0, 1)
             is_open = low <= 1 <= high and high > low * WORTHWHILE_SPEEDUP
             pass_seconds = (measurements.seconds - began) / number
-            if not is_open or measurements.seconds + pass_seconds > (limits.budget or math.inf):
+            is_late = measurements.seconds + pass_seconds > (limits.budget or math.inf)
+            if is_late or not (is_open or (number < _SURE_PASSES and high > low * WORTHWHILE_SPEEDUP)):
                 return not is_open
         for setting in settings[:: -1 if number % 2 else 1]:
             prompts = range(number % shares, count, shares)

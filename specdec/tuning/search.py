@@ -19,7 +19,8 @@ from specdec.tuning.schedule import Order
 
 _PROBE_SHARE, _LENGTHS_SHARE = 0.025, 0.5  # of the budget: for one probe, and until the length is chosen
 _IN_DOUBT = 2  # standard errors
-_BEYOND_NOISE = 1.1  # between two starts
+_BEYOND_NOISE = 1.25  # between two starts
+_REPEATS_PAY = 1.1
 _NEARLY_PAYS = 0.8  # no variant lifts a drafter from below this speed-up
 _TRIED_P_MIN, _LONGER_WITH_P_MIN = 0.5, 2
 
@@ -74,7 +75,7 @@ class Search:
 
     def improve(self, variants: Sequence[Variant]) -> None:
         """Where text repeats, stack the best n-grams on the best drafter. If that leads alone, try its variants."""
-        if any(min(lookup.tokens_per_step, lookup.speedup) > _BEYOND_NOISE for lookup in self._lookups):
+        if any(min(lookup.tokens_per_step, lookup.speedup) > _REPEATS_PAY for lookup in self._lookups):
             self._try_lookup(ngram_setting(NGRAM_MOD))
             if self._drafter:
                 best = max(self._lookups, key=lambda lookup: lookup.speedup)
@@ -106,10 +107,23 @@ class Search:
         if not self._has_time(longest.series):
             return
         if self._probe(series, series.rungs) and self._answer(series, longest.n_max):
+            self._correct(series, longest)
             self._series.append(series)
             self._drafter = self._best_on_a_ladder()[1]
         elif len(ladder) > 1:  # the engine, or its memory, may still allow short drafts
             self._survey(ladder[: max(len(ladder) // 4, 1)])
+
+    def _correct(self, series: Series, answered: Setting) -> None:
+        """Real rounds overrule single ones where they clearly differ.
+
+        A GPU replays its graph only in a run of equal rounds, and a drafter can slow even plain steps: a draft model
+        reads every token, and any drafter may push layers off the GPU.
+        """
+        record = series.answers.records[answered.id]
+        real_cost = record.sum_of("seconds") / record.steps / self._plain_seconds
+        ratio = real_cost / series.costs.cost(answered.n_max)
+        if ratio and not 1 / _BEYOND_NOISE < ratio < _BEYOND_NOISE:
+            series.correction = ratio
 
     def _narrow(self) -> None:
         """A probe flatters its own n-max. So the leader and its likeliest rival get starts at theirs, in turn."""
@@ -144,7 +158,7 @@ class Search:
         other = Series(ladder, self._prompt_count)
         if not (self._probe(other, [n]) and (n in series.probed_at or self._probe(series, [n]))):
             return kept
-        other.burden = series.burden
+        other.correction = series.correction
         margin = math.exp(error_of_ratio(series, n, other, n))
         if other.costs.cost(n) * margin >= series.costs.cost(n):  # it accepts no more, so it has lost already
             progress.note(f"Rounds are no faster with {variant.label}.")
@@ -167,7 +181,7 @@ class Search:
             return drafter
         steps = sum(map(steps_of, visit.samples))
         tokens, drafted = (sum(getattr(s, name) for s in visit.samples) / steps for name in ("timed_tokens", "drafted"))
-        cost = series.burden * series.costs.cost_cut_short(drafted, n_max)
+        cost = series.correction * series.costs.cost_cut_short(drafted, n_max)
         self._others.append(Forecast(setting, tokens, cost, visit.samples))
         drafter = series.at(drafter.n_max)
         return self._others[-1] if self._others[-1].speedup > drafter.speedup * WORTHWHILE_SPEEDUP else drafter
@@ -185,9 +199,6 @@ class Search:
     def _probe(self, series: Series, lengths: Collection[int]) -> bool:
         if visit := self._start(series.rungs[max(lengths)], [PLAIN, *sorted(lengths)]):
             series.add_probe(visit)
-            # A draft model reads every token, and a drafter can push layers off the GPU. Starts differ by less.
-            burden = series.costs.plain_seconds / self._plain_seconds
-            series.burden = burden if burden > _BEYOND_NOISE else 1
         return visit is not None
 
     def _answer(self, series: Series, n: int) -> bool:

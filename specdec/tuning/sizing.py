@@ -6,6 +6,7 @@ from specdec import progress
 from specdec.errors import ExternalError
 from specdec.tuning.journal import Journal
 from specdec.tuning.measurements import Visit
+from specdec.tuning.plan import Plan
 from specdec.tuning.protocol import Engine, Setting
 from specdec.tuning.round_timing import middling_requests
 from specdec.tuning.runner import Runner
@@ -14,19 +15,20 @@ from specdec.tuning.workload import Workload
 
 USUAL_BUDGET = 200
 _PASSES, _STARTS = 12, 30  # that a budget must hold
+_EACH_FURTHER_DRAFTER = 0.3
 _GAUGE_TOKENS = 16
 _ANSWER_LENGTHS = (128, 96, 64, 48, 32)
 _FEWEST_PROMPTS, _ENOUGH_PROMPTS = 3, 5  # with fewer than enough, answers get shorter first
 
 
-def sized(workload: Workload, engine: Engine, baseline: Setting, journal: Journal) -> Workload:
+def sized(workload: Workload, engine: Engine, plan: Plan, journal: Journal) -> Workload:
     """With a budget, and with the number of prompts and of tokens that suit it. What the user gave is kept.
 
     A run that goes on from an earlier one takes that one's gauge from the journal, and so gets the same size.
     """
     options = workload.options
     if not (visit := next(iter(journal.read()), None)):
-        visit = _gauge(workload, engine, baseline)
+        visit = _gauge(workload, engine, plan.settings[0])
         journal.append(visit)
     (sample,) = visit.samples
     token_seconds = sample.seconds / sample.timed_tokens
@@ -41,12 +43,17 @@ def sized(workload: Workload, engine: Engine, baseline: Setting, journal: Journa
     enough = min(_ENOUGH_PROMPTS, len(workload.prompts))
     tokens = next((n for n in lengths if enough * request_seconds(n) <= budget / _PASSES), lengths[-1])
     count = max(int(budget / _PASSES / request_seconds(tokens)), _FEWEST_PROMPTS)
+    budget = options.budget or budget_for(len(plan.ladders), budget)
     smaller = workload.cut(count, max_tokens=tokens, budget=budget)
     progress.note(
         f"It writes about {1 / token_seconds:.0f} tokens/s now. Measuring {len(smaller.prompts)} of the "
         f"{len(workload.prompts)} prompts, with answers of up to {tokens} tokens, for up to {budget / 60:.1f} minutes."
     )
     return smaller
+
+
+def budget_for(drafters: int, usual: float = USUAL_BUDGET) -> float:
+    return usual * (1 + _EACH_FURTHER_DRAFTER * max(drafters - 1, 0))
 
 
 def _gauge(workload: Workload, engine: Engine, baseline: Setting) -> Visit:

@@ -32,7 +32,7 @@ class Visits:
 
     def show_leader(self, leader: Forecast) -> None:
         if not self.run.summary:
-            progress.note(f"First estimate: {leader.setting.id}, about {leader.speedup:.2f}x.")
+            progress.note(f"First estimate, still rough: {leader.setting.id}, about {leader.speedup:.1f}x.")
         self.run.summary = f"Best so far: {leader.setting.id}, ~{leader.speedup:.2f}x"
 
     def recall_or_make(self, order: Order) -> Visit:
