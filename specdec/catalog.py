@@ -70,6 +70,7 @@ METHODS = {
     "ngram-cache": _lookup_kind("ngram-cache", remembers=True),
 }
 NGRAM_KINDS = tuple(name for name, method in METHODS.items() if method.has_own_lengths)
+ADAPTABLE = (DFLASH, "dflash2")  # what adapt can train
 FAMILIES = tuple(dict.fromkeys(method.family for method in METHODS.values()))
 Spellings = Mapping[str, str | None]
 

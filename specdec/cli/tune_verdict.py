@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-from specdec.catalog import CURRENT, METHODS, NO_DRAFTING, is_lookup
+from specdec.catalog import ADAPTABLE, CURRENT, NO_DRAFTING, is_lookup
 from specdec.cli.terminal import PROSE_WIDTH, Terminal
 from specdec.commands.tune import Tuning
 from specdec.errors import ExternalError
@@ -121,8 +121,10 @@ def _what_to_run(tuning: Tuning, arguments: _Arguments) -> tuple[str, Sequence[s
         return "Check the pair:", ["specdec", "verify", drafter, "--target", model, "--deep"]
     if tuning.next_step == "more-time":
         return "More time may tell:", _again(arguments, budget=f"{max(round(tuning.seconds / 15), 1)}m")
-    if tuning.next_step == "better-drafter" and drafter and METHODS[best.method].has_block:
-        return "Look for another drafter:", ["specdec", "fetch", "--target", model]
+    if tuning.next_step == "better-drafter" and drafter and best.method in ADAPTABLE:
+        options = ["--target", tuning.inputs["target"].file or model, "--prompts", arguments["prompts"] or "FILE"]
+        lead = "Teach it this model and your work, with 150 or more of your prompts:"
+        return lead, ["specdec", "adapt", drafter, *options, "-o", "adapted"]
     if tuning.next_step and not arguments["prompts"]:
         return "Edits and code repeat more than these prompts do. Try your own:", _again(arguments, prompts="FILE")
     return "", []

@@ -59,7 +59,9 @@ def convert(
             storage.require_not_input(storage.user_path(output), [storage.user_path(prompts)])
         options = replace(options, texts=head_texts(each_prompt(Path(prompts))))
     source = open_source(drafter, BLOCK_DRAFTERS)
-    found = read_model(source) if source.gguf else None
+    found = read_model(source) if source.gguf else read_drafter(source)
+    if isinstance(found, Drafter):  # hashing takes longest, so it runs while the target's tokenizer is read
+        source.prepare_identity(found.files)
     described = None if target is None else read_target(open_source(target))
     if isinstance(found, Target) and found.has_mtp:
         _require_plain_copy(options, save_recipe)

@@ -1,7 +1,9 @@
 """A model's files, wherever they are."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from specdec import storage
@@ -43,6 +45,9 @@ class Source(ABC):
     def neighbours(self) -> dict[str, Path | HubReference]:
         """Every file of the folder or the whole repository, by the name that a user would give it."""
 
+    def prepare_identity(self, names: Iterable[str]) -> None:  # noqa: B027
+        """Start on `identity` in the background, where that is slow."""
+
     def stamp(self, names: Iterable[str]) -> str:
         """Like `identity`, but quick for huge files and good on this machine only."""
         return self.identity(names)
@@ -67,6 +72,7 @@ class LocalSource(Source):
         self.label = label or (chosen.name if self.gguf else chosen.resolve().name)
         self.reference = str(chosen)
         self._identities: dict[str, str] = {}  # hashing takes a second a gigabyte
+        self._hashing = threading.Lock()
 
     def size(self, name: str) -> int:
         return self.path(name).stat().st_size
@@ -82,10 +88,18 @@ class LocalSource(Source):
 
     def identity(self, names: Iterable[str]) -> str:
         names = sorted(names)
-        if (stamp := self.stamp(names)) not in self._identities:
-            digest = storage.short_digest(*(storage.file_sha256(self.path(name)) for name in names))
-            self._identities[stamp] = f"content:{digest}"
+        with self._hashing:
+            if (stamp := self.stamp(names)) not in self._identities:
+                digest = storage.short_digest(*(storage.file_sha256(self.path(name)) for name in names))
+                self._identities[stamp] = f"content:{digest}"
         return self._identities[stamp]
+
+    def prepare_identity(self, names: Iterable[str]) -> None:
+        def hash_them() -> None:
+            with suppress(OSError):  # `identity` meets it again
+                self.identity(names)
+
+        threading.Thread(target=hash_them, daemon=True).start()
 
     def neighbours(self) -> dict[str, Path | HubReference]:
         return {self.path(name).as_posix(): self.path(name) for name in self.files}

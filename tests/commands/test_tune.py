@@ -222,8 +222,11 @@ def test_options_that_contradict_each_other(options, words):
         specdec.tune(**options)
 
 
-@pytest.mark.parametrize(("pace", "verdict"), [({}, "Drafting pays here"), (LOSING, "Drafting does not pay here")])
-def test_the_verdict_comes_last_with_one_command(model, tmp_path, pace, verdict):
+@pytest.mark.parametrize(
+    ("pace", "verdict", "verb"),
+    [({}, "Drafting pays", "-m"), (LOSING, "Drafting does not", "tune"), ({"acceptance": 0.25}, "Drafting does not", "adapt")],
+)
+def test_the_verdict_comes_last_with_one_command(model, tmp_path, pace, verdict, verb):
     build = paced_build(tmp_path / "build", **pace)
     done = cli.specdec("tune", model.name, "--server", build.path, "--budget", "1h", "--verbose", cwd=model.parent)
     assert done.returncode == 0, done.stderr
@@ -233,7 +236,7 @@ def test_the_verdict_comes_last_with_one_command(model, tmp_path, pace, verdict)
     last = done.stdout.rpartition("\n\n")[2]
     assert last.startswith(verdict)
     command = shlex.split(last[last.index("\n    ") :].replace("\\\n", ""))
-    assert command[:2] == ([str(build.path), "-m"] if not pace else ["specdec", "tune"])
+    assert command[:2] == ["specdec" if pace else str(build.path), verb]
     assert cli.specdec("report").returncode == 0
 
 
