@@ -1,10 +1,11 @@
 """Where specdec keeps files, and how it writes them so that no half file looks whole."""
 
+import difflib
 import hashlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import filelock
@@ -20,6 +21,15 @@ OTHER_CACHE = "That is in specdec's cache. Set SPECDEC_HOME to a folder that you
 def user_path(name: str | Path) -> Path:
     """A path as typed. Path.expanduser raises for `~name` where there is no such user; a shell leaves it alone."""
     return Path(os.path.expanduser(name))  # noqa: PTH111
+
+
+def did_you_mean(path: Path) -> str | None:
+    """For a path that does not exist: the one beside it with nearly that name."""
+    with suppress(OSError, ValueError):
+        beside = {} if path.exists() else {file.name.lower(): file for file in path.parent.iterdir()}
+        if close := difflib.get_close_matches(path.name.lower(), beside, n=1, cutoff=0.75):
+            return f"Did you mean {beside[close[0]]}?"
+    return None
 
 
 def cache_path(*parts: str) -> Path:

@@ -8,10 +8,15 @@ import webencodings
 
 from specdec.errors import InputError
 from specdec.progress import format_size
+from specdec.storage import did_you_mean
 
 MOST_METADATA_BYTES = 100 * 10**6  # the largest published tokenizers have a third of that
 # Parsed, JSON can take thirty times its size. Those tokenizers have about a quarter of these.
 _MOST_CONTAINERS, _MOST_VALUES = 2_000_000, 6_000_000
+
+
+def unreadable(path: Path, error: OSError) -> InputError:
+    return InputError(f"{path} can't be read", detail=f"{error.strerror}.", fix=did_you_mean(path) or "Check the path.")
 
 
 def read_bytes(path: Path, most_bytes: int) -> bytes:
@@ -20,7 +25,7 @@ def read_bytes(path: Path, most_bytes: int) -> bytes:
         with path.open("rb") as file:
             data = file.read(most_bytes + 1) if path.stat().st_size <= most_bytes else None
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError, PermissionError) as error:
-        raise InputError(f"{path} can't be read", detail=f"{error.strerror}.", fix="Check the path.") from error
+        raise unreadable(path, error) from error
     if data is None or len(data) > most_bytes:
         raise InputError(
             f"{path} is too large",

@@ -90,7 +90,9 @@ def _files(path: Path) -> list[Path]:
     files = sorted(inside) if path.is_dir() else [path] if path.is_file() else []
     if not files:
         problem = "holds no .json or .log files" if path.is_dir() else "is not a file"
-        raise InputError(f"{path} {problem}", fix="Name a sweep's result or a server's log.")
+        raise InputError(
+            f"{path} {problem}", fix=storage.did_you_mean(path) or "Name a sweep's result or a server's log."
+        )
     return files
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence, Set
 
 from specdec import progress
-from specdec.catalog import NO_DRAFTING
+from specdec.catalog import CURRENT, NO_DRAFTING
 from specdec.progress import format_size
 from specdec.publish.permissions import refusal
 from specdec.publish.reports.privacy import Redactor
@@ -33,7 +33,8 @@ def sweep_section(result: SweepResult, source: str, permitted: Set[str], *, reda
     )
     advice, target = result.recommendation, result.inputs.get("target")
     plain = next((trial.id for trial in result.trials if trial.method == NO_DRAFTING and not trial.error), None)
-    baseline = advice.baseline or plain
+    has_current = any(trial.id == CURRENT for trial in result.trials)
+    baseline = advice.baseline or (None if has_current else plain)
     estimates = [
         Row(
             id=hide.text(estimate.id),
@@ -43,6 +44,7 @@ def sweep_section(result: SweepResult, source: str, permitted: Set[str], *, reda
             estimated=True,
             speedup=estimate.estimated_speedup,
             mean_accepted_length=estimate.estimated_accepted_length,
+            estimated_round_cost=estimate.estimated_round_cost,
         )
         for estimate in result.estimates
     ]
@@ -61,6 +63,7 @@ def sweep_section(result: SweepResult, source: str, permitted: Set[str], *, reda
         synthetic=result.synthetic,
         verdict=advice.verdict,
         headline=hide.text(_headline(result, baseline)),
+        reasons=[hide.text(reason) for reason in (*_about_current(result), *result.reasons)],
         recommended=hide.text(advice.trial),
         best_drafting=advice.best_drafting and hide.text(advice.best_drafting),
         baseline=baseline and hide.text(baseline),
@@ -122,11 +125,25 @@ def _headline(result: SweepResult, baseline_id: str | None) -> str:
             "no-gain": f"Drafting does not pay here. The best drafting trial is {standing}",
             "inconclusive": f"Drafting was not shown to be faster. The best drafting trial is {standing}",
         }[advice.verdict]
-    return {  # builds or servers against each other
+    return {  # builds or servers against each other, or settings against one that drafts
         "faster": f"Against {baseline.id}, the fastest is {standing}",
         "no-gain": f"Nothing is faster than {baseline.id}.",
         "inconclusive": f"Nothing was shown to be faster than {baseline.id}.",
     }[advice.verdict]
+
+
+def _about_current(result: SweepResult) -> Iterator[str]:
+    advice = result.recommendation
+    if advice.baseline != CURRENT:
+        return
+    current, chosen = result.trial(CURRENT), result.trial(advice.trial)
+    how = "does not draft" if current.method == NO_DRAFTING else f"drafts by {current.drafting}"
+    yield f"Speed-ups are against {CURRENT}, the server's own setting, which {how}."
+    if chosen is not current and chosen.request_seconds and current.request_seconds:
+        yield (
+            f"A whole request, prompt included, takes {chosen.request_seconds:.2f} s with {chosen.id} "
+            f"and {current.request_seconds:.2f} s with {CURRENT}."
+        )
 
 
 def _gpu(gpu: Gpu) -> str:

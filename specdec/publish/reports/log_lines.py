@@ -15,7 +15,7 @@ import webencodings
 from specdec.errors import InputError
 from specdec.processes import COLOUR
 from specdec.progress import format_size
-from specdec.textfiles import first_characters
+from specdec.textfiles import first_characters, unreadable
 
 MOST_BYTES = 10**9
 MOST_EXPANSION = 200  # of a gzip file
@@ -105,7 +105,7 @@ def log_bytes(path: Path) -> Iterator[bytes]:
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is a damaged gzip file", detail=f"{error}.", fix="Copy it again.") from error
     except PermissionError as error:
-        raise InputError(f"{path} can't be read", detail=f"{error.strerror}.", fix="Check the path.") from error
+        raise unreadable(path, error) from error
 
 
 def _require_small(path: Path, size: int) -> None:

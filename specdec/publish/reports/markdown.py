@@ -31,7 +31,11 @@ def _section(section: Section, *, is_alone: bool) -> Iterator[str]:
     if section.synthetic:
         yield f"**{tables.SYNTHETIC}**"
     yield f"**Verdict: {section.verdict}.** {markdown_text(section.headline)}"
+    yield markdown_text(" ".join(section.reasons))
     yield _table(tables.trials_table(section))
+    if estimates := tables.estimates_table(section):
+        yield f"{tables.ESTIMATES}:"
+        yield _table(estimates)
     if categories := tables.categories_table(section):
         yield f"By category, for {markdown_text(section.best_drafting or '')}:"
         yield _table(categories)

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from specdec.catalog import CURRENT
 from specdec.tuning.result import CategoryFigures, Verdict
 
 
@@ -22,6 +23,7 @@ class Row(BaseModel):
     drafted: int | None = None
     acceptance_rate: float | None = None
     mean_accepted_length: float | None = None
+    estimated_round_cost: float | None = None  # in plain tokens
     accepted_at: list[float] | None = None
     categories: dict[str, CategoryFigures] = {}
     error: str | None = None
@@ -36,6 +38,7 @@ class Section(BaseModel):
     synthetic: bool = False
     verdict: Verdict
     headline: str
+    reasons: list[str] = []  # why drafting gains or loses
     recommended: str | None = None
     best_drafting: str | None
     baseline: str | None = None
@@ -43,6 +46,11 @@ class Section(BaseModel):
     trials: list[Row]
     warnings: list[str]
     setup: dict[str, str] = {}
+
+    @property
+    def is_against_current(self) -> bool:
+        """Whether the baseline is the user's own setting, which may draft. A log can have any name."""
+        return self.kind == "sweep" and self.baseline == CURRENT
 
     def row(self, trial_id: str | None) -> Row | None:
         return next((row for row in self.trials if row.id == trial_id), None)

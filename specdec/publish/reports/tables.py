@@ -7,6 +7,7 @@ from specdec.catalog import NO_DRAFTING, is_lookup
 from specdec.publish.reports.summary import Row, Section
 
 SYNTHETIC = "Synthetic result: the engine faked its acceptance, so these figures say nothing about the drafter."
+ESTIMATES = "Estimated from short runs, not measured in full"
 _NOTHING = "–"
 
 
@@ -20,13 +21,37 @@ class Table:
 def command_heading(section: Section, trial: str) -> str:
     if trial != section.recommended:
         return f"Best drafting trial, {trial}:"
+    if trial == section.baseline and section.is_against_current:
+        return "Recommended, as it runs now:"
     return "Recommended, without drafting:" if trial == NO_DRAFTING else f"Recommended, {trial}:"
 
 
 def trials_table(section: Section) -> Table:
     headers = ["Trial", "n-max", "Tokens/s", "Speed-up", "95% interval", "Accepted / drafted", "Rate", "Mean length"]
-    rows = [_trial_cells(row, "{:.2f}" if section.kind == "logs" else "{:.1f}") for row in section.trials]
+    rows = [
+        _trial_cells(row, "{:.2f}" if section.kind == "logs" else "{:.1f}")
+        for row in section.trials
+        if not row.estimated
+    ]
     return _without_empty_columns(Table([*headers, "Prompt tokens/s"], rows))
+
+
+def estimates_table(section: Section) -> Table | None:
+    """Each series together, the most promising one first."""
+    estimates = sorted((row for row in section.trials if row.estimated), key=lambda row: -(row.speedup or 0))
+    series = list(dict.fromkeys(row.series for row in estimates))
+    rows = [
+        [
+            f"{row.id} (estimated)",
+            _n_max(row),
+            _figure(row.speedup, "≈{:.2f}×"),
+            _figure(row.mean_accepted_length, "≈{:.2f}"),
+            _figure(row.estimated_round_cost, "≈{:.2f}"),
+        ]
+        for row in sorted(estimates, key=lambda row: (series.index(row.series), row.n_max or 0))
+    ]
+    headers = ["Setting", "n-max", "Speed-up", "Mean length", "Round's cost in plain tokens"]
+    return _without_empty_columns(Table(headers, rows)) if rows else None
 
 
 def categories_table(section: Section) -> Table | None:
@@ -55,7 +80,7 @@ def comparison_table(sections: Sequence[Section]) -> Table:
                 section.source,
                 section.title,
                 section.setup.get("Engine", _NOTHING),
-                section.verdict + (" (synthetic)" if section.synthetic else ""),
+                _verdict(section),
                 best.id if best else _NOTHING,
                 _figure(baseline.tokens_per_second if baseline else None, "{:.1f}"),
                 _figure(best.tokens_per_second if best else None, "{:.1f}"),
@@ -77,18 +102,30 @@ def comparison_table(sections: Sequence[Section]) -> Table:
 
 
 def _trial_cells(row: Row, speed_layout: str) -> list[str]:
-    about = "≈" if row.estimated else ""
     return [
-        row.id + (" (estimated)" if row.estimated else ""),
-        _figure(row.n_max, "{}") if row.n_max or not is_lookup(row.method) else "own",
+        row.id,
+        _n_max(row),
         "failed" if row.error and row.tokens_per_second is None else _figure(row.tokens_per_second, speed_layout),
-        _figure(row.speedup, about + "{:.2f}×"),
+        _figure(row.speedup, "{:.2f}×"),
         _interval(row),
         f"{row.accepted} / {row.drafted}" if row.drafted else _NOTHING,
         _figure(row.acceptance_rate, _rate_layout(row)),
-        _figure(row.mean_accepted_length, about + "{:.2f}"),
+        _figure(row.mean_accepted_length, "{:.2f}"),
         _figure(row.prompt_tokens_per_second, "{:.0f}"),
     ]
+
+
+def _n_max(row: Row) -> str:
+    return _figure(row.n_max, "{}") if row.n_max or not is_lookup(row.method) else "own"
+
+
+def _verdict(section: Section) -> str:
+    against = (
+        f" ({section.recommended} against {section.baseline})"
+        if section.verdict == "faster"
+        else f" (against {section.baseline})"
+    )
+    return section.verdict + against * section.is_against_current + " (synthetic)" * section.synthetic
 
 
 def _rate_layout(row: Row) -> str:
