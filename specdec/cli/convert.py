@@ -46,7 +46,7 @@ def convert(
         str | None, typer.Option(metavar="PATH", help="EXL3: the Python that has ExLlamaV3. Default: specdec's own.")
     ] = None,
     save_recipe: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Also write these options as a recipe.")
+        str | None, typer.Option(metavar="FILE", help="Also write these options as a recipe, with its lock file.")
     ] = None,
     yes: options.YesOption = False,
     as_json: options.JsonOption = False,

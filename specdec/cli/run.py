@@ -26,6 +26,13 @@ def run(
     folder: Annotated[
         str | None, typer.Option(metavar="DIR", help="The output folder. Default: out/NAME beside the recipe.")
     ] = None,
+    target: Annotated[
+        str | None, typer.Option("--target", "-t", metavar="PATH", help="Your copy of the recipe's target.")
+    ] = None,
+    target_weights: Annotated[str | None, typer.Option(metavar="PATH", help="Your copy of its target_weights.")] = None,
+    drafter: Annotated[
+        list[str] | None, typer.Option(metavar="PATH", help="Your copy of its drafter. Repeat it for each, in order.")
+    ] = None,
     server: Annotated[
         list[str] | None, typer.Option(metavar="PATH", help="The llama-server to use. Repeat it to compare builds.")
     ] = None,
@@ -33,11 +40,12 @@ def run(
         list[str] | None, typer.Option(metavar="PATH", help="The Python that has ExLlamaV3 or llama-cpp-python.")
     ] = None,
     output: options.ResultOption = None,
+    verbose: options.VerboseOption = False,
     yes: options.YesOption = False,
     as_json: options.JsonOption = False,
 ) -> None:
     """Fetch, verify, convert and sweep as a recipe says, and pin it in a lock file."""
-    with session(as_json) as terminal:
+    with session(as_json, verbose) as terminal:
         ran = specdec.run(
             recipe,
             locked=locked,
@@ -46,6 +54,9 @@ def run(
             fresh=fresh,
             allow=allow or (),
             folder=folder,
+            target=target,
+            target_weights=target_weights,
+            drafter=drafter,
             server=server,
             python=python,
             engine_flags=options.engine_flags(context),

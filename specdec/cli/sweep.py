@@ -83,7 +83,9 @@ def sweep(
     from_file: options.FromOption = None,
     name: options.EntryOption = None,
     output: options.ResultOption = None,
-    save_recipe: Annotated[str | None, _option("FILE", "Also write these options as a recipe.")] = None,
+    save_recipe: Annotated[
+        str | None, _option("FILE", "Also write these options as a recipe, with its lock file.")
+    ] = None,
     verbose: options.VerboseOption = False,
     yes: options.YesOption = False,
     as_json: options.JsonOption = False,

@@ -71,7 +71,8 @@ def convert(
     if output:
         write_model_card(pair, Path(converted.output), converted)
     if save_recipe:
-        from specdec.recipe.saving import save_convert_recipe  # it loads every engine
+        from specdec.recipe.first_lock import lock_saved  # it loads every engine
+        from specdec.recipe.saving import save_convert_recipe
 
         chosen: dict[str, object] = {"quant": quant, "causal": causal, "self_contained": self_contained or None}
         chosen |= {"draft_vocab": None if rows == FULL else rows, "prompts": Path(prompts) if prompts else None}
@@ -79,6 +80,7 @@ def convert(
         save_convert_recipe(
             save_recipe, drafter, target, programs, to=converted.format, bits=bits, tap_shift=tap_shift, **chosen
         )
+        lock_saved(save_recipe, [server] if server else [], [python] if python else [])
     return converted
 
 

@@ -14,6 +14,7 @@ from specdec.engines.adapter import Step
 from specdec.engines.registry import prepared_sweep
 from specdec.errors import InputError, RefusedError
 from specdec.recipe import outputs, trust
+from specdec.recipe.copies import copies_by_role
 from specdec.recipe.destinations import SETTINGS_HEADER, Destinations
 from specdec.recipe.floors import missed_floors
 from specdec.recipe.inputs import open_inputs
@@ -21,7 +22,7 @@ from specdec.recipe.job import Job
 from specdec.recipe.lock import lock_path
 from specdec.recipe.pinning import Pinning
 from specdec.recipe.reading import read_recipe
-from specdec.recipe.record import read_record, record_path
+from specdec.recipe.record import keep_record, read_record, record_path
 from specdec.recipe.schema import Recipe
 from specdec.recipe.steps import list_steps
 from specdec.tuning.protocol import EngineInfo
@@ -29,7 +30,7 @@ from specdec.tuning.result import SweepResult
 from specdec.tuning.result_file import write_result
 from specdec.tuning.sweep import Sweep
 
-Programs = str | Path | Sequence[str | Path] | None
+Paths = str | Path | Sequence[str | Path] | None
 
 
 class Ran(BaseModel):
@@ -58,17 +59,28 @@ def run(
     fresh: bool = False,
     allow: str | Sequence[str] = (),
     folder: str | Path | None = None,
-    server: Programs = None,
-    python: Programs = None,
+    target: str | Path | None = None,
+    target_weights: str | Path | None = None,
+    drafter: Paths = None,
+    server: Paths = None,
+    python: Paths = None,
     engine_flags: Sequence[str] = (),
     output: str | Path | None = None,
     yes: progress.Consent = False,
 ) -> Ran:
-    """Fetch, verify, convert and sweep as a recipe says. Its paths are relative to its own folder."""
+    """Fetch, verify, convert and sweep as a recipe says. Its paths are relative to its own folder.
+
+    `target`, `target_weights` and `drafter` name copies of its models on this machine.
+    """
     if locked and update:
         raise InputError("--locked keeps the pins and --update moves them", fix="Choose one.")
     file = storage.user_path(recipe).absolute()
     parsed = read_recipe(file)
+    copies = copies_by_role(parsed, target, target_weights, _listed(drafter))
+    if copies and update:
+        raise InputError(
+            "--update pins the models that the recipe names, not your copies", fix="Leave out one or the other."
+        )
     if engine_flags and parsed.sweep is None:
         progress.warn(f"The engine flags have no effect: {file.name} has no [sweep] table.")
     servers, pythons = _listed(server), _listed(python)
@@ -77,12 +89,12 @@ def run(
     trust.require_allowed(_without_replaced(parsed, servers=servers, pythons=pythons), file, chosen_folder, allowed)
     destinations = Destinations(parsed, file, chosen_folder, output)
     pinning = Pinning(parsed, lock_path(file), "locked" if locked else "update" if update else "keep")
-    inputs = open_inputs(parsed, file.parent, pinning.pins)
+    inputs = open_inputs(parsed, file.parent, pinning.pins, copies)
     this_run = _Run(Job(parsed, file.parent, inputs, servers, pythons, engine_flags, fresh), pinning, destinations, yes)
 
     ran = this_run.preview()
     if not dry_run:
-        if not locked:
+        if not (locked or copies):
             storage.require_writable(pinning.path)
         this_run.carry_out(ran)
         ran.skipped = [step.name for step in ran.steps if step.done]
@@ -116,7 +128,7 @@ class _Run:
         options = self.job.with_converted(self.job.options, [(output.role, output.converted) for output in made])
         with prepared_sweep(options, self.consent) as sweep:
             engine = sweep.prepared.engine.info()
-            self.pinning.see_engine(f"{engine.name} {engine.version}")
+            self.pinning.see_engine(engine)
             self._pin_and_place(made, hashes, ran)
             ran.result = self._earlier_result(engine)
             ran.steps[-1].done = ran.result is not None
@@ -155,8 +167,7 @@ class _Run:
     def _measure(self, sweep: Sweep) -> SweepResult:
         assert self.job.options
         record, result = record_path(self.job, self.job.options, self.pinning.now.inputs), sweep.measure()
-        if not self.job.options.urls and not any(trial.error for trial in result.trials):
-            storage.write_text(record, result.model_dump_json())
+        keep_record(record, self.job.options, result)
         return result
 
     def _publish(self) -> Iterator[Path]:
@@ -174,8 +185,8 @@ class _Run:
                 path.unlink(missing_ok=True)
 
 
-def _listed(programs: Programs) -> Sequence[str | Path]:
-    return [programs] if isinstance(programs, str | Path) else programs or []
+def _listed(paths: Paths) -> Sequence[str | Path]:
+    return [paths] if isinstance(paths, str | Path) else paths or []
 
 
 def _without_replaced(recipe: Recipe, **programs: Sequence[str | Path]) -> Recipe:

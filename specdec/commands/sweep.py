@@ -9,6 +9,8 @@ from specdec.catalog import Option
 from specdec.engines.registry import prepared_sweep
 from specdec.errors import InputError
 from specdec.publish.servers.entry_options import options_from
+from specdec.recipe.first_lock import lock_saved
+from specdec.recipe.record import keep_record
 from specdec.recipe.saving import save_sweep_recipe
 from specdec.sources.reference import ModelName
 from specdec.tuning.result import SweepResult
@@ -74,7 +76,13 @@ def sweep(
     if result_file:
         require_result_file(result_file)
     with options_from(from_file, name, given) as options, prepared_sweep(options, yes) as ready:
-        if save_recipe:  # only now are the options known to be good
-            heads = [model.head for model in ready.prepared.inputs.values() if model.head]
-            save_sweep_recipe(options, save_recipe, {"n_max": n_max, "budget": budget}, heads)
-        return ready.measure(result_file)
+        if not save_recipe:
+            return ready.measure(result_file)
+        # Only now are the options known to be good. The pins are taken before a repository has had time to move.
+        heads = [model.head for model in ready.prepared.inputs.values() if model.head]
+        save_sweep_recipe(options, save_recipe, {"n_max": n_max, "budget": budget}, heads)
+        record = lock_saved(save_recipe, options.servers, options.pythons, ready.prepared.engine.info())
+        result = ready.measure(result_file)
+        if record:
+            keep_record(record, options, result)
+        return result

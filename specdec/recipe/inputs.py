@@ -13,7 +13,8 @@ from specdec.formats.description import Drafter, Model, Target
 from specdec.formats.reader import read_any_drafter, read_model, read_target
 from specdec.numbering import numbered
 from specdec.pairing.pairs import pair_up
-from specdec.recipe.lock import Pin
+from specdec.recipe.copies import FLAG_OF
+from specdec.recipe.lock import Pin, pin_of
 from specdec.recipe.schema import Recipe
 from specdec.sources.intended_target import is_repo_name
 from specdec.sources.reference import HubReference, parse_reference
@@ -31,6 +32,7 @@ class Input:
     place: Path | HubReference  # on the Hub, at a commit
     model: Model
     needs_weights: bool
+    is_copy: bool = False  # the user has named it in place of the recipe's
 
     @property
     def files(self) -> list[str]:
@@ -55,14 +57,16 @@ class Input:
         return Pin(name=self.name, commit=source.commit, header=header, files=files)
 
 
-def open_inputs(recipe: Recipe, base: Path, pins: Mapping[str, Pin]) -> dict[str, Input]:
-    """By their names in the lock file. No weights are downloaded."""
+def open_inputs(
+    recipe: Recipe, base: Path, pins: Mapping[str, Pin], copies: Mapping[str, Path] | None = None
+) -> dict[str, Input]:
+    """By their names in the lock file, as are the `copies` to open in their stead. No weights are downloaded."""
     inputs: dict[str, Input] = {}
+    copies = copies or {}
 
     def add(key: str, index: int, name: str, place: Path | HubReference) -> None:
         role = numbered(key, index)
-        # A model keeps its pin when an edit gives it another place in the recipe.
-        pin = next((pin for pin in (pins.get(role), *pins.values()) if pin and pin.name == name), None)
+        pin = pin_of(pins, role, name)
         if isinstance(place, HubReference) and pin and not _is_commit(place.revision):
             place = replace(place, revision=pin.commit or place.revision)
         source = open_drafter(place) if key == "drafter" else open_source(place, (EAGLE3,) * (key == "eagle3"))
@@ -71,15 +75,25 @@ def open_inputs(recipe: Recipe, base: Path, pins: Mapping[str, Pin]) -> dict[str
         runs = recipe.sweep is not None and not recipe.target_weights
         lends_rows = recipe.convert.self_contained or (recipe.convert.cuts and not recipe.target_weights)
         needs_weights = key != "target" or runs or bool(lends_rows and not source.repo)
-        inputs[role] = Input(key, name, place, model, needs_weights)
+        inputs[role] = Input(key, name, place, model, needs_weights, role in copies)
 
     for key, names in recipe.models.items():
         for index, name in enumerate(names):
-            add(key, index, name, parse_reference(name, base))
+            add(key, index, name, copies.get(numbered(key, index)) or _place(key, name, base))
+    if "target" in copies and "target" not in inputs:
+        add("target", 0, pins["target"].name if "target" in pins else copies["target"].name, copies["target"])
     if "drafter" in inputs and "target" not in inputs:
         repo = _trained_for(inputs["drafter"].model, pins.get("target"))
         add("target", 0, repo, HubReference(repo))
     return inputs
+
+
+def _place(key: str, name: str, base: Path) -> Path | HubReference:
+    try:
+        return parse_reference(name, base)
+    except InputError as error:
+        error.fix += f" If you have it elsewhere, name it with {FLAG_OF[key]}."
+        raise
 
 
 def _trained_for(drafter: Model, pin: Pin | None) -> str:

@@ -65,6 +65,11 @@ def lock_path(recipe_file: Path) -> Path:
     return recipe_file.with_name(f"{stem}.lock")
 
 
+def pin_of(pins: Mapping[str, Pin], role: str, name: str) -> Pin | None:
+    """A model keeps its pin when an edit gives it another place in the recipe."""
+    return next((pin for pin in (pins.get(role), *pins.values()) if pin and pin.name == name), None)
+
+
 def read_lock(path: Path) -> Lock | None:
     if not path.exists():
         return None

@@ -8,9 +8,11 @@ from typing import Literal
 from specdec import progress
 from specdec.errors import InputError, RefusedError
 from specdec.recipe import lock
+from specdec.recipe.copies import checked
 from specdec.recipe.inputs import Input, sha256_of
 from specdec.recipe.lock import Change, Lock, Pin
 from specdec.recipe.schema import Recipe
+from specdec.tuning.protocol import EngineInfo
 from specdec.version import __version__
 
 Mode = Literal["keep", "locked", "update"]
@@ -29,6 +31,7 @@ class Pinning:
         tools = {"specdec": __version__, **{name: metadata.version(name) for name in _PACKAGES}}
         # What has not been seen yet counts as unchanged.
         self.now = (self._old or Lock()).model_copy(update={"tools": tools, "settings": lock.settings_of(recipe)})
+        self._copies: list[Input] = []
         if recipe.sweep is None:
             self.now.engine = None
 
@@ -44,16 +47,23 @@ class Pinning:
     def see_inputs(self, inputs: Mapping[str, Input], texts: Mapping[str, tuple[str, Path]]) -> None:
         earlier = self._old.inputs if self._old else {}
         self.now.inputs = {role: model.pin(earlier.get(role)) for role, model in inputs.items()}
+        self._copies = [model for model in inputs.values() if model.is_copy]
+        for role, model in inputs.items():
+            if model.is_copy:
+                locked = lock.pin_of(earlier, role, model.name)
+                self.now.inputs[role] = checked(model.model.label, self.now.inputs[role], locked, self.path.name)
         for role, (name, file) in texts.items():
             self.now.inputs[role] = Pin(name=name, files={file.name: sha256_of(file)})
         self._check()
 
-    def see_engine(self, engine: str) -> None:
-        self.now.engine = engine
+    def see_engine(self, engine: EngineInfo) -> None:
+        self.now.engine = f"{engine.name} {engine.version}"
         self._check()
 
     def has_other_bytes(self, hashes: Mapping[str, str]) -> bool:
         """Whether an output differs from its pin though no model or conversion setting does."""
+        if self._copies_from_the_hub:
+            return False
         for change in self._differences:
             if change.section == "inputs" or (
                 change.section == "settings" and str(change.entry).startswith("convert.")
@@ -69,8 +79,14 @@ class Pinning:
         if self._mode == "locked":
             for change in self._differences:
                 progress.warn(f"Not as locked, though the outputs are: {change}")
-        elif self.now != self._old:
+        elif self.now != self._old and not self._copies:  # it pins what the recipe names
             lock.write_lock(self.path, self.now)
+
+    @property
+    def _copies_from_the_hub(self) -> bool:
+        """A converted drafter records where its models came from, so that gives it other bytes."""
+        names = {copy.name for copy in self._copies}
+        return any(pin.commit and pin.name in names for pin in self.pins.values())
 
     @property
     def _differences(self) -> list[Change]:
@@ -95,6 +111,8 @@ class Pinning:
                 detail="\n".join(map(str, found)),
                 fix="Restore what has changed, or accept it with --update.",
             )
+            if self._copies_from_the_hub and all(change.section in ("outputs", "tools") for change in found):
+                error.fix = "A copy of a model on the Hub gives the drafter other bytes. Run it without --locked."
             error.facts["changes"] = list(map(str, found))
             raise error
 
@@ -102,7 +120,7 @@ class Pinning:
         if self._mode == "locked":
             return change.section != "tools"  # another version may well write the same bytes
         if change.section == "outputs":  # other bytes need a cause
-            return all(other.section == "outputs" for other in found)
+            return all(other.section == "outputs" for other in found) and not self._copies_from_the_hub
         if change.section != "inputs":
             return False
         renamed = {other.entry for other in found if other.pin_field == "name"}

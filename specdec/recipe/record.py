@@ -21,12 +21,19 @@ def record_path(job: Job, options: SweepOptions, pins: Mapping[str, Pin]) -> Pat
     contents = [pin for pin in pins.values() if not pin.commit]
     hardware = describe_hardware()
     machine = (hardware.cpu, hardware.cpu_threads, [(gpu.name, gpu.driver) for gpu in hardware.gpus])
-    asked = options.model_copy(update={"fresh": False})
+    programs = {key: list(map(str, getattr(options, key))) for key in ("servers", "pythons")}
+    asked = options.model_copy(update={"fresh": False, **programs})
     files = [
         _stamp(file) for file in (*(job.adapter.build_files(options) if job.adapter else ()), *_flag_files(options))
     ]
     key = storage.short_digest(__version__, repr(asked), Workload(options).requests, stamps, contents, machine, files)
     return storage.cache_path("runs", f"{key}.json")
+
+
+def keep_record(path: Path, options: SweepOptions, result: SweepResult) -> None:
+    """A running server may be another one tomorrow, and a trial that failed may work."""
+    if not options.urls and not any(trial.error for trial in result.trials):
+        storage.write_text(path, result.model_dump_json())
 
 
 def read_record(path: Path, engine: EngineInfo | None = None) -> SweepResult | None:
