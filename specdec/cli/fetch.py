@@ -1,3 +1,4 @@
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -5,6 +6,7 @@ import typer
 import specdec
 from specdec.cli.boundary import session
 from specdec.cli.options import JsonOption, TargetOption
+from specdec.quoting import shell_line
 
 if TYPE_CHECKING:
     from specdec.cli.terminal import Terminal
@@ -25,12 +27,12 @@ def fetch(
     """Download a drafter and its target's metadata, or list the drafters for a target."""
     with session(as_json) as terminal:
         if drafter is None:
-            terminal.show(specdec.fetch(None, target), _render_candidates)
+            terminal.show(specdec.fetch(None, target), partial(_render_candidates, target=str(target)))
         else:
             terminal.show(specdec.fetch(drafter, target), _render)
 
 
-def _render_candidates(terminal: "Terminal", found: "FoundDrafters") -> None:
+def _render_candidates(terminal: "Terminal", found: "FoundDrafters", target: str) -> None:
     rows = [
         [
             drafter.name,
@@ -52,6 +54,7 @@ def _render_candidates(terminal: "Terminal", found: "FoundDrafters") -> None:
         terminal.line(f"{found.target} has an MTP head of its own, which drafts without a second model.")
     else:
         terminal.line(f"{found.target} has no MTP head of its own.")
+    terminal.line(f"To measure what may draft for it, n-grams too: {shell_line(['specdec', 'tune', target])}")
 
 
 def _render(terminal: "Terminal", fetched: "Fetched") -> None:

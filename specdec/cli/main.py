@@ -30,7 +30,12 @@ from specdec.cli.boundary import report_usage_error
 from specdec.cli.options import EngineFlagsCommand
 from specdec.version import __version__
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 app.command(cls=EngineFlagsCommand)(tune.tune)
 app.command()(fetch.fetch)
 app.command()(convert.convert)

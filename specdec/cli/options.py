@@ -3,7 +3,10 @@
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperOption
+
+from specdec.cli.habits import Own, mistakes
+from specdec.quoting import visible
 
 _ENGINE_FLAGS = "specdec.engine_flags"
 
@@ -56,7 +59,15 @@ class EngineFlagsCommand(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         cut = args.index("--") if "--" in args else len(args)
         ctx.meta[_ENGINE_FLAGS] = args[cut + 1 :]
+        commands = ctx.parent.command.commands.items()
+        flags = {name: each.own_flags(ctx) for name, each in commands if isinstance(each, EngineFlagsCommand)}
+        if not ctx.resilient_parsing and (mistake := next(mistakes(str(self.name), flags, args[:cut]), None)):
+            ctx.fail(visible(mistake))
         return super().parse_args(ctx, args[:cut])
+
+    def own_flags(self, ctx: Any) -> Own:
+        options = [each for each in self.get_params(ctx) if isinstance(each, TyperOption)]
+        return {flag: not each.is_flag for each in options for flag in (*each.opts, *each.secondary_opts)}
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return [*super().collect_usage_pieces(ctx), "[-- ENGINE FLAGS]"]

@@ -51,6 +51,10 @@ def _render(terminal: "Terminal", verification: "Verification") -> None:
             terminal.line(f"Dialect: {result.dialect}. Loads in: {', '.join(result.loads_in) or 'no known engine'}.")
         judged = f" for {result.target} in {result.engine}" if result.engine else ""
         terminal.line(f"{result.drafter}{judged}: {result.verdict}", "bold")
+    if verification.verdict == "not ruled out":
+        terminal.prose(
+            "No check failed, but the files can't prove the pair. A run shows it: see specdec tune --drafter."
+        )
 
 
 def show_findings(terminal: "Terminal", verification: "Verification") -> None:

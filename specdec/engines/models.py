@@ -21,6 +21,7 @@ from specdec.conversion.gguf.draft_vocab import CutHead
 from specdec.errors import InputError, RefusedError
 from specdec.formats.description import Drafter, Model, Sidecar, Target
 from specdec.formats.reader import read_any_drafter, read_model, read_target
+from specdec.formats.wrong_role import NotADrafterError, NotATargetError
 from specdec.numbering import numbered
 from specdec.pairing.pairs import pair_up, require_compatible
 from specdec.sources.reference import ModelName
@@ -32,6 +33,11 @@ from specdec.tuning.result import PinnedModel
 
 # For the methods that have no block size to stop them.
 LONGEST_OPEN_DRAFT = 16
+_PLACES = (
+    "Name the model to speed up, and the drafter in its own place:\n"
+    "  specdec tune MODEL --drafter DRAFTER\n"
+    "  specdec sweep DRAFTER --target MODEL"
+)
 
 
 class Models:
@@ -72,11 +78,22 @@ class Models:
 
     @cached_property
     def _named_drafters(self) -> list[Drafter | Sidecar]:
-        return [read_any_drafter(open_drafter(name)) for name in self._options.drafters]
+        try:
+            return [read_any_drafter(open_drafter(name)) for name in self._options.drafters]
+        except NotADrafterError as error:
+            if self._named_target or self._options.target_weights:
+                error.fix = "To draft with a small model of the target's family, name it with --draft-model."
+            else:
+                error.fix = "If it is the model to speed up, name it with --target."
+            raise
 
     @cached_property
     def _named_target(self) -> Target | None:
-        return read_target(open_source(self._options.target)) if self._options.target else None
+        try:
+            return read_target(open_source(self._options.target)) if self._options.target else None
+        except NotATargetError as error:
+            error.fix = _PLACES
+            raise
 
 
 class Inputs:

@@ -12,6 +12,7 @@ from specdec.formats.gguf_values import ARRAY
 from specdec.formats.integrity import MAX_DRAFTER_LAYERS, MAX_VOCABULARY, damaged
 from specdec.formats.sidecars import holds_head, sidecar_kind
 from specdec.formats.tensor_layout import method_of
+from specdec.formats.wrong_role import NotADrafterError
 from specdec.quoting import shell_line
 from specdec.sources.source import Source
 
@@ -86,13 +87,16 @@ def _not_dflash(source: Source, header: GgufHeader, architecture: str) -> InputE
     if kind := sidecar_kind(header):
         fix = "Name it as the drafter of specdec verify or specdec sweep."
         return InputError(f"the {kind} {source.label} runs as it is: specdec does not rewrite one", fix=fix)
-    fix = "Name the drafter first, and the model that it drafts for after --target."
+    message, detail = (
+        f"{source.label} is not a DFlash drafter that specdec knows",
+        f"Its architecture is {architecture}.",
+    )
     if "dflash" in architecture:
         fix = "It was made for a fork: convert the original safetensors drafter instead."
-    elif holds_head(header):
-        fix += f"\nTo draft with this model's MTP head, take it out: specdec convert {shell_line([source.reference])}"
-    message = f"{source.label} is not a DFlash drafter that specdec knows"
-    return InputError(message, detail=f"Its architecture is {architecture}.", fix=fix)
+        return InputError(message, detail=detail, fix=fix)
+    if holds_head(header):
+        detail += f"\nTo draft with its MTP head, take that out: specdec convert {shell_line([source.reference])}"
+    return NotADrafterError(message, detail)
 
 
 def _other_network(header: GgufHeader) -> str | None:

@@ -12,6 +12,7 @@ from specdec.formats.drafter_classes import CLASSES, DrafterClass
 from specdec.formats.hf_config import CONFIG, Size, architecture_of, is_drafter_architecture, parse_config, read_config
 from specdec.formats.integrity import MAX_DRAFTER_LAYERS
 from specdec.formats.tensor_layout import EMBEDDINGS, HEAD, engine_name, method_of, vocabulary_tables
+from specdec.formats.wrong_role import NotADrafterError
 from specdec.sources.source import Source
 
 _Number = Annotated[float, Field(allow_inf_nan=False, gt=-1e38, lt=1e38)]
@@ -95,11 +96,7 @@ def read_hf_drafter(source: Source, *, needs_weights: bool = True) -> Drafter:
     raw = read_config(source)
     architecture, own = architecture_of(raw), _own_settings(raw)
     if not is_drafter_config(raw):
-        raise InputError(
-            f"{source.label} is not a DFlash drafter",
-            detail=f"Its architecture is {architecture}.",
-            fix="Name the drafter first, and the model that it drafts for after --target.",
-        )
+        raise NotADrafterError(f"{source.label} is not a DFlash drafter", f"Its architecture is {architecture}.")
     kind = CLASSES.get(architecture, DrafterClass())
     if kind.needs_converter_for:
         raise RefusedError(

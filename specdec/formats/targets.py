@@ -13,6 +13,7 @@ from specdec.formats.gguf_header import GgufHeader, read_gguf
 from specdec.formats.hf_config import CONFIG, Size, architecture_of, is_drafter_architecture, parse_config, read_config
 from specdec.formats.integrity import MAX_VOCABULARY
 from specdec.formats.tokenizer_keys import tokenizer_values
+from specdec.formats.wrong_role import NotATargetError
 from specdec.sources.source import Source
 
 _METADATA_FILES = (CONFIG, "generation_config.json", *hf_tokenizer.TOKENIZER_FILES)
@@ -36,7 +37,7 @@ def read_hf_target(source: Source, *, with_tokenizer: bool = True) -> Target:
     raw = read_config(source)
     architecture = architecture_of(raw)
     if is_drafter_architecture(architecture):
-        raise _no_target(source)
+        raise NotATargetError(source.label)
     config = parse_config(_Config, raw, source)
     metadata = tuple(
         name for name in source.files if name in _METADATA_FILES or name.startswith(hf_tokenizer.TEMPLATES)
@@ -72,7 +73,7 @@ def read_hf_target(source: Source, *, with_tokenizer: bool = True) -> Target:
 def read_gguf_target(source: Source) -> Target:
     header = read_gguf(source)
     if is_drafter_architecture(header.require("general.architecture", str)) or sidecars.sidecar_kind(header):
-        raise _no_target(source)
+        raise NotATargetError(source.label)
     return _described(source, header)
 
 
@@ -133,8 +134,3 @@ def _may_hold_mtp(tensors: Iterable[str]) -> bool:
     """Quantisers often drop the head and keep its setting. Without tensors to look at, the setting counts."""
     names = list(tensors)
     return not names or any(map(_MTP_TENSOR.search, names))
-
-
-def _no_target(source: Source) -> InputError:
-    fix = "After --target, name the model that you want to speed up."
-    return InputError(f"{source.label} is a drafter, not a target", fix=fix)

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx2
 from huggingface_hub import errors as hub
@@ -11,6 +12,7 @@ from pydantic import ValidationError
 
 from specdec.errors import ExternalError, InputError, SpecdecError
 from specdec.sources.published import PUBLISHED_TARGETS
+from specdec.storage import did_you_mean
 
 _LOG_IN = "log in with `hf auth login` or set HF_TOKEN"
 
@@ -77,7 +79,9 @@ def _explain(error: BaseException, repo: str) -> SpecdecError:
     if status in (401, 403):
         return InputError(
             f"the Hub refused access to {repo} (HTTP {status})",
-            fix=_suggestion(repo) or f"Check the name and HF_ENDPOINT. If it is private, {_LOG_IN}.",
+            fix=_suggestion(repo)
+            or did_you_mean(Path(repo))
+            or f"Check the name and HF_ENDPOINT. If it is private, {_LOG_IN}.",
         )
     if status == 429:
         return ExternalError("the Hub is limiting your requests", fix=f"Wait a few minutes, or {_LOG_IN}.")
@@ -89,7 +93,7 @@ def _missing(repo: str) -> InputError:
         return InputError(f"{repo} looks misspelt: the Hub has no such repository", fix=suggestion)
     return InputError(
         f"{repo} is neither a local path nor a repository on the Hub",
-        fix=f"Check the name. If it is private, {_LOG_IN}.",
+        fix=did_you_mean(Path(repo)) or f"Check the name. If it is private, {_LOG_IN}.",
     )
 
 

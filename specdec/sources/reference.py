@@ -1,9 +1,7 @@
 """The one way to name a model."""
 
-import difflib
 import os
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
@@ -45,16 +43,8 @@ def parse_reference(text: str | Path, base: Path | None = None) -> Path | HubRef
     if "://" in name or name.startswith(tuple(f"{host}/" for host in _HUB_HOSTS)):
         return _from_address(name)
     if isinstance(text, Path) or _is_meant_as_path(name):
-        raise InputError(f"{local} does not exist", fix=_path_fix(local))
+        raise InputError(f"{local} does not exist", fix=storage.did_you_mean(local) or "Check the path.")
     return ollama.find_manifest(name) or _from_name(name)
-
-
-def _path_fix(missing: Path) -> str:
-    with suppress(OSError, ValueError):
-        beside = {file.name.lower(): file for file in missing.parent.iterdir()}
-        if close := difflib.get_close_matches(missing.name.lower(), beside, n=1, cutoff=0.75):
-            return f"Did you mean {beside[close[0]]}?"
-    return "Check the path."
 
 
 def _is_meant_as_path(name: str) -> bool:

@@ -12,6 +12,7 @@ from specdec.errors import InputError, SpecdecError
 from specdec.toolchain.exllama.installation import find_installation, require_usable
 from specdec.toolchain.hardware import FREE_THE_GPU, Hardware, gpu_use
 from specdec.toolchain.llamacpp import binary
+from specdec.toolchain.python import install_line
 
 # An extra, what it is for, and its packages.
 _EXTRAS = (
@@ -103,7 +104,7 @@ def _extras_advice(packages: dict[str, str | None]) -> Iterator[Advice]:
                 check="missing-extra",
                 severity="note",
                 message=f"{purpose} needs {', '.join(missing)}.",
-                fix=f"If you want that, run `pip install '.[{extra}]'` in specdec's folder.",
+                fix=f"If you want that, run `{install_line(extra)}`.",
             )
 
 

@@ -1,4 +1,4 @@
-"""Find the Python that --python names."""
+"""Find the Python that --python names, and say how to add an extra to one."""
 
 import shutil
 import sys
@@ -6,6 +6,18 @@ from pathlib import Path
 
 from specdec import storage
 from specdec.errors import InputError
+from specdec.quoting import shell_line
+
+# As in pyproject.toml. They are named one by one, since specdec may have come from an address and have no folder.
+EXTRAS = {
+    "hf": ["protobuf", "sentencepiece", "torch>=2.6", "transformers>=4.57"],
+    "exl3": ["exllamav3>=1.1"],
+    "llama-cpp-python": ["llama-cpp-python>=0.3"],
+}
+
+
+def install_line(extra: str, python: str | Path = sys.executable) -> str:
+    return shell_line([str(python), "-m", "pip", "install", *EXTRAS[extra]])
 
 
 def find_python(name: str | Path | None) -> Path:

@@ -184,7 +184,7 @@ def test_a_file_in_the_wrong_place_is_sent_to_the_right_one(whole, head, headles
         specdec.sweep(None, headless, draft_model=head, server=stand_in)
     with pytest.raises(InputError, match="is not a DFlash drafter") as caught:
         specdec.verify(whole, headless)
-    assert f"specdec convert {whole}" in caught.value.fix
+    assert f"specdec convert {whole}" in caught.value.detail
 
 
 def test_a_folder_names_its_model_and_its_drafters(head, headless):

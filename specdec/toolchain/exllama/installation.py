@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from specdec import processes, progress
 from specdec.errors import ExternalError, InputError
-from specdec.toolchain.python import find_python
+from specdec.toolchain.python import find_python, install_line
 
 _OLDEST = (1, 1, 0)
 _READS_TAP_SHIFT = (1, 5, 0)
@@ -18,7 +18,6 @@ _TESTED = "1.6.5"
 _RELEASES = "https://github.com/turboderp-org/exllamav3/releases"
 # The CUDA builds that its releases have, by the major version of torch's CUDA.
 _WHEEL_BUILDS = {"12": "cu128", "13": "cu132"}
-_EXTRA = "`pip install '.[exl3]'` in specdec's folder."
 _OTHER_PYTHON = "If another environment has it, such as TabbyAPI's, name its interpreter with --python."
 
 
@@ -63,7 +62,8 @@ def find_installation(python: str | Path | None = None) -> Installation:
 def require_usable(found: Installation, consent: progress.Consent) -> None:
     if found.torch is None:
         raise InputError(
-            f"ExLlamaV3 and torch are not installed for {found.python}", fix=f"Run {_EXTRA}\n{_OTHER_PYTHON}"
+            f"ExLlamaV3 and torch are not installed for {found.python}",
+            fix=f"Run `{install_line('exl3', found.python)}`.\n{_OTHER_PYTHON}",
         )
     if not found.devices:
         built_for = f"CUDA {found.cuda}" if found.cuda else "the CPU alone"
@@ -102,7 +102,7 @@ def _prebuilt(found: Installation) -> str:
 
 
 def _install(found: Installation) -> str:
-    return f"{_prebuilt(found)}\nOr, with the CUDA toolkit at hand, run {_EXTRA}"
+    return f"{_prebuilt(found)}\nOr, with the CUDA toolkit at hand, run `{install_line('exl3', found.python)}`."
 
 
 def _numbers(version: str) -> tuple[int, ...]:

@@ -17,6 +17,7 @@ from specdec.textfiles import read_json_object
 from specdec.toolchain.llamacpp import install, source_tree
 from specdec.toolchain.llamacpp.binary import find_server, find_unnamed, named_server
 from specdec.toolchain.llamacpp.program import program_at
+from specdec.toolchain.python import install_line
 
 _CONVERTER_NEEDS = ("torch", "transformers", "sentencepiece")
 
@@ -47,7 +48,7 @@ def require_converter(purpose: str, alternative: str) -> None:
     if not all(map(importlib.util.find_spec, _CONVERTER_NEEDS)):
         raise InputError(
             f"{purpose} needs llama.cpp's converter, and so torch and transformers",
-            fix=f"Run `pip install '.[hf]'` in specdec's folder. {alternative}",
+            fix=f"Run `{install_line('hf')}`. {alternative}",
         )
 
 
