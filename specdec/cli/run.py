@@ -83,12 +83,13 @@ def _render_plan(terminal: "Terminal", ran: "Ran") -> None:
 def _render(terminal: "Terminal", ran: "Ran") -> None:
     from specdec.cli.sweep_table import render_sweep
 
-    if ran.result:
-        render_sweep(terminal, ran.result)
-        if ran.steps[-1].name in ran.skipped:
-            terminal.line(f"This was measured at {ran.result.created}. To measure again, add --fresh.")
     _render_list(terminal, f"Differs from the earlier {ran.lock}:", ran.changes)
     _render_list(terminal, "The outputs are:", [*ran.outputs, *ran.files])
+    if ran.result:
+        terminal.line()
+        if ran.steps[-1].name in ran.skipped:
+            terminal.line(f"This was measured at {ran.result.created}. To measure again, add --fresh.")
+        render_sweep(terminal, ran.result)
     _render_list(terminal, "Below the recipe's floors:", ran.failures, "bold red")
 
 

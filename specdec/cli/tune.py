@@ -21,7 +21,8 @@ def tune(
     ] = None,
     prompts: options.PromptsOption = None,
     budget: Annotated[
-        str | None, typer.Option(metavar="TIME", help="For measuring. Default: 200s; more for several drafters or a slow model.")
+        str | None,
+        typer.Option(metavar="TIME", help="For measuring. Default: 200s; more for several drafters or a slow model."),
     ] = None,
     max_tokens: Annotated[
         int | None, typer.Option(metavar="N", help="The longest answer. Default: 32 to 128, as the budget allows.")

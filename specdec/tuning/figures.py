@@ -46,6 +46,7 @@ def estimates(measurements: Measurements, comparison: Comparison, baseline: str 
             id=setting.id,
             method=setting.method,
             n_max=setting.n_max,
+            stack=list(setting.stack),
             series=setting.series,
             estimated_speedup=math.exp(posterior.log_speed(setting.id) - posterior.log_speed(baseline)),
             estimated_accepted_length=measurements.estimated_lengths[setting.id],

@@ -34,6 +34,7 @@ class Forecast:
             id=setting.id,
             method=setting.method,
             n_max=setting.n_max,
+            stack=list(setting.stack),
             series=setting.series,
             estimated_speedup=self.speedup / excess,
             estimated_accepted_length=self.tokens_per_step,

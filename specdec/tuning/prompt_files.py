@@ -15,7 +15,7 @@ import webencodings
 
 from specdec.errors import InputError
 from specdec.progress import format_size
-from specdec.textfiles import reject_placeholder
+from specdec.textfiles import reject_placeholder, unreadable
 
 MOST_FILE_BYTES = 2 * 10**9
 MOST_ENTRY_CHARACTERS = 8 * 10**6  # about two million tokens
@@ -92,7 +92,7 @@ def _text(path: Path) -> Iterator[str]:
                     raise ValueError("a NUL character")
                 yield newlines.decode(text)
     except OSError as error:
-        raise InputError(f"{path} can't be read", detail=f"{error.strerror}.", fix="Check the path.") from error
+        raise unreadable(path, error) from error
     except ValueError as error:
         raise InputError(f"{path} is not UTF-8 text", fix="Save it as UTF-8.") from error
 

@@ -103,6 +103,7 @@ def test_a_model_in_the_others_place(models, line, advice):
         ("recipe.toml", specdec.run),
         ("result.json", specdec.report),
         ("result.json", lambda file: specdec.export(file, "llama-server")),
+        ("prompts.txt", lambda file: specdec.sweep(target="x", prompts=file)),
         ("config.yaml", lambda file: specdec.tune(from_file=file)),
     ],
 )

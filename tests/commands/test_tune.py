@@ -224,7 +224,11 @@ def test_options_that_contradict_each_other(options, words):
 
 @pytest.mark.parametrize(
     ("pace", "verdict", "verb"),
-    [({}, "Drafting pays", "-m"), (LOSING, "Drafting does not", "tune"), ({"acceptance": 0.25}, "Drafting does not", "adapt")],
+    [
+        ({}, "Drafting pays", "-m"),
+        (LOSING, "Drafting does not", "tune"),
+        ({"acceptance": 0.25}, "Drafting does not", "adapt"),
+    ],
 )
 def test_the_verdict_comes_last_with_one_command(model, tmp_path, pace, verdict, verb):
     build = paced_build(tmp_path / "build", **pace)

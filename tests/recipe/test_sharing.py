@@ -40,6 +40,14 @@ def test_the_sweep_that_saved_it_is_not_repeated(saved):
     assert "The engine's log of none: " in again.stderr
 
 
+def test_a_run_ends_in_its_verdict_and_says_once_what_it_keeps(saved):
+    recipe, build, _ = saved
+    recipe.write_text(recipe.read_text() + '[publish]\nexport = ["llama-server", "router-ini", "llama-swap"]\n')
+    done = cli.specdec("run", recipe, "--server", build.path, "--yes")
+    assert done.stdout.splitlines()[-1].startswith("Drafting pays here")
+    assert done.stderr.count("outlast the caches") == 1, done.stderr
+
+
 def test_a_conversion_is_pinned_anew_each_time_it_is_saved(tiny_target, tmp_path):
     drafter, recipe = make_drafter(tmp_path / "drafter"), tmp_path / "r.toml"
     for quant in ("f16", "bf16"):

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence, Set
+from contextlib import suppress
 
 from specdec import progress
-from specdec.catalog import CURRENT, NO_DRAFTING
+from specdec.catalog import CURRENT, NO_DRAFTING, stack_name
 from specdec.progress import format_size
 from specdec.publish.permissions import refusal
 from specdec.publish.reports.privacy import Redactor
@@ -16,6 +17,7 @@ from specdec.toolchain.hardware import Gpu
 from specdec.toolchain.llamacpp.flags import parse_flags
 from specdec.tuning.result import SweepResult, Trial
 from specdec.tuning.ties import ties_in_words
+from specdec.tuning.whole_requests import RequestGain, request_gain
 
 _FIGURES = set(Row.model_fields) & set(Trial.model_fields) - {"id", "method", "series", "error"}
 
@@ -39,7 +41,7 @@ def sweep_section(result: SweepResult, source: str, permitted: Set[str], *, reda
         Row(
             id=hide.text(estimate.id),
             series=hide.text(estimate.series),
-            method=estimate.method,
+            method=stack_name(estimate.method, estimate.stack),
             n_max=estimate.n_max,
             estimated=True,
             speedup=estimate.estimated_speedup,
@@ -63,7 +65,7 @@ def sweep_section(result: SweepResult, source: str, permitted: Set[str], *, reda
         synthetic=result.synthetic,
         verdict=advice.verdict,
         headline=hide.text(_headline(result, baseline)),
-        reasons=[hide.text(reason) for reason in (*_about_current(result), *result.reasons)],
+        reasons=[hide.text(reason) for reason in _reasons(result)],
         recommended=hide.text(advice.trial),
         best_drafting=advice.best_drafting and hide.text(advice.best_drafting),
         baseline=baseline and hide.text(baseline),
@@ -119,6 +121,8 @@ def _headline(result: SweepResult, baseline_id: str | None) -> str:
     if result.faulty_trials and advice.verdict != "faster":
         return near_zero_warning(result.faulty_trials)
     standing = best.id + (f" at {best.speedup:.2f}×." if best.speedup else ".") + ties_in_words(result, best)
+    if (gain := _whole_requests(result)) and gain.speedup < 1:
+        return f"Answers come faster, but with prompts this long whole requests do not. The fastest is {standing}"
     if tests_drafting:
         return {
             "faster": f"Drafting pays here. The fastest setting is {standing}",
@@ -132,18 +136,25 @@ def _headline(result: SweepResult, baseline_id: str | None) -> str:
     }[advice.verdict]
 
 
-def _about_current(result: SweepResult) -> Iterator[str]:
+def _reasons(result: SweepResult) -> Iterator[str]:
+    if result.recommendation.baseline == CURRENT:
+        current = result.trial(CURRENT)
+        how = "does not draft" if current.method == NO_DRAFTING else f"drafts by {current.drafting}"
+        yield f"Speed-ups are against {CURRENT}, the server's own setting, which {how}."
+    yield from result.reasons
+    if gain := _whole_requests(result):
+        interval = " ({:.2f}–{:.2f})".format(*gain.interval) if gain.interval else ""
+        yield f"Whole requests, prompt included: {gain.speedup:.2f}×{interval}."
+
+
+def _whole_requests(result: SweepResult) -> RequestGain | None:
+    """Where it decides: for a change to the user's server, or if reading the prompts eats the gain."""
     advice = result.recommendation
-    if advice.baseline != CURRENT:
-        return
-    current, chosen = result.trial(CURRENT), result.trial(advice.trial)
-    how = "does not draft" if current.method == NO_DRAFTING else f"drafts by {current.drafting}"
-    yield f"Speed-ups are against {CURRENT}, the server's own setting, which {how}."
-    if chosen is not current and chosen.request_seconds and current.request_seconds:
-        yield (
-            f"A whole request, prompt included, takes {chosen.request_seconds:.2f} s with {chosen.id} "
-            f"and {current.request_seconds:.2f} s with {CURRENT}."
-        )
+    if advice.verdict == "faster" and (result.trial(advice.trial).speedup or 0) > 1:
+        with suppress(ArithmeticError, LookupError, ValueError):  # a shared result may lack its samples
+            gain = request_gain(result)
+            return gain if gain.speedup < 1 or advice.baseline == CURRENT else None
+    return None
 
 
 def _gpu(gpu: Gpu) -> str:

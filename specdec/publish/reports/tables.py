@@ -120,12 +120,9 @@ def _n_max(row: Row) -> str:
 
 
 def _verdict(section: Section) -> str:
-    against = (
-        f" ({section.recommended} against {section.baseline})"
-        if section.verdict == "faster"
-        else f" (against {section.baseline})"
-    )
-    return section.verdict + against * section.is_against_current + " (synthetic)" * section.synthetic
+    winner = f"{section.recommended} " if section.verdict == "faster" else ""
+    against = f" ({winner}against {section.baseline})" if section.is_against_current else ""
+    return section.verdict + against + (" (synthetic)" if section.synthetic else "")
 
 
 def _rate_layout(row: Row) -> str:

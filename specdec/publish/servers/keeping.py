@@ -25,9 +25,10 @@ def keep_files(deployment: Deployment, text: str, consent: progress.Consent, *, 
 
 
 def where_kept(deployment: Deployment, *, dry_run: bool) -> list[str]:
-    names = ", ".join(cached.path.name for name, cached in _cached(deployment) if name in deployment.kept)
+    """The same words for every server, so that a run with several exports says them once."""
     verb = "would keep" if dry_run else "keeps"
-    return [f"So that these settings outlast the caches, specdec {verb} {names} in {kept_folder()}."] if names else []
+    note = f"So that these settings outlast the caches, specdec {verb} their files in {kept_folder()}."
+    return [note] if deployment.kept else []
 
 
 def require_drafter(deployment: Deployment) -> None:

@@ -9,8 +9,11 @@ import pytest
 
 import specdec
 from specdec.commands.report import render
+from specdec.tuning.forecasts import Forecast
+from specdec.tuning.protocol import Setting
 from tests.support.lettered import lettered_drafter, lettered_target
 from tests.support.paced_build import paced_build
+from tests.support.results import make_result
 
 QUESTIONS = ["Count to ten.", "Name a fruit.", "Say hello."]
 
@@ -56,13 +59,24 @@ def test_reasons_estimates_and_the_baseline_are_in_every_form(tuned, tmp_path):
 
 
 def test_a_gain_over_other_drafting_is_not_called_one_over_none(tuned):
-    result = tuned("--spec-type ngram-mod", prompt_slowdown=10)
+    result = tuned("--spec-type ngram-mod")
     made = specdec.report([result, result])
     section = made.sections[0]
     assert section.headline.startswith("Against current, the fastest is dflash-2")
     assert section.reasons[0].endswith("drafts by ngram-mod.")
-    assert f"takes {result.trial('dflash-2').request_seconds:.2f} s with dflash-2" in section.reasons[1]
+    assert f"prompt included: {result.whole_requests.speedup:.2f}×" in section.reasons[-1]
     assert "faster (dflash-2 against current)" in render(made, "md")
+
+
+def test_a_gain_that_the_prompt_eats_is_not_said_to_pay(tuned):
+    (section,) = specdec.report(tuned("", prompt_slowdown=10)).sections
+    assert (section.verdict, "whole requests do not" in section.headline) == ("faster", True)
+
+
+def test_an_estimated_stack_keeps_its_methods():
+    result, stack = make_result(), Setting("ngram-mod+dflash-3", "dflash", 3, stack=("ngram-mod",))
+    result.estimates = [Forecast(stack, 2, 1.5).as_estimate(1, corrects_cost=True)]
+    assert specdec.report(result).sections[0].trials[-1].method == "ngram-mod+dflash"
 
 
 def test_if_the_present_setting_fails_no_other_is_called_the_baseline(tuned):
