@@ -26,7 +26,9 @@ if __name__ == "__main__":
     alone("auto, 3% noise", curves(16, seed=3), Machine(noise=0.03))
     alone("auto, slow model", curves(16, seed=4), Machine(start_seconds=10, tokens_per_second=30))
     draw = random.Random(0).sample
-    show("tune, ten that break even", 200, score_search([draw(even, 10) for _ in range(200)], Machine(), budget_for(10)))
+    show(
+        "tune, ten that break even", 200, score_search([draw(even, 10) for _ in range(200)], Machine(), budget_for(10))
+    )
     gaining = [[curve, *draw(even, 9)] for curve in usual[32::2]]
     gaining = [draw(case, len(case)) for case in gaining]
     show("tune, one gain among nine that break even", len(gaining), score_search(gaining, Machine(), budget_for(10)))

@@ -9,6 +9,7 @@ import psutil
 
 from specdec import progress
 from specdec.adaptation.states import KEPT_OF_A_PROMPT, bytes_a_token
+from specdec.catalog import ADAPTABLE
 from specdec.checks.findings import Pair
 from specdec.conversion.gguf.tables import borrowed_tables
 from specdec.errors import ExternalError, InputError, RefusedError
@@ -21,7 +22,6 @@ from specdec.progress import format_size
 RANK = 64
 PLACES = 640  # the most in the blocks of one chat
 _SMALL = 10**8  # weights, up to which all are trained
-_METHODS = ("dflash", "dflash2")
 _TORCH_BYTES = 13 * 10**8  # with CUDA's context
 
 
@@ -66,7 +66,7 @@ def _require_known_network(drafter: Drafter) -> None:
 
 
 def _other_features(drafter: Drafter) -> Iterator[str]:
-    if drafter.method not in _METHODS:
+    if drafter.method not in ADAPTABLE:
         yield f"the method {drafter.method}"
         return
     rope, known = drafter.rope, {*required_shapes(drafter), EMBEDDINGS, HEAD, "d2t", "rope_freqs.weight"}
