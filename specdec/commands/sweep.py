@@ -13,6 +13,7 @@ from specdec.recipe.first_lock import lock_saved
 from specdec.recipe.record import keep_record
 from specdec.recipe.saving import save_sweep_recipe
 from specdec.sources.reference import ModelName
+from specdec.tuning.options import parse_options
 from specdec.tuning.result import SweepResult
 from specdec.tuning.result_file import require_result_file
 
@@ -72,10 +73,10 @@ def sweep(
     given = {key: value for key, value in locals().items() if key not in _NO_OPTIONS} | plurals
     if from_file and save_recipe:
         raise InputError("a recipe can't hold the entry that --from reads", fix="Leave out --save-recipe.")
-    result_file = storage.user_path(output) if output else None
+    parsed, result_file = parse_options(**given), storage.user_path(output) if output else None
     if result_file:
         require_result_file(result_file)
-    with options_from(from_file, name, given) as options, prepared_sweep(options, yes) as ready:
+    with options_from(from_file, name, parsed) as options, prepared_sweep(options, yes) as ready:
         if not save_recipe:
             return ready.measure(result_file)
         # Only now are the options known to be good. The pins are taken before a repository has had time to move.

@@ -13,6 +13,7 @@ from specdec.publish.servers.applying import Applied, apply_result
 from specdec.publish.servers.entry_options import options_from
 from specdec.sources.reference import ModelName
 from specdec.tuning.next_step import NextStep, next_step
+from specdec.tuning.options import parse_options
 from specdec.tuning.result import SweepResult
 from specdec.tuning.result_file import require_result_file
 from specdec.tuning.whole_requests import RequestGain, request_gain
@@ -61,10 +62,10 @@ def tune(
             "with engine flags, --server, --temperature or --thinking, the entry is not measured as it will be served",
             fix="Put them into the entry, or leave out --apply.",
         )
-    result_file = storage.user_path(output) if output else None
+    parsed, result_file = parse_options(**given), storage.user_path(output) if output else None
     if result_file:
         require_result_file(result_file)
-    with options_from(from_file, name, given) as options:
+    with options_from(from_file, name, parsed) as options:
         gathered = gather(options, yes)
         with prepared_sweep(gathered.options, yes) as ready:
             result = measure_tuned(ready, gathered, result_file, keeps_a_gain=bool(from_file) and not apply)

@@ -20,7 +20,7 @@ from specdec.tuning.schedule import Order
 _PROBE_SHARE, _LENGTHS_SHARE = 0.025, 0.5  # of the budget: for one probe, and until the length is chosen
 _IN_DOUBT = 2  # standard errors
 _BEYOND_NOISE = 1.25  # between two starts
-_REPEATS_PAY = 1.1
+_CLEARLY = 1.12  # for a lookup, which is timed in a start of its own
 _NEARLY_PAYS = 0.8  # no variant lifts a drafter from below this speed-up
 _TRIED_P_MIN, _LONGER_WITH_P_MIN = 0.5, 2
 
@@ -61,7 +61,7 @@ class Search:
     @property
     def leader(self) -> Forecast | None:
         """N-grams are timed less surely, so they must beat a drafter clearly. One that loses has more to tell."""
-        bar = max(self._drafter.speedup, 1) * WORTHWHILE_SPEEDUP if self._drafter else 0
+        bar = max(self._drafter.speedup * _CLEARLY, WORTHWHILE_SPEEDUP) if self._drafter else 0
         lookups = [found for found in self._lookups if found.speedup >= bar]
         return max(filter(None, (self._drafter, *lookups)), key=lambda found: found.speedup, default=None)
 
@@ -75,7 +75,7 @@ class Search:
 
     def improve(self, variants: Sequence[Variant]) -> None:
         """Where text repeats, stack the best n-grams on the best drafter. If that leads alone, try its variants."""
-        if any(min(lookup.tokens_per_step, lookup.speedup) > _REPEATS_PAY for lookup in self._lookups):
+        if any(min(lookup.tokens_per_step, lookup.speedup) > _CLEARLY for lookup in self._lookups):
             self._try_lookup(ngram_setting(NGRAM_MOD))
             if self._drafter:
                 best = max(self._lookups, key=lambda lookup: lookup.speedup)

@@ -108,7 +108,7 @@ def assert_rebuilds_as_locked(name, line):
         shutil.copy(lock, STORED)
     assert recipe.read_text() == (STORED / recipe).read_text()
     shutil.copy(STORED / lock, lock)
-    specdec.cache(clear="drafters")
+    specdec.cache(clear="drafters,sweeps")
     outputs = cli.specdec_json("run", recipe, "--locked")["outputs"]
     made = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in map(Path, outputs)}
     assert made == tomllib.loads((STORED / lock).read_text())["outputs"]

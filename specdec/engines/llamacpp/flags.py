@@ -12,7 +12,7 @@ SYNTHETIC_RATES, SYNTHETIC_LENGTH = "--spec-synth-rates", "--spec-synth-len"
 # The flags that specdec sets itself, by their usual names, with what to do instead.
 _RESERVED = {
     "Name the target with --target.": " ".join((*MODEL_FLAGS, "--models-dir", "--models-preset")),
-    "Name the drafter as the command's argument, and the methods with --methods.": (
+    "Name a drafter as sweep's argument or with tune's --drafter, and a sweep's methods with --methods.": (
         "--spec-draft-model --spec-draft-hf --spec-type --spec-default"
     ),
     "Use specdec's own --temperature and --top-p: each request sets them.": "--temp --top-p",

@@ -1,20 +1,18 @@
 """A sweep's options, with what --from reads in place of the model and the engine's flags."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 from specdec import progress, storage
 from specdec.errors import InputError
 from specdec.publish.servers.setup import open_setup
-from specdec.tuning.options import Current, SweepOptions, parse_options
+from specdec.tuning.options import Current, SweepOptions
 
 
 @contextmanager
-def options_from(settings: str | Path | None, name: str | None, given: Mapping[str, Any]) -> Iterator[SweepOptions]:
+def options_from(settings: str | Path | None, name: str | None, options: SweepOptions) -> Iterator[SweepOptions]:
     """They hold for as long as the block. The user's own flags come after the entry's, and so overrule them."""
-    options = parse_options(**given)
     if settings is None:
         if name:
             raise InputError("--name chooses an entry of the file that --from names", fix="Add --from FILE.")
