@@ -80,4 +80,5 @@ def main() -> None:
         app(prog_name="specdec")
     except SystemExit as stop:
         report_usage_error(stop, sys.argv[1:])
+        gc.freeze()  # so that the exit does not search them either
         raise

@@ -6,18 +6,22 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
-
-import httpx2
+from typing import TYPE_CHECKING
 
 from specdec import progress, storage
 from specdec.errors import ExternalError
+
+if TYPE_CHECKING:
+    import httpx2
 
 _TIMEOUT_SECONDS = 30
 
 
 @contextmanager
-def requested(url: str, fix: str) -> Iterator[httpx2.Response]:
+def requested(url: str, fix: str) -> Iterator["httpx2.Response"]:
     """The reply, whatever its status, as a stream."""
+    import httpx2  # slow to import, and most commands download nothing
+
     try:
         with httpx2.stream("GET", url, follow_redirects=True, timeout=_TIMEOUT_SECONDS) as response:
             yield response
