@@ -61,6 +61,11 @@ class Series:
     def cost(self, n: int) -> float:
         return self.costs.cost(n) * self.correction
 
+    def real_over_single(self, plain_seconds: float) -> float:
+        """What the longest rounds cost in its answers, over what they did alone."""
+        record = self.answers.records[self.rungs[max(self.rungs)].id]
+        return record.sum_of("seconds") / record.steps / plain_seconds / self.costs.cost(max(self.rungs))
+
     def has_answered(self, n: int) -> bool:
         return self.answers.records[self.rungs[n].id].complete
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from statistics import median
+from statistics import median, median_low
 
 from specdec import progress
 from specdec.catalog import NGRAM_MOD, NO_DRAFTING, P_MIN
@@ -107,23 +107,25 @@ class Search:
         if not self._has_time(longest.series):
             return
         if self._probe(series, series.rungs) and self._answer(series, longest.n_max):
-            self._correct(series, longest)
             self._series.append(series)
+            self._correct()
             self._drafter = self._best_on_a_ladder()[1]
         elif len(ladder) > 1:  # the engine, or its memory, may still allow short drafts
             self._survey(ladder[: max(len(ladder) // 4, 1)])
 
-    def _correct(self, series: Series, answered: Setting) -> None:
+    def _correct(self) -> None:
         """Real rounds overrule single ones where they clearly differ.
 
-        A GPU replays its graph only in a run of equal rounds, and a drafter can slow even plain steps: a draft model
-        reads every token, and any drafter may push layers off the GPU.
+        A GPU makes all real rounds cheaper, since it replays its graph only while they are alike. A drafter can only
+        make its own dearer: a draft model reads every token, and any drafter may push layers off the GPU.
         """
-        record = series.answers.records[answered.id]
-        real_cost = record.sum_of("seconds") / record.steps / self._plain_seconds
-        ratio = real_cost / series.costs.cost(answered.n_max)
-        if ratio and not 1 / _BEYOND_NOISE < ratio < _BEYOND_NOISE:
-            series.correction = ratio
+        if math.isinf(self._plain_seconds):
+            return
+        ratios = {series: series.real_over_single(self._plain_seconds) for series in self._series}
+        usual = median_low(ratios.values())
+        shared = 1 if 1 / _BEYOND_NOISE < usual < _BEYOND_NOISE else usual
+        for series, ratio in ratios.items():
+            series.correction = shared * (ratio / usual if ratio / usual > _BEYOND_NOISE else 1)
 
     def _narrow(self) -> None:
         """A probe flatters its own n-max. So the leader and its likeliest rival get starts at theirs, in turn."""
