@@ -112,7 +112,7 @@ class Measurements:
         own_length = sum(sample.timed_tokens for sample in visit.samples) / sum(map(steps_of, visit.samples))
         record.timings.append(Timing(visit.pass_number, speed_of(visit.samples), own_length, is_full))
         record.tokens_per_step = record.sum_of("timed_tokens") / record.steps
-        if len(record.by_prompt) >= self.prompt_count and not record.complete:
+        if (is_full or len(record.by_prompt) >= self.prompt_count) and not record.complete:
             record.complete = True
             self._estimate_shorter_drafts()
 

@@ -123,7 +123,8 @@ class Workload:
 
     def _request(self, prompt: Prompt, filler: str, seed: int) -> Request:
         own = self._own_settings(prompt)
-        served = self.options.current.sampling.model_dump(exclude=self._overruled()) if self.options.current else {}
+        current = self.options.current
+        served = current.sampling.model_dump(exclude=self._overruled(), exclude_none=True) if current else {}
         sampling = served | {name: own.pop(name) for name in Sampling.model_fields if name in own}
         sampling |= self.options.model_dump(include={*Sampling.model_fields, "thinking"}, exclude_none=True)
         messages = messages_for(prompt, self.options.system, filler)

@@ -6,9 +6,9 @@ import pytest
 
 import specdec
 from specdec.errors import RefusedError
-from specdec.publish.servers import proving
 from specdec.publish.servers.applying import apply_result
 from specdec.publish.servers.setup import open_setup
+from specdec.toolchain.llamacpp import diagnosis
 from tests.support import servers, tiny_models
 from tests.support.projector import make_projector
 from tests.support.results import drafting_by, make_result
@@ -114,7 +114,7 @@ def test_an_entry_is_written_once_it_has_served(llama_server, tiny, tmp_path, mo
     flags = f"-m {tiny} -t 1 -c 1536 -np 3 --mmproj mmproj.gguf --api-key own --log-file {tmp_path / 'own.log'}"
     file = written(tmp_path, name, flags, program=llama_server)
     result, before, logs = tuned(file, MTP, llama_server), file.read_text(), []
-    monkeypatch.setattr(proving.diagnosis, "require_as_asked", logs.append)
+    monkeypatch.setattr(diagnosis, "require_as_asked", logs.append)
     applied = apply_result(result, file, write=True)
     assert applied.proof == "The new entry started, and answered with all 3 slots busy, and to an image."
     assert (tmp_path / f"{name}.1.bak").read_text() == before and "draft-mtp" in file.read_text()
