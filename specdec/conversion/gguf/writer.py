@@ -2,9 +2,7 @@
 
 import mmap
 import struct
-from collections import deque
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,7 +13,6 @@ from specdec.formats.gguf_header import DEFAULT_ALIGNMENT, MAGIC
 from specdec.formats.gguf_values import Value, encode_string
 
 _VERSION = 3
-_WRITES_AHEAD = 4
 
 
 def write_drafter(
@@ -30,18 +27,12 @@ def write_gguf(path: Path, metadata: Mapping[str, Value], tensors: Sequence[Outp
     header = _header(metadata, tensors)
     total = sum(tensor.size for tensor in tensors)
     storage.require_space(path, len(header) + total)
-    task = progress.Task("Writing the drafter", total, in_bytes=True)
-    with path.open("wb") as file, task, ThreadPoolExecutor(1) as writer:
-        writes = deque([writer.submit(file.write, header + _padding(len(header)))])
+    with path.open("wb") as file, progress.Task("Writing the drafter", total, in_bytes=True) as task:
+        file.write(header + _padding(len(header)))
         for tensor in tensors:
-            for chunk in tensor.chunks:  # the next ones are read while this one is written
-                writes.append(writer.submit(file.write, chunk))
-                task.advance(len(chunk))
-                while len(writes) > _WRITES_AHEAD:
-                    writes.popleft().result()
-            writes.append(writer.submit(file.write, _padding(tensor.size)))
-        for write in writes:
-            write.result()
+            for chunk in tensor.chunks:
+                task.advance(file.write(chunk))
+            file.write(_padding(tensor.size))
 
 
 def correct_value(path: Path, key: str, written: Value, meant: Value) -> None:
