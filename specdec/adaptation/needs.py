@@ -18,6 +18,7 @@ from specdec.formats.hf_drafter import read_hf_drafter
 from specdec.formats.tensor_layout import EMBEDDINGS, HEAD, required_shapes
 from specdec.pairing.pairs import pair_up, require_compatible
 from specdec.progress import format_size
+from specdec.toolchain.python import install_line
 
 RANK = 64
 PLACES = 640  # the most in the blocks of one chat
@@ -27,7 +28,7 @@ _TORCH_BYTES = 13 * 10**8  # with CUDA's context
 
 def require_torch() -> None:
     if not find_spec("torch"):
-        raise ExternalError("adapting a drafter needs torch", fix="Run: pip install 'specdec-cli[adapt]'")
+        raise ExternalError("adapting a drafter needs torch", fix=f"Run `{install_line('adapt')}`.")
 
 
 def trainable_pair(pair: Pair) -> Pair:

@@ -11,6 +11,7 @@ from specdec.quoting import shell_line
 # As in pyproject.toml. They are named one by one, since specdec may have come from an address and have no folder.
 EXTRAS = {
     "hf": ["protobuf", "sentencepiece", "torch>=2.6", "transformers>=4.57"],
+    "adapt": ["torch>=2.6"],
     "exl3": ["exllamav3>=1.1"],
     "llama-cpp-python": ["llama-cpp-python>=0.3"],
 }

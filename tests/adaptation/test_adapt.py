@@ -176,7 +176,7 @@ def test_what_can_not_work_is_refused_before_any_work(job, tmp_path, home, monke
     monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=10**8))
     refused(ExternalError, "not enough memory")
     monkeypatch.setitem(sys.modules, "torch", None)
-    refused(ExternalError, re.escape("specdec-cli[adapt]"))
+    refused(ExternalError, "-m pip install .torch")
 
 
 @pytest.mark.parametrize(
