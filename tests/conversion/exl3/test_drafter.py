@@ -140,7 +140,7 @@ def test_what_cannot_work_is_refused_before_any_work(pair, exllama, home, told, 
 def test_a_python_without_the_extra_is_told_how_to_get_it(pair, monkeypatch, tmp_path):
     monkeypatch.delenv("PYTHONPATH")
     venv.create(tmp_path / "bare", symlinks=True)
-    with pytest.raises(InputError, match="bare/bin/python -m pip install .exllamav3"):
+    with pytest.raises(InputError, match=r"bare/bin/python -m pip install .exllamav3"):
         specdec.convert(*pair, python=tmp_path / "bare" / "bin" / "python")
 
 
