@@ -112,7 +112,12 @@ def _require_within_limits(text: str) -> None:
 
 
 def _macros_in(holder: object) -> dict[str, str]:
-    return {name: str(value) for name, value in _table(holder, "macros").items()}
+    return {name: _as_text(value) for name, value in _table(holder, "macros").items()}
+
+
+def _as_text(value: object) -> str:
+    """YAML reads `on` as a truth value, and the engine takes no True for it."""
+    return "" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _table(holder: object, key: str) -> dict[str, object]:

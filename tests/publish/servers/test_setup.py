@@ -92,6 +92,11 @@ def test_each_kind_of_file_gives_the_same_setup(read, gguf_target, monkeypatch, 
     assert (setup.program, setup.environment) == expected
 
 
+def test_a_macro_that_is_no_string_stands_for_what_the_engine_takes(read, gguf_target):
+    setup = read("macros: {fa: on, more: }\nmodels:\n  a:\n    cmd: llama-server -m target.gguf -fa ${fa} ${more}\n")
+    assert " ".join(setup.flags) == "-fa true"
+
+
 def test_sampling_comes_from_the_proxy_then_the_flags_then_the_model(read, gguf_target, tmp_path):
     own = {f"general.sampling.{key}": scalar(value) for key, value in {"temp": 1.0, "top_p": 0.9, "top_k": 7}.items()}
     rewrite_gguf(gguf_target, tmp_path / "own.gguf", own)
