@@ -5,10 +5,9 @@ is accepted with the chance `acceptance`, given the one before. N-grams double t
 """
 
 import json
-import sys
+import runpy
 from collections import Counter
-from http.server import BaseHTTPRequestHandler, HTTPServer
-from itertools import pairwise
+from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 
 HELP = (
@@ -34,7 +33,7 @@ def paced_build(folder, crashes_with=None, **pace):
 
 
 def _timings(server, request):
-    flags, pace, timed = server.flags, server.pace, request["max_tokens"] - 1
+    flags, pace, timed = server.flags, server.told["pace"], request["max_tokens"] - 1
     drafter = flags.get("-md") or flags.get("--spec-draft-model")
     n = min(int(flags.get("--spec-draft-n-max", 3)), timed - 1) if drafter else 0
     is_single = "--spec-synth-rates" in flags
@@ -80,20 +79,6 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _main(told, arguments):
-    flags = dict(pairwise(arguments))
-    if "--port" not in flags:
-        print(f"version: 12000 (def)\n{told['help']}")
-        return
-    with Path(told["starts"]).open("a") as starts:
-        print(json.dumps(arguments), file=starts)
-    if told["crashes_with"] in arguments:
-        sys.exit("error: failed to load the model")
-    with HTTPServer(("127.0.0.1", int(flags["--port"])), _Handler) as server:
-        server.flags, server.pace, server.counts = flags, told["pace"], Counter()
-        server.requests = Path(told["starts"]).with_name("requests")
-        server.serve_forever()
-
-
 if __name__ == "__main__":
-    _main(json.loads(sys.argv[1]), sys.argv[2:])
+    serve = runpy.run_path(str(Path(__file__).with_name("serving_build.py")))["serve"]  # no package is on the path
+    serve(_Handler, counts=Counter())

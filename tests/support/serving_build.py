@@ -72,7 +72,9 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-def _main(told, arguments):
+def serve(handler, **state):
+    """As the script that a ServingBuild starts. The handler finds `state` on its server."""
+    told, arguments = json.loads(sys.argv[1]), sys.argv[2:]
     flags = dict(pairwise(arguments))
     if "--port" not in flags:
         print(f"version: 12000 (def)\n{told['help']}")
@@ -81,10 +83,10 @@ def _main(told, arguments):
         print(json.dumps(arguments), file=starts)
     if told["crashes_with"] in arguments:
         sys.exit("error: failed to load the model")
-    with HTTPServer(("127.0.0.1", int(flags["--port"])), _Handler) as server:
-        server.flags, server.requests = flags, Path(told["starts"]).with_name("requests")
+    with HTTPServer(("127.0.0.1", int(flags["--port"])), handler) as server:
+        vars(server).update(state, told=told, flags=flags, requests=Path(told["starts"]).with_name("requests"))
         server.serve_forever()
 
 
 if __name__ == "__main__":
-    _main(json.loads(sys.argv[1]), sys.argv[2:])
+    serve(_Handler)
