@@ -163,7 +163,7 @@ class Search:
         other.correction = series.correction
         margin = math.exp(error_of_ratio(series, n, other, n))
         if other.costs.cost(n) * margin >= series.costs.cost(n):  # it accepts no more, so it has lost already
-            progress.note(f"Rounds are no faster with {variant.label}.")
+            progress.note(f"Rounds are not clearly faster with {variant.label}.")
             return series, series.at(n)
         if not (self._answer(series, n) and self._answer(other, n)):
             return kept
