@@ -144,7 +144,7 @@ def _by_sweeping(plan: Plan, prompt_count: int, limits: schedule.Limits, visit: 
 
 
 def _add_estimates(decision: Decision, baseline: Setting, found: _Shortlist) -> None:
-    """A forecast is corrected by how far off it was for the trial of its own series."""
+    """A forecast is corrected by how far off it was for the trial of its own series, or else of its method."""
     measurements = decision.measurements
     comparison, measured = measurements.comparison(), measurements.measured()
     tried = [forecast for forecast in found.forecasts if forecast.setting in measured]
@@ -153,9 +153,12 @@ def _add_estimates(decision: Decision, baseline: Setting, found: _Shortlist) -> 
     if not (is_comparable or excess):
         return
     usual = 1 if is_comparable else next(iter(excess.values()))  # only a trial ties the baseline to plain decoding
+    of_method = {each.setting.method: excess[each.setting.series] for each in tried if not each.setting.looks_up}
     for forecast in (each for each in found.forecasts if each.setting.id not in measurements.records):
-        estimate = forecast.as_estimate(excess.get(forecast.setting.series, usual), corrects_cost=is_comparable)
-        may_repeat = forecast.setting.looks_up and forecast.tokens_per_step > _MAY_REPEAT
+        setting = forecast.setting
+        of_its_kind = usual if setting.looks_up else of_method.get(setting.method, usual)
+        estimate = forecast.as_estimate(excess.get(setting.series, of_its_kind), corrects_cost=is_comparable)
+        may_repeat = setting.looks_up and forecast.tokens_per_step > _MAY_REPEAT
         decision.estimates.append(estimate)
         decision.has_doubts |= estimate.estimated_speedup >= (_MAY_PAY if may_repeat else WORTHWHILE_SPEEDUP)
     for forecast in tried if is_comparable else ():

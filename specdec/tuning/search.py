@@ -74,17 +74,23 @@ class Search:
                 self._try_lookup(setting)
 
     def improve(self, variants: Sequence[Variant]) -> None:
-        """Where text repeats, stack the best n-grams on the best drafter. If that leads alone, try its variants."""
-        if any(min(lookup.tokens_per_step, lookup.speedup) > _CLEARLY for lookup in self._lookups):
-            self._try_lookup(ngram_setting(NGRAM_MOD))
-            if self._drafter:
-                best = max(self._lookups, key=lambda lookup: lookup.speedup)
-                self._try_lookup(stacked_as(self._drafter.setting, best.setting))
+        """Try the leading drafter's variants, and a stack where text repeats. The likelier gain goes first."""
+        repeats = max((min(lookup.tokens_per_step, lookup.speedup) for lookup in self._lookups), default=0)
+        if repeats > _BEYOND_NOISE:
+            self._try_stack()
         if self._drafter and self._drafter is self.leader and self._drafter.speedup > _NEARLY_PAYS:
             series, _ = self._best_on_a_ladder()
             for variant in variants:
                 series, self._drafter = self._try_variant(variant, series, self._drafter)
             self._drafter = self._try_p_min(series, self._drafter)
+        if _CLEARLY < repeats <= _BEYOND_NOISE:
+            self._try_stack()
+
+    def _try_stack(self) -> None:
+        self._try_lookup(ngram_setting(NGRAM_MOD))
+        if self._drafter:
+            best = max(self._lookups, key=lambda lookup: lookup.speedup)
+            self._try_lookup(stacked_as(self._drafter.setting, best.setting))
 
     def _against_plain(self, setting: Setting) -> Forecast | None:
         """From a pass of its own. Plain steps were timed in other starts, so the cost is rough."""

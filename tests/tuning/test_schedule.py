@@ -2,7 +2,9 @@
 
 import pytest
 
-from specdec.tuning import figures
+from specdec.tuning import figures, plan, schedule
+from specdec.tuning.deciding import decide
+from specdec.tuning.protocol import Candidate
 from tests.support import simulation
 from tests.support.simulation import Machine
 
@@ -31,6 +33,38 @@ def test_choosing_among_ten_that_break_even_makes_no_winner():
     even = [simulation.break_even(curve) for curve in simulation.curves(5, seed=2)]
     cases = [even[first::8] for first in range(8)]
     assert simulation.score_search(cases, Machine(), budget=400)["faster"] <= 1 / 8
+
+
+def tuned(ngram_gain, drafting_cost=1):
+    """The settings in the order of their first start, and the decision. Answers cost more than single rounds say."""
+    drafter, ngrams = simulation.curves(1, bests=[3]) + simulation.curves(1, bests=[3])
+    drafter.costs = [1.0] + [cost * drafter.speedup(3) / 1.6 for cost in drafter.costs[1:]]
+    ngrams.shares, ngrams.costs = [[ngram_gain - 1] + [0] * 14] * simulation.PROMPTS, [1.0] * 16
+    visit, started = simulation.visitor({"dflash": drafter, "ngram": ngrams}, Machine(noise=0.001), 0), {}
+
+    def recording(order):
+        started[order.setting.id] = None
+        done = visit(order)
+        for sample in done.samples if order.setting.n_max and not order.is_scouting else ():
+            sample.seconds *= drafting_cost
+        return done
+
+    settings = plan.make_plan([Candidate("dflash", "dflash", 15), Candidate("ngram", "ngram", 8)], "auto", {})
+    return started, decide(settings, simulation.PROMPTS, schedule.Limits(900), recording, True, [])
+
+
+@pytest.mark.parametrize(("ngram_gain", "first"), [(1.18, "p-min"), (1.4, "ngram-mod")])
+def test_a_stack_comes_before_the_variants_only_where_text_repeats_much(ngram_gain, first):
+    started, _ = tuned(ngram_gain)
+    order = [kind for name in started for kind in ("p-min", "ngram-mod") if kind in name]
+    assert order[0] == first and {*order} == {"p-min", "ngram-mod"}
+
+
+def test_a_variant_is_estimated_as_much_lower_as_its_drafter_ran():
+    def p_min_estimate(drafting_cost):
+        return next(each.estimated_speedup for each in tuned(1, drafting_cost)[1].estimates if "p-min" in each.id)
+
+    assert p_min_estimate(1.2) == pytest.approx(p_min_estimate(1) / 1.2, rel=0.02)
 
 
 def test_samples_go_where_the_winner_is_in_doubt():
