@@ -1,40 +1,37 @@
-"""--n-max auto beside an exhaustive sweep, and a setting beside itself, on the real llama-server.
+"""On the real llama-server: --n-max auto by single rounds beside --n-max auto by whole answers.
 
-python -m benchmarks.sweep_auto
+python -m benchmarks.sweep_auto          # the demo pair
+python -m benchmarks.sweep_auto ties     # a setting beside itself
 """
 
-import json
-import tempfile
-from pathlib import Path
+import sys
+import tomllib
 
 import specdec
-from tests.support.models import DATA, DEMO, SMOL
+from tests.support.models import DEMO, ROOT, SMOL
 
-# Made-up acceptance by position, so that drafting pays on a CPU and the two best lengths differ.
-CURVES = {"short": "0.98,0.95,0.9,0.1,0.05", "long": "1,1,1,1,1,1,0.98,0.2,0.1"}
+BUDGET = "12m"
 FLAGS = ["-t", "1", "--ignore-eos"]
 
 
-def tokens(result):
-    return sum(sample.tokens for row in (*result.trials, *result.estimates) for sample in row.samples)
+def compare():
+    recipe = tomllib.loads((ROOT / "recipes" / "demo.toml").read_text())
+    pair = (ROOT / "recipes" / recipe["drafter"], recipe["target"])
+    workload = {"prompts": ROOT / "recipes" / recipe["sweep"]["prompts"], "max_tokens": 32, "fresh": True}
+    seconds = []
+    # With a p-min, even one that cuts no draft, no single rounds are timed.
+    for name, vary in (("Single rounds", None), ("Whole answers", {"p-min": [0]})):
+        result = specdec.sweep(*pair, n_max="auto", budget=BUDGET, vary=vary, **workload)
+        chosen = result.trial(result.recommendation.trial)
+        print(f"{name}: {chosen.id} at {chosen.speedup:.2f}x {chosen.speedup_interval}, in {result.seconds:.0f} s")
+        print(*(f"  {warning}\n" for warning in result.warnings), sep="", end="", flush=True)
+        seconds.append(result.seconds)
+    print(f"Single rounds take {seconds[0] / seconds[1]:.0%} of the time.")
 
 
-def compare(name, rates, workload):
-    flags = [*FLAGS, "--spec-synth-rates", rates]
-    every = specdec.sweep(DEMO, SMOL, n_max="1-15", passes=3, engine_flags=flags, **workload)
-    auto = specdec.sweep(DEMO, SMOL, n_max="auto", budget=0.3 * every.seconds, engine_flags=flags, **workload)
-    best = max(every.trials, key=lambda trial: trial.speedup)
-    chosen = every.trial(auto.recommendation.trial)
-    print(
-        f"{name} (synthetic): the exhaustive best is {best.id} at {best.speedup:.2f}x; auto chose {chosen.id}, "
-        f"{chosen.speedup / best.speedup:.1%} of it, with {tokens(auto) / tokens(every):.0%} of the tokens "
-        f"in {auto.seconds / every.seconds:.0%} of the time. Ties of the best: {every.recommendation.ties}",
-        flush=True,
-    )
-
-
-def self_ties(workload, runs=10):
+def self_ties(runs=10):
     """An alias changes nothing, so the two trials are one setting."""
+    workload = {"prompts": ["Count from 1 to 50.", "Name thirty fruits."], "max_tokens": 24, "fresh": True}
     ties = 0
     for _ in range(runs):
         vary = {"alias": ["a", "b"]}
@@ -46,10 +43,4 @@ def self_ties(workload, runs=10):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        prompts = Path(folder, "prompts.json")
-        prompts.write_text(json.dumps(json.loads((DATA / "prompts.json").read_text())[::2]))
-        for name, rates in CURVES.items():
-            compare(name, rates, {"prompts": prompts, "max_tokens": 48, "fresh": True})
-        prompts.write_text(json.dumps(["Count from 1 to 50.", "Name thirty fruits."]))
-        self_ties({"prompts": prompts, "max_tokens": 24, "fresh": True})
+    (self_ties if sys.argv[1:] == ["ties"] else compare)()
