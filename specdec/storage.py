@@ -15,7 +15,6 @@ from specdec import progress
 from specdec.errors import ExternalError, InputError
 
 CACHE_FORMAT = 1
-_HASHED_AT_ONCE = 2**24
 OTHER_CACHE = "That is in specdec's cache. Set SPECDEC_HOME to a folder that you can write to."
 
 
@@ -45,12 +44,8 @@ def short_digest(*parts: object) -> str:
 
 
 def file_sha256(path: Path) -> str:
-    """In large pieces: beside a busy thread, each one waits its turn for the interpreter."""
-    digest, piece = hashlib.sha256(), memoryview(bytearray(min(path.stat().st_size + 1, _HASHED_AT_ONCE)))
     with path.open("rb") as file:
-        while size := file.readinto(piece):
-            digest.update(piece[:size])
-    return digest.hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @contextmanager
