@@ -38,6 +38,7 @@ def compare(commands: Mapping[str, Sequence[object]], repeats: int, outputs: Map
         for name, command in commands.items():
             if name in outputs:
                 outputs[name].unlink(missing_ok=True)
+            os.sync()  # or else the last command's gigabyte goes to the disk in this one's time
             answer = subprocess.check_output([sys.executable, "-S", "-c", _MEASURE, *map(str, command)], text=True)
             runs[name].append(json.loads(answer))
     return {
