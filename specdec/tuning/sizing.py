@@ -46,8 +46,8 @@ def sized(workload: Workload, engine: Engine, plan: Plan, journal: Journal) -> W
     budget = options.budget or budget_for(len(plan.ladders), budget)
     smaller = workload.cut(count, max_tokens=tokens, budget=budget)
     progress.note(
-        f"It writes about {1 / token_seconds:.0f} tokens/s now. Measuring {len(smaller.prompts)} of the "
-        f"{len(workload.prompts)} prompts, with answers of up to {tokens} tokens, for up to {budget / 60:.1f} minutes."
+        f"Measuring {len(smaller.prompts)} of the {len(workload.prompts)} prompts, "
+        f"with answers of up to {tokens} tokens, for up to {budget / 60:.1f} minutes."
     )
     return smaller
 
