@@ -25,7 +25,7 @@ def named_server(server: str | Path | None) -> Binary | None:
         return None
     if found := _locate(str(name)) or _locate(str(name).removesuffix(" serve")):
         return Binary(found.absolute(), origin)
-    raise InputError(f"{name} ({origin}) is not a program", fix="Give the path of a llama-server, or of llama.")
+    raise InputError(f"{name} ({origin}) is not a program", fix="Give --server the path of a llama-server or llama.")
 
 
 def _locate(name: str) -> Path | None:
