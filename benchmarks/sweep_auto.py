@@ -23,7 +23,8 @@ def compare():
     for name, vary in (("Single rounds", None), ("Whole answers", {"p-min": [0]})):
         result = specdec.sweep(*pair, n_max="auto", budget=BUDGET, vary=vary, **workload)
         chosen = result.trial(result.recommendation.trial)
-        print(f"{name}: {chosen.id} at {chosen.speedup:.2f}x {chosen.speedup_interval}, in {result.seconds:.0f} s")
+        interval = "-".join(f"{end:.2f}" for end in chosen.speedup_interval or ())
+        print(f"{name}: {chosen.id} at {chosen.speedup:.2f}x ({interval}), in {result.seconds:.0f} s")
         print(*(f"  {warning}\n" for warning in result.warnings), sep="", end="", flush=True)
         seconds.append(result.seconds)
     print(f"Single rounds take {seconds[0] / seconds[1]:.0%} of the time.")
