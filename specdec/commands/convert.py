@@ -8,7 +8,6 @@ from specdec.catalog import LLAMA_CPP
 from specdec.checks.findings import SidecarPair
 from specdec.conversion.drafter import Converted, ConvertOptions, convert_drafter
 from specdec.conversion.gguf.draft_vocab import FULL, parse_draft_vocab, require_use_for_text
-from specdec.conversion.gguf.mtp_head import head_of, write_head
 from specdec.conversion.gguf.quants import parse_quant
 from specdec.conversion.model_card import write_model_card
 from specdec.errors import InputError
@@ -93,6 +92,8 @@ def _require_plain_copy(options: ConvertOptions, save_recipe: str | Path | None)
 
 
 def _take_out_head(model: Target, target: Target, output: str | Path | None, *, force: bool) -> Converted:
+    from specdec.conversion.gguf.mtp_head import head_of, write_head
+
     pair = SidecarPair(head_of(model), target)
     verification = require_compatible(pair, LLAMA_CPP)
     path = write_head(pair, output, force=force)

@@ -8,16 +8,11 @@ from pydantic import BaseModel
 from specdec import progress
 from specdec.catalog import FORMAT_OF, LLAMA_CPP, EngineFormat, EngineName
 from specdec.checks.findings import Pair, Verification
-from specdec.conversion.exl3.config import plausible_tap_shifts
-from specdec.conversion.exl3.drafter import Exl3Options, choose_bits, needs_quantiser, require_fit, write_exl3_drafter
 from specdec.conversion.gguf.draft_vocab import FULL, CutHead, DraftVocab
-from specdec.conversion.gguf.drafter import GgufOptions, write_gguf_drafter
-from specdec.conversion.gguf.head import choose_head, require_cuttable
 from specdec.conversion.gguf.quants import DEFAULT_QUANT, type_of
 from specdec.errors import InputError
 from specdec.formats.description import Drafter, Target
 from specdec.pairing.pairs import default_engine, require_compatible
-from specdec.toolchain.exllama.installation import find_installation, require_usable
 
 _OPTIONS_OF: dict[EngineFormat, tuple[str, ...]] = {
     "gguf": ("quant", "causal", "self_contained", "draft_vocab", "server"),
@@ -84,6 +79,9 @@ def convert_drafter(
 def _to_gguf(
     pair: Pair, options: ConvertOptions, output: str | Path | None, consent: progress.Consent, force: bool
 ) -> Converted:
+    from specdec.conversion.gguf.drafter import GgufOptions, write_gguf_drafter  # with numpy, while a drafter is hashed
+    from specdec.conversion.gguf.head import choose_head, require_cuttable
+
     verification = require_compatible(pair, options.dialect_of)
     quant = options.quant or DEFAULT_QUANT
     require_cuttable(pair, options.draft_vocab, options.dialect_of)
@@ -114,13 +112,17 @@ def _kept_type(drafter: Drafter, options: ConvertOptions) -> str:
 def _to_exl3(
     pair: Pair, options: ConvertOptions, output: str | Path | None, consent: progress.Consent, force: bool
 ) -> Converted:
-    bits = choose_bits(pair.drafter, options.bits)
+    from specdec.conversion.exl3 import drafter as exl3
+    from specdec.conversion.exl3.config import plausible_tap_shifts
+    from specdec.toolchain.exllama.installation import find_installation, require_usable
+
+    bits = exl3.choose_bits(pair.drafter, options.bits)
     shifts = plausible_tap_shifts(pair.drafter, pair.target) if options.tap_shift is None else [options.tap_shift]
-    verification = require_fit(pair, shifts[0])
+    verification = exl3.require_fit(pair, shifts[0])
     installation = find_installation(options.python)
-    if needs_quantiser(pair.drafter, bits):
+    if exl3.needs_quantiser(pair.drafter, bits):
         require_usable(installation, consent)
-    path = write_exl3_drafter(pair, Exl3Options(bits, shifts[0], installation), output, force=force)
+    path = exl3.write_exl3_drafter(pair, exl3.Exl3Options(bits, shifts[0], installation), output, force=force)
     if len(shifts) > 1 and shifts[0]:
         progress.note("tap_shift is pinned to 1, which this checkpoint is known to need.")
     elif len(shifts) > 1:
