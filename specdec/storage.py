@@ -16,6 +16,8 @@ from specdec.errors import ExternalError, InputError
 
 CACHE_FORMAT = 1
 OTHER_CACHE = "That is in specdec's cache. Set SPECDEC_HOME to a folder that you can write to."
+# A thread waits for the interpreter after each block. In hashlib.file_digest's small ones it would hardly move.
+_HASHED_AT_ONCE = 4 * 2**20
 
 
 def user_path(name: str | Path) -> Path:
@@ -44,8 +46,11 @@ def short_digest(*parts: object) -> str:
 
 
 def file_sha256(path: Path) -> str:
+    digest = hashlib.sha256()
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+        while block := file.read(_HASHED_AT_ONCE):
+            digest.update(block)
+    return digest.hexdigest()
 
 
 @contextmanager

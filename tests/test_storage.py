@@ -1,10 +1,13 @@
 """Writing into the cache and the user's folders."""
 
+import hashlib
+import random
 import shutil
 
 import pytest
 
 import specdec
+from specdec import storage
 from specdec.errors import ExternalError
 from tests.support import cli
 from tests.support.models import DEMO, make_drafter
@@ -40,3 +43,10 @@ def test_a_converted_drafter_is_used_from_a_cache_without_locks(gguf_target, hom
     shutil.rmtree(home / "v1" / "locks")
     (home / "v1" / "locks").touch()
     assert specdec.convert(drafter, gguf_target).output == converted
+
+
+@pytest.mark.parametrize("size", [0, 1, 8 * 2**20, 8 * 2**20 + 1])
+def test_a_file_is_hashed_whole(tmp_path, size):
+    content = random.Random(size).randbytes(size)
+    (tmp_path / "file").write_bytes(content)
+    assert storage.file_sha256(tmp_path / "file") == hashlib.sha256(content).hexdigest()
