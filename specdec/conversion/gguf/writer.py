@@ -13,6 +13,8 @@ from specdec.formats.gguf_header import DEFAULT_ALIGNMENT, MAGIC
 from specdec.formats.gguf_values import Value, encode_string
 
 _VERSION = 3
+# Linux caches a larger write in larger blocks of memory, which a virtual machine may have handed back to its host.
+_WRITTEN_AT_ONCE = 2**16
 
 
 def write_drafter(
@@ -30,8 +32,9 @@ def write_gguf(path: Path, metadata: Mapping[str, Value], tensors: Sequence[Outp
     with path.open("wb") as file, progress.Task("Writing the drafter", total, in_bytes=True) as task:
         file.write(header + _padding(len(header)))
         for tensor in tensors:
-            for chunk in tensor.chunks:
-                task.advance(file.write(chunk))
+            for chunk in map(memoryview, tensor.chunks):
+                file.writelines(chunk[at : at + _WRITTEN_AT_ONCE] for at in range(0, len(chunk), _WRITTEN_AT_ONCE))
+                task.advance(len(chunk))
             file.write(_padding(tensor.size))
 
 
