@@ -36,9 +36,9 @@ def compare(commands: Mapping[str, Sequence[object]], repeats: int, outputs: Map
     runs: dict[str, list[list[float]]] = {name: [] for name in commands}
     for _ in range(repeats):
         for name, command in commands.items():
+            os.sync()  # or else the last command's gigabyte goes to the disk in this one's time
             if name in outputs:
                 outputs[name].unlink(missing_ok=True)
-            os.sync()  # or else the last command's gigabyte goes to the disk in this one's time
             answer = subprocess.check_output([sys.executable, "-S", "-c", _MEASURE, *map(str, command)], text=True)
             runs[name].append(json.loads(answer))
     return {
