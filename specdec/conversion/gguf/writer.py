@@ -32,8 +32,9 @@ def write_gguf(path: Path, metadata: Mapping[str, Value], tensors: Sequence[Outp
     with path.open("wb") as file, progress.Task("Writing the drafter", total, in_bytes=True) as task:
         file.write(header + _padding(len(header)))
         for tensor in tensors:
-            for chunk in map(memoryview, tensor.chunks):
-                file.writelines(chunk[at : at + _WRITTEN_AT_ONCE] for at in range(0, len(chunk), _WRITTEN_AT_ONCE))
+            for chunk in tensor.chunks:
+                view = memoryview(chunk)
+                file.writelines(view[at : at + _WRITTEN_AT_ONCE] for at in range(0, len(chunk), _WRITTEN_AT_ONCE))
                 task.advance(len(chunk))
             file.write(_padding(tensor.size))
 
