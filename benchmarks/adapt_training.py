@@ -14,8 +14,8 @@ import torch
 from gguf import GGMLQuantizationType as Type
 
 from benchmarks import models
-from specdec.adaptation import needs
-from specdec.adaptation.student import Student
+from specdec.adaptation import preflight
+from specdec.adaptation.trainable_drafter import Student
 from specdec.adaptation.training import Trainer
 from specdec.conversion.gguf.writer import write_gguf
 from specdec.formats.gguf_values import STRING, array, scalar
@@ -44,7 +44,7 @@ def write_pair(folder: Path):
 
 def main(folder: Path) -> None:
     pair, draw, device = write_pair(folder), random.Random(0), torch.device("cuda")
-    planned = needs.training_needs(pair, ANSWER, on_gpu=True)
+    planned = preflight.training_needs(pair, ANSWER, on_gpu=True)
     print(f"{torch.cuda.get_device_name()}: {planned}")
     student = Student(pair, device, folder)
     words = draw.sample(range(pair.target.vocab_size), 30_000)

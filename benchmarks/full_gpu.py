@@ -15,8 +15,8 @@ import specdec
 from benchmarks import models
 from specdec import processes
 from specdec.engines.llamacpp.room import FIT_TARGET
+from specdec.results.result import SweepResult
 from specdec.toolchain.llamacpp import source_tree
-from specdec.tuning.result import SweepResult
 from tests.support.servers import chat, serving
 
 _HOLD = """

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import specdec
 from benchmarks import models
+from specdec.results.result import steps_of
 from specdec.toolchain.llamacpp import source_tree
-from specdec.tuning.measurements import steps_of
 
 SHAPES = {"dense": models.QWEN3_4B, "recurrent": models.HYBRID_4B, "experts": models.QWEN3_30B_A3B}
 LENGTHS = (2, 7)

@@ -2,7 +2,7 @@
 
 import random
 
-from specdec.tuning.sizing import budget_for
+from specdec.search.sizing import budget_for
 from tests.support.simulation import Machine, break_even, curves, score, score_search
 
 

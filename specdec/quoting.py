@@ -6,6 +6,7 @@ import shlex
 import subprocess
 from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import PureWindowsPath
 
 # Markup, mathematics, mentions, and what would become a link. An underscore inside a word is none of them.
 _SPECIAL = re.compile(r"[\\`*\[\]|~$^#@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+](?=\s|[-\s]*$)|^=")
@@ -51,3 +52,7 @@ def markdown_text(text: str) -> str:
     """`text` as one line that every Markdown reader shows as it is."""
     line = "".join(character if character.isprintable() else " " for character in text).strip()
     return _LIST_NUMBER.sub(r"\1\\", _SPECIAL.sub(r"\\\g<0>", line)).translate(_ENTITIES)
+
+
+def file_name(path: str) -> str:
+    return PureWindowsPath(path).name  # it knows both separators

@@ -13,7 +13,8 @@ from tests.support.models import DEMO, ROOT
 
 # Each imports only those before it. The top-level modules come before them all.
 PACKAGES = (  # noqa: SIM905
-    "sources formats checks toolchain pairing conversion tuning engines adaptation publish recipe commands cli"
+    "sources formats checks toolchain pairing conversion workload results entries engines measure search exports "
+    "reports adaptation recipe commands cli"
 ).split()
 ENTRY_POINTS = ("__init__.py", "__main__.py")
 
@@ -45,7 +46,7 @@ def test_imports_flow_one_way():
 
 def test_the_neutral_packages_spell_no_engines_name():
     wrong = []
-    for path, tree in sources("cli", "commands", "recipe", "tuning").items():
+    for path, tree in sources("cli", "commands", "recipe", "workload", "measure").items():
         # Docstrings, and the help that the program's own options carry.
         is_help = ast.Expr | (ast.arg | ast.Assign if path.parts[0] == "cli" else ast.Expr)
         exempt = [node for node in ast.walk(tree) if isinstance(node, is_help) and is_documentation(node)]

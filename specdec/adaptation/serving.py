@@ -10,10 +10,12 @@ import httpx2
 
 from specdec.adaptation.result import Count
 from specdec.engines.llamacpp.server import LlamaServer, ServerSession
+from specdec.engines.protocol import Setting
 from specdec.errors import ExternalError
+from specdec.results.result import Measurement
 from specdec.toolchain.llamacpp.binary import Binary
-from specdec.tuning.protocol import Measurement, Request, Setting
-from specdec.tuning.workload import size_of
+from specdec.workload.requests import Request
+from specdec.workload.workload import size_of
 
 _TEMPLATE_TOKENS = 256
 _MOST_SLOTS, _SHARED_CONTEXT = 16, 32768

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from specdec import progress, storage
+from specdec.engines.options import SweepOptions
 from specdec.errors import InputError
-from specdec.tuning.options import SweepOptions
-from specdec.tuning.prompt_layouts import Prompt
-from specdec.tuning.prompts import Reading, each_prompt
-from specdec.tuning.protocol import Request
-from specdec.tuning.workload import Workload
+from specdec.workload.prompt_layouts import Prompt
+from specdec.workload.prompts import Reading, each_prompt
+from specdec.workload.requests import Request
+from specdec.workload.workload import Workload
 
 _GENERAL = Path(__file__).with_name("general_prompts.txt")
 _MOST_PROMPTS, _MOST_HELD_OUT, _HELD_OUT_EVERY = 10_000, 24, 5

@@ -4,7 +4,7 @@ import shutil
 from pathlib import Path
 
 from specdec import progress, storage
-from specdec.adaptation import needs, output
+from specdec.adaptation import output, preflight
 from specdec.adaptation.result import Adapted
 from specdec.adaptation.serving import Serving, context_for
 from specdec.adaptation.split import Split, split_prompts
@@ -14,11 +14,12 @@ from specdec.catalog import LLAMA_CPP
 from specdec.checks.findings import Pair
 from specdec.conversion.gguf.target import approve_target, runnable_target
 from specdec.engines.llamacpp import flags
+from specdec.engines.options import SweepOptions
 from specdec.errors import InputError
 from specdec.progress import Consent, format_size
 from specdec.toolchain.llamacpp import binary, install
-from specdec.tuning.options import SweepOptions
-from specdec.tuning.workload import size_of
+from specdec.toolchain.llamacpp.flags import flag_name
+from specdec.workload.workload import size_of
 
 _BUDGET_SECONDS, _N_MAX = 1800, 4
 _ANSWER_TOKENS_ON_A_GPU = 512
@@ -29,8 +30,8 @@ _LEAST_CHATS_ON_DISK = 50
 def adapt_drafter(
     pair: Pair, options: SweepOptions, n_max: int | None, folder: Path, consent: Consent, *, force: bool
 ) -> Adapted:
-    needs.require_torch()
-    pair = needs.trainable_pair(pair)
+    preflight.require_torch()
+    pair = preflight.trainable_pair(pair)
     drafter, target = pair.drafter, pair.target
     if n_max is None:
         n_max = min(_N_MAX, drafter.longest_draft)
@@ -43,7 +44,7 @@ def adapt_drafter(
     flags.check_user_flags(options.engine_flags)
     if flags.fakes_acceptance(options.engine_flags):
         raise InputError("a drafter can't be judged by made-up acceptance", fix="Leave out --spec-synth-*.")
-    if {"--ctx-size", "--parallel"} & set(map(flags.flag_name, options.engine_flags)):
+    if {"--ctx-size", "--parallel"} & set(map(flag_name, options.engine_flags)):
         progress.note("The engine's -c and -np are not used: adapt sets both from the prompts.")
     split = split_prompts(options)
 
@@ -60,8 +61,8 @@ def adapt_drafter(
 
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     on_gpu = device.type == "cuda"
-    training = needs.training_needs(pair, split.general[0].max_tokens, on_gpu=on_gpu)
-    needs.require_memory(training, torch.cuda.mem_get_info()[0] if on_gpu else None)
+    training = preflight.training_needs(pair, split.general[0].max_tokens, on_gpu=on_gpu)
+    preflight.require_memory(training, torch.cuda.mem_get_info()[0] if on_gpu else None)
     if server.uses_gpu and not on_gpu:
         progress.warn("The engine uses a GPU, but torch sees none with CUDA or ROCm, so it trains on the CPU.")
     program = install.states_reader(server.path, consent)

@@ -11,20 +11,20 @@ import torch
 
 from specdec import progress
 from specdec.adaptation import output
-from specdec.adaptation.needs import Training
+from specdec.adaptation.preflight import Training
 from specdec.adaptation.result import Acceptance, Adapted, Count, Effort, compare, mean_length
 from specdec.adaptation.serving import Chat, Serving
 from specdec.adaptation.split import Split
 from specdec.adaptation.states import StatesReader, bytes_a_token, first_kept
-from specdec.adaptation.student import Student
+from specdec.adaptation.trainable_drafter import Student
 from specdec.adaptation.training import Trainer
 from specdec.adaptation.work import Work
 from specdec.checks.findings import Pair
 from specdec.conversion.gguf.drafter import GgufOptions, write_gguf_drafter
+from specdec.engines.protocol import Setting
 from specdec.errors import ExternalError, OutOfMemoryError, RefusedError
 from specdec.formats.reader import read_drafter
 from specdec.sources.source import LocalSource
-from specdec.tuning.protocol import Setting
 
 _COLLECTING_SHARE, _LEAST_TRAINING_SHARE = 0.62, 0.2  # of the budget
 _CHECKED_CHATS, _CHECKED_TOKENS, _TOLERANCE = 4, 64, 0.1

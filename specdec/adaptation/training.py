@@ -13,10 +13,10 @@ from torch import Tensor
 from torch.nn import functional
 
 from specdec import progress, storage
-from specdec.adaptation.needs import PLACES, RANK
 from specdec.adaptation.network import DOWN, UP, Network, Weights
+from specdec.adaptation.preflight import PLACES, RANK
 from specdec.adaptation.serving import Chat
-from specdec.adaptation.student import Student
+from specdec.adaptation.trainable_drafter import Student
 from specdec.formats.tensor_layout import HEAD
 
 _RATE = 6.0  # a step, as a share of a tensor's own size, times the hidden size

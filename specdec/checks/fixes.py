@@ -3,7 +3,7 @@
 import re
 
 from specdec.checks.findings import Finding, Pair
-from specdec.checks.sense import impossible_settings
+from specdec.checks.value_ranges import impossible_settings
 from specdec.formats import dialects, loader_keys
 from specdec.formats import gguf_keys as keys
 from specdec.formats.description import Drafter

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from specdec.catalog import IK
-from specdec.checks import fit, gguf_engines, sense, structure
+from specdec.checks import fit, gguf_engines, structure, value_ranges
 from specdec.checks.findings import Finding, Severity, SidecarPair, Verification
 from specdec.checks.fixes import GET_AGAIN, MEASURE
 from specdec.formats import hidden_states, loader_keys, sidecars
@@ -104,7 +104,7 @@ def _vocabulary(pair: SidecarPair) -> Iterator[Finding]:
 
 def _settings(pair: SidecarPair) -> Iterator[Finding]:
     drafter = pair.drafter
-    for check, setting in sense.impossible_basics(drafter.norm_epsilon, drafter.rope_base):
+    for check, setting in value_ranges.impossible_basics(drafter.norm_epsilon, drafter.rope_base):
         message = f"The {drafter.kind} has {setting}: the engine would abort, or draft nonsense."
         yield Finding(check, "error", message, GET_AGAIN)
     for fault in loader_keys.tokenizer_faults(drafter.tokenizer_values or {}):

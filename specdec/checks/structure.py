@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from specdec.catalog import FORMAT_OF
-from specdec.checks import sense
+from specdec.checks import value_ranges
 from specdec.checks.findings import AnyPair, Finding, Pair, WeightState
 from specdec.checks.fixes import GET_AGAIN, MEASURE, OTHER_ENGINE, PUBLISHED_CONFIG, repair_fix
 from specdec.formats import exl3
@@ -95,10 +95,10 @@ def rotated_size(pair: Pair) -> Iterator[Finding]:
 def settings(pair: Pair) -> Iterator[Finding]:
     drafter = pair.drafter
     anew = GET_AGAIN if drafter.format == "gguf" else PUBLISHED_CONFIG
-    for check, setting in sense.impossible_settings(drafter):
+    for check, setting in value_ranges.impossible_settings(drafter):
         message = f"The drafter has {setting}: the engine would abort, or draft nonsense."
         yield Finding(check, "error", message, repair_fix(pair) if drafter.format == "gguf" else anew)
-    for size in sense.impossible_sizes(drafter):
+    for size in value_ranges.impossible_sizes(drafter):
         yield Finding("sizes", "error", f"The drafter has {size}, which no engine can run.", anew)
 
 

@@ -4,7 +4,17 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from specdec.catalog import EngineName
-from specdec.checks import against_source, doubts, exllama, fit, gguf_engines, identity, loading, structure, support
+from specdec.checks import (
+    against_source,
+    config_warnings,
+    exllama,
+    fit,
+    gguf_engines,
+    identity,
+    loading,
+    structure,
+    support,
+)
 from specdec.checks.findings import Finding, Pair, Verification
 
 Check = Callable[[Pair], Iterator[Finding]]
@@ -24,9 +34,9 @@ CHECKS: tuple[Check, ...] = (
     structure.tensors,
     structure.token_map,
     structure.weights,
-    doubts.unknown_settings,
-    doubts.guessed_layer_ids,
-    doubts.unswitched_window,
+    config_warnings.unknown_settings,
+    config_warnings.guessed_layer_ids,
+    config_warnings.unswitched_window,
 )
 _GGUF_CHECKS: tuple[Check, ...] = (
     gguf_engines.server,
@@ -44,7 +54,7 @@ _GGUF_CHECKS: tuple[Check, ...] = (
 ENGINE_CHECKS: dict[EngineName, tuple[Check, ...]] = {
     "llama.cpp": (
         *_GGUF_CHECKS,
-        doubts.context_rope_base,
+        config_warnings.context_rope_base,
         loading.header,
         loading.vectors,
         gguf_engines.target_states,
@@ -52,7 +62,7 @@ ENGINE_CHECKS: dict[EngineName, tuple[Check, ...]] = {
         gguf_engines.embedding_scale,
     ),
     "ik_llama.cpp": _GGUF_CHECKS,
-    "exllamav3": (doubts.context_rope_base, exllama.features, exllama.sizes, exllama.tap_shift),
+    "exllamav3": (config_warnings.context_rope_base, exllama.features, exllama.sizes, exllama.tap_shift),
 }
 _VERDICTS = ("matched", "not ruled out", "incompatible")
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperOption
 
-from specdec.cli.habits import Own, mistakes
+from specdec.cli.flag_hints import Own, mistakes
 from specdec.quoting import visible
 
 _ENGINE_FLAGS = "specdec.engine_flags"

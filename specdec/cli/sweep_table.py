@@ -10,8 +10,8 @@ from specdec.cli.terminal import Terminal
 from specdec.errors import ExternalError
 from specdec.progress import format_size
 from specdec.quoting import shell_line
-from specdec.tuning.result import SweepResult, Trial
-from specdec.tuning.ties import ties_in_words
+from specdec.results.result import SweepResult, Trial
+from specdec.results.ties import ties_in_words
 
 _WIDTH, _GAP = 80, 2
 

@@ -10,8 +10,8 @@ from specdec.cli.terminal import PROSE_WIDTH, Terminal
 from specdec.commands.tune import Tuning
 from specdec.errors import ExternalError
 from specdec.quoting import shell_lines
-from specdec.tuning.recommend import WORTHWHILE_SPEEDUP
-from specdec.tuning.result import Estimate, Trial
+from specdec.results.result import Estimate, Trial
+from specdec.results.statistics import WORTHWHILE_SPEEDUP
 
 _MOST_ESTIMATES = 5
 _Arguments = Mapping[str, Any]

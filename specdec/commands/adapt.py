@@ -7,10 +7,10 @@ from typing import Any
 from specdec import progress, storage
 from specdec.adaptation.result import Adapted
 from specdec.adaptation.start import adapt_drafter
+from specdec.engines.options import parse_options
 from specdec.errors import InputError
 from specdec.pairing.pairs import open_pair
 from specdec.sources.reference import ModelName
-from specdec.tuning.options import parse_options
 
 
 def adapt(

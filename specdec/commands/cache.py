@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from specdec import storage
 from specdec.catalog import LLAMA_SERVER
 from specdec.errors import InputError
-from specdec.lasting import kept_folder
+from specdec.kept_files import kept_folder
 
 _EVERYTHING = "all"
 # Each kind: what it holds, and its folders. The locks are never cleared, since another specdec may hold one.

@@ -51,7 +51,7 @@ def convert(
     )
     if prompts:
         from specdec.engines.head_text import head_texts
-        from specdec.tuning.prompts import each_prompt
+        from specdec.workload.prompts import each_prompt
 
         require_use_for_text([rows])
         if output and not storage.user_path(output).is_dir():

@@ -8,15 +8,15 @@ from pydantic import BaseModel
 from specdec import progress, storage
 from specdec.catalog import LLAMA_SERVER
 from specdec.errors import RefusedError
-from specdec.publish.permissions import granted, refusal
-from specdec.publish.result_trust import oversteps
-from specdec.publish.servers import keeping
-from specdec.publish.servers.deployment import Deployment, choose_deployment, comments
-from specdec.publish.servers.editing import plan_lasting_edit
-from specdec.publish.servers.llamacpp import in_dialect_of
-from specdec.publish.servers.table import SERVERS, choose_server, server_of_command
-from specdec.tuning.result import SweepResult
-from specdec.tuning.result_file import last_result, read_result
+from specdec.exports import keeping
+from specdec.exports.deployment import Deployment, choose_deployment, comments
+from specdec.exports.editing import plan_lasting_edit
+from specdec.exports.llamacpp import in_dialect_of
+from specdec.exports.table import SERVERS, choose_server, server_of_command
+from specdec.results.permissions import granted, refusal
+from specdec.results.result import SweepResult
+from specdec.results.result_file import last_result, read_result
+from specdec.results.trust import needed_permissions
 
 
 class Exported(BaseModel):
@@ -59,7 +59,7 @@ def export(
     deployment = choose_deployment(measured, trial, name)
     server = server_of_command(deployment) if file and server == LLAMA_SERVER else server
     chosen = SERVERS[server]
-    if refused := oversteps(measured, deployment.trial, permitted, with_command=deployment.has_server_command):
+    if refused := needed_permissions(measured, deployment.trial, permitted, with_command=deployment.has_server_command):
         raise refusal("this result was not measured here, and brings more than models and tuning flags", refused)
     chosen.write(deployment)  # what can't be expressed is refused before any file is written
     if file:

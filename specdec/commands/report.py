@@ -6,20 +6,20 @@ from pathlib import Path
 from specdec import storage
 from specdec.errors import InputError
 from specdec.numbering import numbered_apart
-from specdec.publish.permissions import granted
-from specdec.publish.reports.from_logs import logs_section
-from specdec.publish.reports.from_sweep import differences, sweep_section
-from specdec.publish.reports.log_lines import starts_as_log
-from specdec.publish.reports.logs import read_log
-from specdec.publish.reports.markdown import render_markdown
-from specdec.publish.reports.page import render_page
-from specdec.publish.reports.privacy import last_part
-from specdec.publish.reports.recognition import require_report_file
-from specdec.publish.reports.spreadsheet import render_csv
-from specdec.publish.reports.summary import Report
+from specdec.reports.from_logs import logs_section
+from specdec.reports.from_sweep import differences, sweep_section
+from specdec.reports.log_lines import starts_as_log
+from specdec.reports.logs import read_log
+from specdec.reports.markdown import render_markdown
+from specdec.reports.page import render_page
+from specdec.reports.privacy import last_part
+from specdec.reports.recognition import require_report_file
+from specdec.reports.spreadsheet import render_csv
+from specdec.reports.summary import Report
+from specdec.results.permissions import granted
+from specdec.results.result import SweepResult
+from specdec.results.result_file import last_result, read_result, starts_as_result
 from specdec.textfiles import encodable
-from specdec.tuning.result import SweepResult
-from specdec.tuning.result_file import last_result, read_result, starts_as_result
 from specdec.version import __version__
 
 _RENDERERS = {"html": render_page, "md": render_markdown, "csv": render_csv}

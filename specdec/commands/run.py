@@ -11,24 +11,22 @@ from specdec import progress, storage
 from specdec.commands.export import export
 from specdec.commands.report import report
 from specdec.engines.adapter import Step
-from specdec.engines.registry import prepared_sweep
 from specdec.errors import InputError, RefusedError
 from specdec.recipe import outputs, trust
 from specdec.recipe.copies import copies_by_role
 from specdec.recipe.destinations import SETTINGS_HEADER, Destinations
-from specdec.recipe.floors import missed_floors
 from specdec.recipe.inputs import open_inputs
 from specdec.recipe.job import Job
 from specdec.recipe.lock import lock_path
 from specdec.recipe.pinning import Pinning
 from specdec.recipe.reading import read_recipe
 from specdec.recipe.record import keep_record, read_record, record_path
+from specdec.recipe.requirements import missed_requirements
 from specdec.recipe.schema import Recipe
 from specdec.recipe.steps import list_steps
-from specdec.tuning.protocol import EngineInfo
-from specdec.tuning.result import SweepResult
-from specdec.tuning.result_file import write_result
-from specdec.tuning.sweep import Sweep
+from specdec.results.result import EngineInfo, SweepResult
+from specdec.results.result_file import write_result
+from specdec.search.sweep import Sweep, prepared_sweep
 
 Paths = str | Path | Sequence[str | Path] | None
 
@@ -136,7 +134,7 @@ class _Run:
         for path in self.destinations.results:
             write_result(path, ran.result)
         ran.files = [str(path) for path in (*self.destinations.results, *self._publish())]
-        ran.failures = list(missed_floors(self.job.recipe.require, ran.result))
+        ran.failures = list(missed_requirements(self.job.recipe.require, ran.result))
 
     def _convert(self) -> tuple[list[outputs.Output], dict[str, str]]:
         made = outputs.make_outputs(self.job, self.consent)

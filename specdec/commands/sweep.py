@@ -6,16 +6,16 @@ from typing import Any
 
 from specdec import progress, storage
 from specdec.catalog import Option
-from specdec.engines.registry import prepared_sweep
+from specdec.engines.options import parse_options
 from specdec.errors import InputError
-from specdec.publish.servers.entry_options import options_from
+from specdec.exports.entry_options import options_from
 from specdec.recipe.first_lock import lock_saved
 from specdec.recipe.record import keep_record
 from specdec.recipe.saving import save_sweep_recipe
+from specdec.results.result import SweepResult
+from specdec.results.result_file import require_result_file
+from specdec.search.sweep import prepared_sweep
 from specdec.sources.reference import ModelName
-from specdec.tuning.options import parse_options
-from specdec.tuning.result import SweepResult
-from specdec.tuning.result_file import require_result_file
 
 ModelNames = ModelName | Sequence[ModelName]
 Programs = str | Path | Sequence[str | Path]

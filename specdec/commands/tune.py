@@ -5,18 +5,18 @@ from pathlib import Path
 from typing import Any
 
 from specdec import progress, storage
-from specdec.engines.candidates import gather
-from specdec.engines.registry import prepared_sweep
-from specdec.engines.tuned_sweep import measure_tuned
+from specdec.engines.options import parse_options
 from specdec.errors import InputError, RefusedError
-from specdec.publish.servers.applying import Applied, apply_result
-from specdec.publish.servers.entry_options import options_from
+from specdec.exports.applying import Applied, apply_result
+from specdec.exports.entry_options import options_from
+from specdec.results.next_step import NextStep, next_step
+from specdec.results.result import SweepResult
+from specdec.results.result_file import require_result_file
+from specdec.results.whole_requests import RequestGain, request_gain
+from specdec.search.candidates import gather
+from specdec.search.sweep import prepared_sweep
+from specdec.search.tuned_sweep import measure_tuned
 from specdec.sources.reference import ModelName
-from specdec.tuning.next_step import NextStep, next_step
-from specdec.tuning.options import parse_options
-from specdec.tuning.result import SweepResult
-from specdec.tuning.result_file import require_result_file
-from specdec.tuning.whole_requests import RequestGain, request_gain
 
 _NO_OPTIONS = ("model", "from_file", "name", "apply", "output", "yes")
 

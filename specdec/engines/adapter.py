@@ -1,6 +1,8 @@
 """What each engine tells specdec about itself."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 from pathlib import Path
 
@@ -9,14 +11,17 @@ from pydantic import BaseModel, Field
 from specdec import storage
 from specdec.catalog import LLAMA_CPP, NGRAM, EngineName
 from specdec.engines.models import Models
+from specdec.engines.options import SweepOptions
+from specdec.engines.plan import Plan
+from specdec.engines.protocol import Engine, SingleRounds
 from specdec.errors import InputError
 from specdec.progress import Consent
-from specdec.tuning.options import RequestOptions, SweepOptions
-from specdec.tuning.prompt_layouts import EXTRAS
-from specdec.tuning.sweep import Prepared
+from specdec.results.result import PinnedModel, Trial
+from specdec.workload.prompt_layouts import EXTRAS
+from specdec.workload.requests import RequestOptions
 
 # Options that the sweep itself acts on, and those of any engine that specdec starts.
-MEASURING = frozenset({*RequestOptions.model_fields, "budget", "passes", "fresh"})
+MEASURING = frozenset({*RequestOptions.model_fields, "budget", "passes", "fresh"}) - {"context"}
 STARTING = frozenset({"engine", "target", "target_weights", "methods", "n_max", "vary", "context"})
 
 
@@ -40,6 +45,20 @@ class Step(BaseModel):
     done: bool = False  # before this run began
     download_bytes: int = 0
     disk_bytes: int = 0  # an estimate, except for downloads
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """An engine whose files are all in place, and what to try on it."""
+
+    engine: Engine
+    plan: Plan
+    inputs: dict[str, PinnedModel]  # "target", "drafter", "drafter-2", ...
+    warnings: Sequence[str] = ()
+    expert_layers: int | None = None  # for a mixture of experts: how many layers n-cpu-moe can move
+    synthetic: bool = False  # it fakes its acceptance
+    single_rounds: SingleRounds | None = None  # how to time one round, if the engine can
+    notes_on: Callable[[Sequence[Trial]], list[str]] = lambda trials: []
 
 
 class Adapter(ABC):

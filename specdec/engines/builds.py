@@ -5,15 +5,15 @@ from dataclasses import replace
 from pathlib import Path
 
 from specdec.catalog import METHODS, EngineName
-from specdec.engines.adapter import Adapter, Step
+from specdec.engines.adapter import Adapter, Prepared, Step
 from specdec.engines.models import Models
+from specdec.engines.options import SweepOptions
+from specdec.engines.plan import Plan
+from specdec.engines.protocol import Setting
 from specdec.engines.several import SeveralEngines
 from specdec.errors import InputError
 from specdec.progress import Consent
-from specdec.tuning.options import SweepOptions
-from specdec.tuning.plan import Plan
-from specdec.tuning.protocol import EngineInfo, Setting
-from specdec.tuning.sweep import Prepared
+from specdec.results.result import EngineInfo
 
 _PROBE = "Write a long, detailed essay on the history of the bicycle."
 _PROBE_TOKENS, _PROBE_PASSES = 256, 5

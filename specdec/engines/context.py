@@ -3,12 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from specdec.engines.llamacpp.flags import flag_name
+from specdec.engines.options import SweepOptions
 from specdec.errors import InputError
 from specdec.formats.description import Target
-from specdec.toolchain.llamacpp.flags import last_value
-from specdec.tuning.options import SweepOptions
-from specdec.tuning.workload import CONTEXT_STEP, Workload, messages_for
+from specdec.toolchain.llamacpp.flags import flag_name, last_value
+from specdec.workload.workload import CONTEXT_STEP, Workload, messages_for
 
 _SIZE_FLAGS = ("--ctx-size", "--n-ctx")
 _STRETCHING = re.compile(r"--(ctx-size|n-ctx|rope-.*|yarn-.*|override-kv|grp-attn-.*)")
@@ -16,9 +15,9 @@ _PADDING = 256  # engines round a context up to this
 _WORD_START = re.compile(r"(?<![^\s▁ĠĊĉ])[A-Za-z]")  # tokenizers spell spaces in these ways
 
 
-def context_on(target: Target, workload: Workload) -> int:
+def context_on(target: Target, workload: Workload, options: SweepOptions) -> int:
     """The tokens that one request gets. Only a prompt that surely can't fit is refused."""
-    options, needed = workload.options, workload.context
+    needed = workload.context
     if own := _own_size(options):
         _require_room(target, workload, _rounded_up(own, _PADDING), f"the context of {own:,}", "give a larger context")
     elif target.context_length and not any(map(_STRETCHING.fullmatch, _flags(options))):

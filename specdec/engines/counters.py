@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from specdec.tuning.protocol import Measurement
+from specdec.results.result import Measurement
 
 _SAMPLE = re.compile(r"^(?:llamacpp|vllm):(\w+)_total(\{.*\})? ([\d.]+(?:e[+-]?\d+)?)\b", re.MULTILINE)
 _POSITION = re.compile(r'\bposition="(\d+)"')

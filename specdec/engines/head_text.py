@@ -6,11 +6,12 @@ from itertools import accumulate, islice
 
 from specdec import progress, storage
 from specdec.catalog import NO_DRAFTING
+from specdec.engines.options import SweepOptions
+from specdec.engines.protocol import Engine, Setting
 from specdec.errors import ExternalError
-from specdec.tuning.options import SweepOptions
-from specdec.tuning.prompts import Prompt, each_prompt
-from specdec.tuning.protocol import Engine, Request, Setting
-from specdec.tuning.workload import messages_for, size_of
+from specdec.workload.prompts import Prompt, each_prompt
+from specdec.workload.requests import Request
+from specdec.workload.workload import messages_for, size_of
 
 _MOST_ENTRIES = 2000
 _MOST_CHARACTERS, _MOST_OF_AN_ENTRY = 10**6, 50_000

@@ -18,18 +18,18 @@ from specdec.catalog import (
 )
 from specdec.checks.findings import Pair, SidecarPair
 from specdec.conversion.gguf.draft_vocab import CutHead
+from specdec.engines.options import SweepOptions
+from specdec.engines.plan import require_reachable
+from specdec.engines.protocol import Candidate
 from specdec.errors import InputError, RefusedError
 from specdec.formats.description import Drafter, Model, Sidecar, Target
 from specdec.formats.reader import read_any_drafter, read_model, read_target
 from specdec.formats.wrong_role import NotADrafterError, NotATargetError
 from specdec.numbering import numbered
 from specdec.pairing.pairs import pair_up, require_compatible
+from specdec.results.result import PinnedModel
 from specdec.sources.reference import ModelName
 from specdec.sources.resolve import open_drafter, open_source
-from specdec.tuning.options import SweepOptions
-from specdec.tuning.plan import require_reachable
-from specdec.tuning.protocol import Candidate
-from specdec.tuning.result import PinnedModel
 
 # For the methods that have no block size to stop them.
 LONGEST_OPEN_DRAFT = 16

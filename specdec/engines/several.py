@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
 
-from specdec.tuning.protocol import Engine, EngineInfo, Session, Setting
+from specdec.engines.protocol import Engine, Session, Setting
+from specdec.results.result import EngineInfo
 
 
 class SeveralEngines:

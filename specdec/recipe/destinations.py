@@ -6,12 +6,12 @@ from pathlib import Path
 
 from specdec import storage
 from specdec.errors import InputError
-from specdec.publish.reports.recognition import require_report_file
-from specdec.publish.servers.table import SERVERS
+from specdec.exports.table import SERVERS
 from specdec.recipe import trust
 from specdec.recipe.lock import lock_path
 from specdec.recipe.schema import Recipe
-from specdec.tuning.result_file import require_result_file
+from specdec.reports.recognition import require_report_file
+from specdec.results.result_file import require_result_file
 
 SETTINGS_HEADER = "# Written by `specdec run`. While this line is here, a run may replace the file.\n"
 

@@ -12,7 +12,7 @@ from specdec.recipe.lock import lock_path
 from specdec.recipe.pinning import Pinning
 from specdec.recipe.reading import read_recipe
 from specdec.recipe.record import record_path
-from specdec.tuning.protocol import EngineInfo
+from specdec.results.result import EngineInfo
 
 
 def lock_saved(

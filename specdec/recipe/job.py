@@ -12,6 +12,7 @@ from specdec.conversion.gguf.quants import parse_quant
 from specdec.engines.adapter import Adapter
 from specdec.engines.head_text import head_texts
 from specdec.engines.models import Models
+from specdec.engines.options import SweepOptions, parse_options
 from specdec.engines.registry import choose
 from specdec.errors import InputError
 from specdec.formats.description import Drafter, Target
@@ -19,8 +20,7 @@ from specdec.numbering import numbered
 from specdec.recipe.inputs import Input
 from specdec.recipe.schema import Recipe, listed
 from specdec.recipe.trust import located
-from specdec.tuning.options import SweepOptions, parse_options
-from specdec.tuning.prompts import each_prompt, load_prompts
+from specdec.workload.prompts import each_prompt, load_prompts
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from specdec.recipe.copies import checked
 from specdec.recipe.inputs import Input, sha256_of
 from specdec.recipe.lock import Change, Lock, Pin
 from specdec.recipe.schema import Recipe
-from specdec.tuning.protocol import EngineInfo
+from specdec.results.result import EngineInfo
 from specdec.version import __version__
 
 Mode = Literal["keep", "locked", "update"]

@@ -14,11 +14,11 @@ from pydantic import BaseModel, ValidationError
 
 from specdec.conversion.gguf.draft_vocab import parse_draft_vocab, require_use_for_text
 from specdec.conversion.gguf.quants import parse_quant
+from specdec.engines.options import SweepOptions
 from specdec.engines.registry import require_known
 from specdec.errors import InputError
 from specdec.recipe import schema
 from specdec.textfiles import read_text
-from specdec.tuning.options import SweepOptions
 
 Key = Sequence[str | int]
 

@@ -6,14 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from specdec import storage
+from specdec.engines.options import SweepOptions
 from specdec.recipe.job import Job
 from specdec.recipe.lock import Pin
+from specdec.results.result import EngineInfo, SweepResult
 from specdec.toolchain.hardware import describe_hardware
-from specdec.tuning.options import SweepOptions
-from specdec.tuning.protocol import EngineInfo
-from specdec.tuning.result import SweepResult
-from specdec.tuning.workload import Workload
 from specdec.version import __version__
+from specdec.workload.workload import Workload
 
 
 def record_path(job: Job, options: SweepOptions, pins: Mapping[str, Pin]) -> Path:

@@ -10,13 +10,13 @@ import tomlkit
 
 from specdec import progress, storage
 from specdec.conversion.gguf.draft_vocab import FULL, CutHead
+from specdec.engines.options import SweepOptions
 from specdec.errors import InputError
-from specdec.publish.permissions import permissions_for
 from specdec.quoting import shell_line
 from specdec.recipe import trust
 from specdec.recipe.schema import ConvertTable, Recipe
+from specdec.results.permissions import permissions_for
 from specdec.sources.reference import HubReference, ModelName, parse_reference
-from specdec.tuning.options import SweepOptions
 
 _HEADER = "# Saved by specdec. While this line is here, --save-recipe may replace the file.\n"
 
@@ -75,7 +75,7 @@ def _save(file: Path, tables: dict[str, Any], flags: Sequence[str]) -> None:
         raise InputError(
             f"{file} can't hold a path or option that is not UTF-8", fix="Rename or retype it, or omit --save-recipe."
         ) from error
-    needed = permissions_for(trust.oversteps(recipe, file.absolute()))
+    needed = permissions_for(trust.needed_permissions(recipe, file.absolute()))
     command = ["specdec", "run", str(file), *flags, *(["--allow", needed] if needed else [])]
     progress.note(f"The recipe is saved. To repeat this: {shell_line(command)}")
 

@@ -6,9 +6,9 @@ from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
 
 from specdec.catalog import Option
 from specdec.conversion.gguf.draft_vocab import FULL, is_list_name, parse_draft_vocab
+from specdec.engines.options import Family
 from specdec.engines.registry import engine_names
-from specdec.publish.servers.table import SERVERS
-from specdec.tuning.options import Family
+from specdec.exports.table import SERVERS
 
 if TYPE_CHECKING:
     ServerName = str

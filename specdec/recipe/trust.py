@@ -6,11 +6,19 @@ from pathlib import Path, PureWindowsPath
 
 from specdec import storage
 from specdec.catalog import TAP_SHIFT
-from specdec.publish.permissions import NUMBER, Overstep, flag_overstep, granted, is_remote, is_unknown_flag, refusal
+from specdec.engines.options import parse_variations
 from specdec.recipe.schema import Recipe, SweepTable
+from specdec.results.permissions import (
+    NUMBER,
+    NeededPermission,
+    flag_permission,
+    granted,
+    is_remote,
+    is_unknown_flag,
+    refusal,
+)
 from specdec.toolchain.llamacpp.drafting import IK_STAGE_KEYS
 from specdec.toolchain.llamacpp.flags import option_flags
-from specdec.tuning.options import parse_variations
 
 # Keys of `vary` that are harmless as numbers only: ik_llama.cpp packs them into a list, whose other keys name files.
 _NUMERIC_SETTINGS = (TAP_SHIFT, *IK_STAGE_KEYS)
@@ -24,19 +32,21 @@ def default_folder(recipe_file: Path) -> Path:
 def require_allowed(recipe: Recipe, recipe_file: Path, folder: Path | None, allowed: Iterable[str]) -> None:
     """`folder` is the output folder if the user has chosen one."""
     permitted = granted(allowed)
-    if refused := [step for step in oversteps(recipe, recipe_file, folder) if step.permission not in permitted]:
+    if refused := [
+        step for step in needed_permissions(recipe, recipe_file, folder) if step.permission not in permitted
+    ]:
         raise refusal(f"{recipe_file.name} asks for more than a recipe may do by itself", refused)
 
 
-def oversteps(recipe: Recipe, recipe_file: Path, folder: Path | None = None) -> Iterator[Overstep]:
+def needed_permissions(recipe: Recipe, recipe_file: Path, folder: Path | None = None) -> Iterator[NeededPermission]:
     sweep = recipe.sweep or SweepTable()
     for program in (*(sweep.servers or ()), *(sweep.pythons or ())):
-        yield Overstep("programs", f"run the program {program}")
+        yield NeededPermission("programs", f"run the program {program}")
     for url in sweep.urls or ():
-        yield Overstep("urls", f"send requests to {without_credentials(url)}")
-    yield from map(flag_overstep, _other_flags(sweep))
+        yield NeededPermission("urls", f"send requests to {without_credentials(url)}")
+    yield from map(flag_permission, _other_flags(sweep))
     for deed in (*_reads(recipe, sweep, recipe_file.parent), *_writes(recipe, sweep, recipe_file, folder)):
-        yield Overstep("paths", deed)
+        yield NeededPermission("paths", deed)
 
 
 def without_credentials(url: str) -> str:

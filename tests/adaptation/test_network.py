@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file
 from transformers import Qwen3Config
 
-from specdec.adaptation.student import Student
+from specdec.adaptation.trainable_drafter import Student
 from specdec.formats.tensor_layout import EMBEDDINGS, HEAD
 from specdec.pairing.pairs import open_pair
 from specdec.toolchain.llamacpp.source_tree import PIP

@@ -4,8 +4,8 @@ import pytest
 
 from specdec import progress
 from specdec.adaptation.split import split_prompts
+from specdec.engines.options import parse_options
 from specdec.errors import InputError
-from specdec.tuning.options import parse_options
 from tests.support.adapting import varied_prompts
 
 

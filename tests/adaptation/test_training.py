@@ -8,9 +8,9 @@ from safetensors.torch import load_file
 
 from specdec import progress
 from specdec.adaptation import training
-from specdec.adaptation.needs import training_needs
 from specdec.adaptation.output import write_drafter
-from specdec.adaptation.student import Student
+from specdec.adaptation.preflight import training_needs
+from specdec.adaptation.trainable_drafter import Student
 from specdec.adaptation.training import Trainer
 from specdec.checks.findings import Pair
 from specdec.formats.hf_drafter import read_hf_drafter

@@ -5,9 +5,9 @@ import pytest
 from specdec.cli.sweep_table import render_sweep
 from specdec.cli.terminal import Terminal
 from specdec.engines.llamacpp.server import LlamaServer
+from specdec.engines.protocol import Setting
+from specdec.results.result import Estimate
 from specdec.toolchain.llamacpp.binary import named_server
-from specdec.tuning.protocol import Setting
-from specdec.tuning.result import Estimate
 from tests.support.results import make_result
 
 

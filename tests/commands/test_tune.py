@@ -8,7 +8,7 @@ import pytest
 
 import specdec
 from specdec.errors import InputError
-from specdec.tuning.result_file import read_result
+from specdec.results.result_file import read_result
 from tests.support import cli, tiny_models
 from tests.support.lettered import lettered_drafter, lettered_target
 from tests.support.models import make_drafter
@@ -23,7 +23,7 @@ LOSING = {"each_token": 0.9, "drafting": 1.0}
 
 @pytest.fixture(autouse=True)
 def few_turns(monkeypatch):
-    monkeypatch.setattr("specdec.tuning.round_timing.MOST_TURNS", 3)
+    monkeypatch.setattr("specdec.measure.round_timing.MOST_TURNS", 3)
 
 
 @pytest.fixture
@@ -114,7 +114,7 @@ def test_without_a_drafter_it_tries_ngrams_and_says_what_it_could_not(tune, mode
 
 
 def test_a_download_that_is_not_agreed_to_leaves_the_verdict_open(tune, monkeypatch):
-    monkeypatch.setattr("specdec.engines.candidates._download_bytes", lambda model: 10**9)
+    monkeypatch.setattr("specdec.search.candidates._download_bytes", lambda model: 10**9)
     result, _ = tune()
     assert (result.recommendation.verdict, result.next_step) == ("inconclusive", "download")
     assert "drafter: it needs a download of 1.0 GB" in " ".join(result.warnings)

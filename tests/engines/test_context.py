@@ -6,11 +6,11 @@ import pytest
 
 import specdec
 from specdec.engines.context import context_on
+from specdec.engines.options import parse_options
 from specdec.errors import InputError
 from specdec.formats.reader import read_target
 from specdec.sources.resolve import open_source
-from specdec.tuning.options import parse_options
-from specdec.tuning.workload import Workload
+from specdec.workload.workload import Workload
 
 LONG = "word " * 9000
 THOUGHT = [{"role": "assistant", "content": f"<think>{LONG}</think>Yes."}, {"role": "user", "content": "Why?"}]
@@ -22,7 +22,8 @@ def target(smol_folder):
 
 
 def context(target, **options):
-    return context_on(target, Workload(parse_options(**{"prompts": ["Hi"]} | options)))
+    parsed = parse_options(**{"prompts": ["Hi"]} | options)
+    return context_on(target, Workload(parsed), parsed)
 
 
 @pytest.mark.parametrize(

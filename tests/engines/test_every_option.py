@@ -11,8 +11,8 @@ import pytest
 
 import specdec
 from specdec.engines import registry
+from specdec.engines.options import SweepOptions, flag_of
 from specdec.errors import InputError
-from specdec.tuning.options import SweepOptions, flag_of
 from tests.support.exllama import wide_drafter, wide_target
 from tests.support.models import DATA, DEMO, DEMO_EXL3, make_drafter
 from tests.support.openai_server import stand_in

@@ -2,11 +2,11 @@
 
 from contextlib import nullcontext
 
-from specdec.engines.adapter import MEASURING, STARTING, Adapter, Stage, Step
+from specdec.engines.adapter import MEASURING, STARTING, Adapter, Prepared, Stage, Step
 from specdec.engines.models import Inputs, built_in_candidates, check_drafting
-from specdec.tuning.plan import make_plan
-from specdec.tuning.protocol import EngineInfo, Measurement, Reply
-from specdec.tuning.sweep import Prepared
+from specdec.engines.plan import make_plan
+from specdec.engines.protocol import Reply
+from specdec.results.result import EngineInfo, Measurement
 
 
 class ToyAdapter(Adapter):

@@ -8,15 +8,15 @@ import jsonschema
 import pytest
 
 import specdec
+from specdec.engines.options import SweepOptions
 from specdec.errors import InputError
-from specdec.publish.permissions import PERMISSIONS
 from specdec.recipe import schema, trust
 from specdec.recipe.inputs import open_inputs
 from specdec.recipe.job import Job
 from specdec.recipe.reading import read_recipe
 from specdec.recipe.saving import save_sweep_recipe
+from specdec.results.permissions import PERMISSIONS
 from specdec.sources.published import PUBLISHED_TARGETS
-from specdec.tuning.options import SweepOptions
 from tests.support import cli
 from tests.support.models import DEMO, ROOT, SWA
 
@@ -41,7 +41,7 @@ def test_a_shipped_recipe_is_valid_and_says_whether_it_was_run(path):
     jsonschema.validate(tomllib.loads(text), SCHEMA)
     assert re.search(r"(?m)^# Status: (run|not run)\b", text)
     assert (path.parent / re.match(r"#:schema (.+)", text)[1]).samefile(RECIPES / "recipe.schema.json")
-    needed = {step.permission for step in trust.oversteps(read_recipe(path), path)}
+    needed = {step.permission for step in trust.needed_permissions(read_recipe(path), path)}
     assert needed == ({"programs"} if path.stem == "two-engine-versions" else set())
 
 
@@ -158,7 +158,7 @@ def test_a_recipes_name_cannot_widen_its_output_folder(tmp_path):
 
 def test_a_windows_share_is_not_even_looked_at(recipe):
     path = recipe("drafter = '\\\\host\\share\\d.gguf'")
-    assert [step.permission for step in trust.oversteps(read_recipe(path), path)] == ["paths"]
+    assert [step.permission for step in trust.needed_permissions(read_recipe(path), path)] == ["paths"]
 
 
 def test_tuning_flags_and_models_elsewhere_need_no_permission(recipe):
@@ -166,7 +166,7 @@ def test_tuning_flags_and_models_elsewhere_need_no_permission(recipe):
         f'drafter = "{DEMO}"\n[sweep]\nengine_flags = ["-ngl", "-1", "--n_cpu_moe", "4", "-ot", "exps=CPU"]\n'
         'vary = { p-min = [0, 0.5], cache-type = ["q8_0"], tap-shift = [0, 1], flash-attn = ["on"] }'
     )
-    assert not list(trust.oversteps(read_recipe(path), path))
+    assert not list(trust.needed_permissions(read_recipe(path), path))
 
 
 def test_a_saved_recipe_gives_back_the_sweeps_options(smol_folder, tmp_path):

@@ -3,9 +3,9 @@
 import json
 import subprocess
 
+from specdec.results.result import SweepResult
 from specdec.toolchain.llamacpp.drafting import llama_flags
 from specdec.toolchain.llamacpp.flags import option_flags
-from specdec.tuning.result import SweepResult
 from tests.support.models import DATA
 
 COMMIT = "0123456789abcdef0123456789abcdef01234567"

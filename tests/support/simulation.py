@@ -5,14 +5,15 @@ import random
 from dataclasses import dataclass
 from statistics import fmean
 
-from specdec.tuning import plan, schedule
-from specdec.tuning.deciding import decide
-from specdec.tuning.measurements import Measurements, Visit
-from specdec.tuning.options import parse_n_max
-from specdec.tuning.protocol import Candidate
-from specdec.tuning.recommend import recommend
-from specdec.tuning.result import Sample
-from specdec.tuning.round_timing import FEWEST_TURNS, MOST_TURNS
+from specdec.engines import plan
+from specdec.engines.options import parse_n_max
+from specdec.engines.protocol import Candidate
+from specdec.measure.measurements import Measurements, Run
+from specdec.measure.round_timing import FEWEST_TURNS, MOST_TURNS
+from specdec.results.result import Sample
+from specdec.search import schedule
+from specdec.search.loop import decide
+from specdec.search.recommend import recommend
 
 LONGEST, PROMPTS, TOKENS = 15, 10, 128
 
@@ -111,7 +112,7 @@ def visitor(by_series, machine, seed):
             times = {"prompt_tokens": 50, "prompt_seconds": 0.05, "tokens": TOKENS + 1, "timed_tokens": TOKENS}
             place = {"start": order.pass_number, "prompt": prompt, "text_digest": ""}
             samples.append(Sample(**counts, **times, **place, accepted_at=at, seconds=seconds))
-        return Visit(trial=order.setting.id, pass_number=order.pass_number, seconds=clock - began, samples=samples)
+        return Run(trial=order.setting.id, pass_number=order.pass_number, seconds=clock - began, samples=samples)
 
     return visit
 

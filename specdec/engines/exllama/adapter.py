@@ -9,21 +9,20 @@ from specdec.catalog import EXLLAMA, TAP_SHIFT, EngineName
 from specdec.checks.findings import Pair
 from specdec.conversion.exl3.config import plausible_tap_shifts, tap_shift_applied
 from specdec.conversion.exl3.drafter import Exl3Options, choose_bits, require_fit, write_exl3_drafter
-from specdec.engines.adapter import MEASURING, STARTING, Adapter, refuse_ngram_kinds
+from specdec.engines.adapter import MEASURING, STARTING, Adapter, Prepared, refuse_ngram_kinds
 from specdec.engines.exllama.engine import ExLlama, TargetSetup
 from specdec.engines.exllama.options import check_options
 from specdec.engines.exllama.target import approve_model, downloaded_folder, read_chat
 from specdec.engines.models import LONGEST_OPEN_DRAFT, Inputs, Models, built_in_candidates, check_drafting
+from specdec.engines.options import SweepOptions
+from specdec.engines.plan import make_plan
+from specdec.engines.protocol import Candidate
 from specdec.errors import InputError
 from specdec.formats.description import Drafter
 from specdec.pairing.pairs import default_engine
 from specdec.progress import Consent
+from specdec.results.result import Trial
 from specdec.toolchain.exllama.installation import Installation, find_installation, require_usable
-from specdec.tuning.options import SweepOptions
-from specdec.tuning.plan import make_plan
-from specdec.tuning.protocol import Candidate
-from specdec.tuning.result import Trial
-from specdec.tuning.sweep import Prepared
 
 
 class ExLlamaAdapter(Adapter):

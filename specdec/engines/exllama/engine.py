@@ -8,11 +8,13 @@ from typing import Any
 
 from specdec.catalog import CACHE_TYPE, DRAFT_CACHE_TYPE, EXLLAMA
 from specdec.engines.exllama.options import cache_bits
+from specdec.engines.protocol import Reply, Setting
 from specdec.engines.worker import Worker, running_worker
 from specdec.errors import ExternalError
+from specdec.results.result import EngineInfo, Measurement
 from specdec.toolchain.exllama import diagnosis
 from specdec.toolchain.exllama.installation import Installation
-from specdec.tuning.protocol import EngineInfo, Measurement, Reply, Request, Setting
+from specdec.workload.requests import Request
 
 _WORKER = Path(__file__).with_name("worker.py")
 _LOAD_SECONDS = 1800

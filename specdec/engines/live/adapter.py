@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from specdec import progress
-from specdec.engines.adapter import MEASURING, Adapter
+from specdec.engines.adapter import MEASURING, Adapter, Prepared
 from specdec.engines.live.address import parse_address
 from specdec.engines.live.connection import KEY_VARIABLE, Connection
 from specdec.engines.live.server import LiveServer
 from specdec.engines.models import Models
+from specdec.engines.options import SweepOptions
+from specdec.engines.plan import Plan
+from specdec.engines.protocol import Setting
 from specdec.engines.several import SeveralEngines
 from specdec.errors import InputError
-from specdec.tuning.options import SweepOptions
-from specdec.tuning.plan import Plan
-from specdec.tuning.protocol import Setting
-from specdec.tuning.sweep import Prepared
 
 
 class LiveAdapter(Adapter):

@@ -4,8 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from specdec.engines.llamacpp.timings import read_timings
+from specdec.engines.protocol import Reply, said_in
 from specdec.errors import ExternalError
-from specdec.tuning.protocol import Measurement, Reply, Request, said_in
+from specdec.results.result import Measurement
+from specdec.workload.requests import Request
 
 # Tokens a second. Faster than this, the answer was held back and then sent at once.
 _BEYOND_BELIEF = 20_000

@@ -11,8 +11,10 @@ from specdec.engines.counters import Counters
 from specdec.engines.live import chat, kinds
 from specdec.engines.live.address import Address
 from specdec.engines.live.connection import Connection
+from specdec.engines.protocol import Reply, Setting, in_parallel
 from specdec.errors import ExternalError, InputError
-from specdec.tuning.protocol import EngineInfo, Reply, Request, Setting, in_parallel
+from specdec.results.result import EngineInfo
+from specdec.workload.requests import Request
 
 # Any drafter, and n-grams with a short key, have something to draft here.
 _FIRST_REQUEST = Request(

@@ -4,18 +4,17 @@ from pathlib import Path
 
 from specdec.catalog import LLAMA_PYTHON, NGRAM
 from specdec.conversion.gguf.target import approve_target, runnable_target
-from specdec.engines.adapter import MEASURING, STARTING, Adapter, Step
+from specdec.engines.adapter import MEASURING, STARTING, Adapter, Prepared, Step
 from specdec.engines.gguf_steps import conversion_steps
 from specdec.engines.llama_python import arguments
 from specdec.engines.llama_python.engine import Environment, LlamaPython
 from specdec.engines.models import Inputs, Models, built_in_candidates, check_drafting
+from specdec.engines.options import SweepOptions
+from specdec.engines.plan import make_plan
 from specdec.errors import InputError
 from specdec.progress import Consent
 from specdec.toolchain import hardware
 from specdec.toolchain.python import find_python
-from specdec.tuning.options import SweepOptions
-from specdec.tuning.plan import make_plan
-from specdec.tuning.sweep import Prepared
 
 
 class LlamaPythonAdapter(Adapter):

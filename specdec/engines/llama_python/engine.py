@@ -9,11 +9,13 @@ from typing import Any
 
 from specdec.catalog import LLAMA_PYTHON, Option
 from specdec.engines.llama_python import arguments
+from specdec.engines.protocol import Reply, Setting
 from specdec.engines.worker import Worker, running_worker
 from specdec.errors import InputError, SpecdecError
+from specdec.results.result import EngineInfo, Measurement
 from specdec.toolchain import hardware
 from specdec.toolchain.llamacpp import diagnosis
-from specdec.tuning.protocol import EngineInfo, Measurement, Reply, Request, Setting
+from specdec.workload.requests import Request
 
 _WORKER = Path(__file__).with_name("worker.py")
 _IMPORT_SECONDS, _LOAD_SECONDS = 300, 1800

@@ -10,7 +10,7 @@ from specdec.catalog import AUTO, CPU_EXPERTS, CURRENT, IK, LLAMA_CPP, LLAMA_SER
 from specdec.conversion.gguf.drafter import GgufOptions, require_splittable
 from specdec.conversion.gguf.head import require_cuttable
 from specdec.conversion.gguf.target import approve_target, runnable_target
-from specdec.engines.adapter import MEASURING, STARTING, Adapter, Step
+from specdec.engines.adapter import MEASURING, STARTING, Adapter, Prepared, Step
 from specdec.engines.gguf_steps import build_step, conversion_steps
 from specdec.engines.llamacpp import flags
 from specdec.engines.llamacpp.drafters import DrafterFile, build_needs, costs_of_heads, drafter_files, needs_rewriting
@@ -28,6 +28,9 @@ from specdec.engines.models import (
     longest_draft,
     other_family,
 )
+from specdec.engines.options import Current, SweepOptions, flag_of
+from specdec.engines.plan import held_against, make_plan
+from specdec.engines.protocol import Candidate, Setting
 from specdec.errors import InputError
 from specdec.numbering import numbered_apart
 from specdec.pairing.pairs import require_compatible
@@ -35,10 +38,6 @@ from specdec.progress import Consent
 from specdec.toolchain.llamacpp import binary
 from specdec.toolchain.llamacpp.drafting import read_drafting
 from specdec.toolchain.llamacpp.flags import last_value
-from specdec.tuning.options import Current, SweepOptions, flag_of
-from specdec.tuning.plan import held_against, make_plan
-from specdec.tuning.protocol import Candidate, Setting
-from specdec.tuning.sweep import Prepared
 
 _SERVERS: dict[EngineName, type[LlamaServer]] = {LLAMA_CPP: LlamaServer, IK: IkServer}
 _VOCABULARY_SLACK = 128  # the engine's own limit for a draft model

@@ -16,10 +16,10 @@ from specdec.conversion.gguf.repair import repaired_gguf
 from specdec.conversion.gguf.target import downloaded_gguf
 from specdec.engines.head_text import generated_answers, head_texts
 from specdec.engines.models import Models
+from specdec.engines.options import SweepOptions
+from specdec.engines.protocol import Engine
 from specdec.formats.tensor_layout import borrows_tables
-from specdec.tuning.options import SweepOptions
-from specdec.tuning.prompts import each_prompt, load_prompts
-from specdec.tuning.protocol import Engine
+from specdec.workload.prompts import each_prompt, load_prompts
 
 
 @dataclass(frozen=True)

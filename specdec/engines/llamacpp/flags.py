@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from specdec.catalog import NO_DRAFTING, Option
+from specdec.engines.protocol import Setting
 from specdec.errors import InputError
-from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, option_flags, usual_name
-from specdec.tuning.protocol import Setting
+from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, flag_name, option_flags, usual_name
 
 SYNTHETIC_RATES, SYNTHETIC_LENGTH = "--spec-synth-rates", "--spec-synth-len"
 # The flags that specdec sets itself, by their usual names, with what to do instead.
@@ -27,10 +27,6 @@ _RESERVED = {
         "--log-disable --log-file -v --verbose --log-verbose -lv --verbosity --log-verbosity"
     ),
 }
-
-
-def flag_name(word: str) -> str:
-    return usual_name(word.partition("=")[0])
 
 
 def check_user_flags(words: Iterable[str], reserved: Mapping[str, str] = _RESERVED) -> None:

@@ -12,11 +12,11 @@ from specdec.catalog import DFLASH, DRAFT_MODEL, IK, MTP, P_MIN
 from specdec.engines.adapter import refuse_ngram_kinds
 from specdec.engines.llamacpp import flags
 from specdec.engines.llamacpp.server import LlamaServer, ServerSession
+from specdec.engines.options import SweepOptions
+from specdec.engines.protocol import Setting
 from specdec.errors import ExternalError, InputError
 from specdec.toolchain.llamacpp.drafting import IK_STAGE_KEYS, ik_flags
 from specdec.toolchain.llamacpp.flags import option_flags
-from specdec.tuning.options import SweepOptions
-from specdec.tuning.protocol import Setting
 
 _DROPPED_DRAFTING = re.compile(
     r".*(MTP will be disabled|[Rr]emoving (the )?MTP|speculative decoding (is )?not supported).*"

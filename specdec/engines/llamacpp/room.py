@@ -15,9 +15,9 @@ from specdec.catalog import NO_DRAFTING
 from specdec.formats.gguf_header import GgufHeader, read_gguf
 from specdec.formats.tensor_layout import EMBEDDINGS, HEAD
 from specdec.progress import format_size
+from specdec.results.result import Trial
 from specdec.sources.source import LocalSource
 from specdec.toolchain.llamacpp.flags import last_value
-from specdec.tuning.result import Trial
 
 FIT_TARGET = "--fit-target"
 _MIB = 2**20

@@ -19,13 +19,15 @@ from specdec.engines.kept_logs import kept_log
 from specdec.engines.llamacpp import flags
 from specdec.engines.llamacpp.room import FIT_TARGET, room_flags
 from specdec.engines.llamacpp.timings import read_timings
+from specdec.engines.options import Current
+from specdec.engines.protocol import Reply, Setting, in_parallel, said_in
 from specdec.errors import ExternalError
+from specdec.results.result import EngineInfo
 from specdec.toolchain.llamacpp import diagnosis
 from specdec.toolchain.llamacpp.binary import Binary, clean_environment
 from specdec.toolchain.llamacpp.drafting import llama_flags
-from specdec.toolchain.llamacpp.flags import option_flags, parse_flags
-from specdec.tuning.options import Current
-from specdec.tuning.protocol import EngineInfo, Reply, Request, Setting, in_parallel, said_in
+from specdec.toolchain.llamacpp.flags import flag_name, option_flags, parse_flags
+from specdec.workload.requests import Request
 
 _LOOPBACK = "127.0.0.1"
 _LOAD_SECONDS = 1800
@@ -64,7 +66,7 @@ class LlamaServer:
         if setting.drafter and self.binary.uses_gpu and FIT_TARGET in self.binary.help:
             tail += room_flags(setting.drafter, tail)
         own = parse_flags(llama_flags(setting.method, setting.n_max, setting.drafter, setting.stack))
-        overruled = {name for name in map(flags.flag_name, tail) if name.startswith("--spec-ngram-")}
+        overruled = {name for name in map(flag_name, tail) if name.startswith("--spec-ngram-")}
         drafting = [word for flag in own if flag.name not in overruled for word in flag.words]
         return [*drafting, *tail]
 

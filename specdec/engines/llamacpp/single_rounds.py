@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from specdec.catalog import P_MIN
-from specdec.engines.llamacpp.flags import SYNTHETIC_LENGTH, SYNTHETIC_RATES, flag_name
+from specdec.engines.llamacpp.flags import SYNTHETIC_LENGTH, SYNTHETIC_RATES
+from specdec.engines.protocol import Setting
 from specdec.toolchain.llamacpp.binary import Binary
-from specdec.tuning.protocol import Request, Setting
+from specdec.toolchain.llamacpp.flags import flag_name
+from specdec.workload.requests import Request
 
 _SHORTENS_DRAFTS = re.compile(rf"--.*({P_MIN}|n-min)|{SYNTHETIC_LENGTH}")
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from specdec.tuning.protocol import Measurement
+from specdec.results.result import Measurement
 
 
 def read_timings(timings: Mapping[str, Any]) -> Measurement:

@@ -194,3 +194,7 @@ def option_flags(options: Mapping[str, Option], server_help: str = "") -> list[s
             else:
                 words += [flag] * value if isinstance(value, bool) else [flag, text]
     return words
+
+
+def flag_name(word: str) -> str:
+    return usual_name(word.partition("=")[0])

@@ -10,12 +10,13 @@ import pytest
 import specdec
 from specdec.engines.exllama.target import read_chat
 from specdec.engines.exllama.worker import render_chat
-from specdec.engines.registry import prepared_sweep
+from specdec.engines.options import parse_options
+from specdec.engines.protocol import Setting
 from specdec.errors import ExternalError, InputError, RefusedError
 from specdec.formats.reader import read_target
+from specdec.search.sweep import prepared_sweep
 from specdec.sources.resolve import open_source
-from specdec.tuning.options import parse_options
-from specdec.tuning.protocol import Request, Setting
+from specdec.workload.requests import Request
 from tests.support import cli
 from tests.support.exllama import wide_drafter, wide_target
 from tests.support.models import DEMO_EXL3, edit_json

@@ -9,7 +9,7 @@ from specdec.engines.live import chat
 from specdec.engines.live.address import parse_address
 from specdec.engines.live.connection import Connection
 from specdec.errors import ExternalError, InputError
-from specdec.tuning.protocol import Request
+from specdec.workload.requests import Request
 from tests.support import cli
 from tests.support.models import DEMO, write_json
 from tests.support.servers import ONE_THREAD, serving

@@ -3,11 +3,11 @@
 import pytest
 
 import specdec
-from specdec.engines.registry import prepared_sweep
+from specdec.engines.options import parse_options
 from specdec.errors import RefusedError
 from specdec.formats.reader import read_drafter
+from specdec.search.sweep import prepared_sweep
 from specdec.sources.resolve import open_source
-from specdec.tuning.options import parse_options
 from tests.support.fake_builds import CURRENT, fake_build
 from tests.support.models import DEMO
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 import specdec
-from specdec.engines.registry import prepared_sweep
+from specdec.engines.options import parse_options
 from specdec.errors import InputError, RefusedError
 from specdec.formats.description import CONTROL
 from specdec.formats.gguf_values import INT32, STRING, array
 from specdec.recipe.inputs import sha256_of
-from specdec.tuning.options import parse_options
-from specdec.tuning.prompts import load_prompts
+from specdec.search.sweep import prepared_sweep
+from specdec.workload.prompts import load_prompts
 from tests.support.heads import ids_in
 from tests.support.lettered import TOKENS, lettered_drafter, lettered_target
 from tests.support.models import rewrite_gguf, write_json

@@ -6,9 +6,9 @@ import pytest
 
 import specdec
 from specdec.engines.llamacpp.ik import IkServer
+from specdec.engines.protocol import Setting
 from specdec.errors import ExternalError, InputError
 from specdec.toolchain.llamacpp.binary import Binary
-from specdec.tuning.protocol import Setting
 from tests.support.fake_builds import OLD_IK, fake_build
 from tests.support.models import DEMO, write_json
 from tests.support.servers import ONE_THREAD

@@ -10,9 +10,10 @@ import pytest
 
 import specdec
 from specdec.engines.llamacpp.server import LlamaServer
+from specdec.engines.protocol import Setting
 from specdec.errors import ExternalError
 from specdec.toolchain.llamacpp.binary import Binary
-from specdec.tuning.protocol import Request, Setting
+from specdec.workload.requests import Request
 from tests.support import cli, servers, tiny_models
 from tests.support.models import DEMO, SWA, write_json
 from tests.support.servers import ONE_THREAD

@@ -8,7 +8,7 @@ from specdec.conversion.gguf.tensors import OutputTensor
 from specdec.conversion.gguf.writer import write_gguf
 from specdec.engines.llamacpp.room import FIT_TARGET, cost_of_drafting, room_flags
 from specdec.formats.gguf_values import STRING, array, scalar
-from specdec.tuning.result import Trial
+from specdec.results.result import Trial
 from tests.support.models import DEMO
 from tests.support.servers import ONE_THREAD, serving
 

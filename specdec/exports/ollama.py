@@ -1,0 +1,52 @@
+"""A Modelfile for Ollama."""
+
+from specdec.catalog import NGRAM_KINDS, by_method
+from specdec.exports.deployment import Deployment, Translation, cannot_express
+from specdec.exports.llamacpp import gguf_files
+from specdec.exports.settings import ServerSettings
+
+_SERVER = "Ollama"
+# A DRAFT of the architecture dflash, which DFlash2 shares, runs as DFlash. It takes any other for an MTP head.
+_METHODS = by_method(
+    {
+        "dflash": "DRAFT",
+        "dflash2": "DRAFT",
+        "dspark": None,
+        "mtp": "DRAFT",
+        "eagle3": None,
+        "draft": None,
+        "ngram": None,
+        **dict.fromkeys(NGRAM_KINDS),
+    }
+)
+_PARAMETERS = {
+    "num_gpu": "--n-gpu-layers",
+    "main_gpu": "--main-gpu",
+    "num_thread": "--threads",
+    "num_batch": "--batch-size",
+}
+
+
+def modelfile(deployment: Deployment) -> ServerSettings:
+    target, drafter = gguf_files(deployment, _SERVER)
+    measured = Translation(deployment, _SERVER)
+    measured.method_in(_METHODS)
+    slots, context = measured.take_slots()
+    # An n-max of 0 is written too: it turns off the drafting that a file may bring.
+    parameters = {"draft_num_predict": deployment.trial.n_max, "num_ctx": context}
+    parameters |= {name: measured.take_number(flag) for name, flag in _PARAMETERS.items()}
+    lines = [f"FROM {_path(target)}", *([f"DRAFT {_path(drafter)}"] if drafter else [])]
+    lines += [f"PARAMETER {name} {value}" for name, value in parameters.items() if value is not None]
+
+    variables = [f"OLLAMA_NUM_PARALLEL={slots}"] if slots and slots > 1 else []
+    if (cache := measured.peek("--cache-type-k")) and cache == measured.peek("--cache-type-v"):
+        measured.take_flags(["-ctk", "-ctv"])
+        variables.append(f"OLLAMA_KV_CACHE_TYPE={cache}")
+    marks = [f"Start Ollama with {' '.join(variables)}"] if variables else []
+    return ServerSettings("\n".join(lines) + "\n", [*marks, *measured.finish()], translated_for=_SERVER)
+
+
+def _path(path: str) -> str:
+    if '"' in path or not path.isprintable():
+        raise cannot_express("a Modelfile", repr(path), "It has no way to escape a quote or a control character.")
+    return f'"{path}"' if " " in path else path

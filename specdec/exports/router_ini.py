@@ -1,0 +1,178 @@
+"""A model's section in the preset file of llama-server's router."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+
+from specdec.catalog import NO_DRAFTING
+from specdec.exports.change import SPEC_TYPE, Change, plan_change
+from specdec.exports.deployment import Deployment, cannot_express
+from specdec.exports.entries import appended, loads_same_file, newline_of, require_same_model
+from specdec.exports.keys import flag_of_key, on_command_line
+from specdec.exports.launch import Launch
+from specdec.exports.llamacpp import llama_server
+from specdec.exports.settings import ServerSettings
+from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, split_command, values_of
+
+_SERVER = "the router's INI"
+_HEADER = re.compile(r"\ufeff?\[[ \t]*+([^]]+)\]")
+_PAIR = re.compile(r"\ufeff?([A-Za-z_][\w.-]*)[ \t]*=[ \t]*+((?:[^#;\r\n]*[^#; \t\r\n])?)")
+_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+_ROUTERS_OWN = ("--version", "--load-on-startup", "--stop-timeout", "--dedup-cache-models")
+
+
+@dataclass(frozen=True)
+class _Pair:
+    line: int
+    name: str  # its flag's usual name
+    value: str
+
+
+@dataclass(frozen=True)
+class _Section:
+    line: int
+    pairs: list[_Pair]
+
+    @property
+    def values(self) -> dict[str, str]:
+        return {pair.name: pair.value for pair in self.pairs}
+
+
+def section(deployment: Deployment) -> ServerSettings:
+    settings = llama_server(deployment)
+    return replace(
+        settings, text=_section_text(deployment.name, _values(split_command(settings.command)[1])), command=[]
+    )
+
+
+def fault_in(text: str) -> str | None:
+    for number, line in enumerate(_LINE.findall(text), 1):
+        if not (line.lstrip("\ufeff").strip()[:1] in "#;" or _HEADER.match(line) or _PAIR.match(line)):
+            return f"Line {number} is neither a [section], a comment nor an unindented key = value."
+    return None
+
+
+def entries_of(text: str, deployment: Deployment) -> list[str]:
+    """The sections that load the measured target."""
+    sections = _sections(_LINE.findall(text))
+    names = [
+        name for name in sections if name != "*" and loads_same_file(_with_model(name, sections[name]), deployment)
+    ]
+    if not names and deployment.name in sections:
+        require_same_model(sections[deployment.name].values, deployment)
+    return names
+
+
+def names_in(text: str) -> list[str]:
+    return [name for name in _sections(_LINE.findall(text)) if name != "*"]
+
+
+def launch_in(text: str, name: str) -> Launch | None:
+    sections = _sections(_LINE.findall(text))
+    if not (listed := _listed_as(name, sections)):
+        return None
+    values = _shared(sections) | _with_model(listed, sections[listed])
+    return Launch(None, _flags(values))
+
+
+def measured_flags(deployment: Deployment) -> list[Flag]:
+    return split_command(llama_server(deployment).command)[1]
+
+
+def with_new_entry(text: str, deployment: Deployment) -> str:
+    """What the file sets for all its models holds for this one too, unless the trial is about it."""
+    shared, measured = _shared(_sections(_LINE.findall(text))), measured_flags(deployment)
+    change = plan_change(_flags(shared), measured, deployment)
+    values = _values(flag for flag in measured if flag.name not in shared or flag.name == "--model")
+    values |= _values(change.wanted) | _turned_off(change, shared)
+    return appended(text, _section_text(deployment.name, values))
+
+
+def with_change(text: str, deployment: Deployment, change: Change) -> str:
+    """Only the lines of the changed keys are touched."""
+    lines: list[str] = _LINE.findall(text)
+    sections, newline = _sections(lines), newline_of(text)
+    entry = sections[_listed_as(deployment.name, sections)]
+    missing = _values(change.wanted) | _turned_off(change, _shared(sections))
+    for pair in entry.pairs:
+        line = lines[pair.line]
+        if pair.name in missing:
+            found = _PAIR.match(line)
+            assert found
+            lines[pair.line] = line[: found.start(2)] + missing.pop(pair.name) + line[found.end(2) :]
+        elif not change.names.isdisjoint((pair.name, *(flag.name for flag in _flags({pair.name: pair.value})))):
+            lines[pair.line] = f"; {line}"
+    last = entry.pairs[-1].line if entry.pairs else entry.line
+    if missing:
+        lines[last] += "" if lines[last].endswith(("\n", "\r")) else newline
+        lines[last] += _pairs_text(missing).replace("\n", newline)
+    return "".join(lines)
+
+
+def _turned_off(change: Change, shared: Mapping[str, str]) -> dict[str, str]:
+    """A section can't drop what it inherits, but it can overrule a type or a switch."""
+    inherited = {flag.name: flag for flag in _flags(shared) if flag.name in change.dropped}
+    switches = {name: "false" for name, flag in inherited.items() if not flag.values}
+    return switches | ({SPEC_TYPE: NO_DRAFTING} if SPEC_TYPE in inherited else {})
+
+
+def _shared(sections: Mapping[str, _Section]) -> dict[str, str]:
+    return sections["*"].values if "*" in sections else {}
+
+
+def _listed_as(name: str, sections: Mapping[str, _Section]) -> str:
+    same = (other for other in (name, *sections) if _as_listed(other) == _as_listed(name))
+    return next((other for other in same if other in sections and other != "*"), "")
+
+
+def _with_model(name: str, entry: _Section) -> dict[str, str]:
+    """A section without a model of its own is named after a downloaded one."""
+    names_model = any(flag in entry.values for flag in MODEL_FLAGS)
+    return entry.values if names_model or ":" not in name else entry.values | {"--hf-repo": name}
+
+
+def _as_listed(name: str) -> str:
+    """To the router, repo:UD-Q4_K_XL and repo:q4_k_xl are both repo:Q4_K_XL."""
+    repo, colon, tag = name.rpartition(":")
+    return repo + colon + re.split(r"[-.](?=\w+$)", tag)[-1].upper() if colon else name
+
+
+def _sections(lines: list[str]) -> dict[str, _Section]:
+    """As for the router, a repeated section erases the earlier one."""
+    sections: dict[str, _Section] = {}
+    current = _Section(0, [])
+    for number, line in enumerate(lines):
+        if header := _HEADER.match(line):
+            current = sections[header[1]] = _Section(number, [])
+        elif pair := _PAIR.match(line):
+            current.pairs.append(_Pair(number, flag_of_key(pair[1]), pair[2]))
+    return sections
+
+
+def _flags(values: Mapping[str, str]) -> list[Flag]:
+    return [flag for name, value in values.items() if name not in _ROUTERS_OWN for flag in on_command_line(name, value)]
+
+
+def _values(flags: Iterable[Flag]) -> dict[str, str]:
+    return values_of(Flag(flag.name, (_value(flag),)) for flag in flags)
+
+
+def _value(flag: Flag) -> str:
+    if len(flag.values) > 1 or not re.fullmatch(r"--?[A-Za-z][\w.-]*", flag.spelling, re.ASCII):
+        raise cannot_express(_SERVER, repr(" ".join(flag.words)), "A key takes one value.")
+    value = flag.values[0] if flag.values else "true"
+    if re.search(r"[#;\r\n\0]|^[ \t]|[ \t]$", value):
+        raise cannot_express(
+            _SERVER, repr(value), "A value ends at #, ; or a line break, loses its outer spaces, and can't be quoted."
+        )
+    return value
+
+
+def _section_text(name: str, values: Mapping[str, str]) -> str:
+    if "]" in name or name == "*" or name != name.strip() or not name.isprintable():
+        raise cannot_express(_SERVER, f"the name {name!r}", "A section's name is not *, and holds no ].")
+    return f"[{name}]\n{_pairs_text(values)}"
+
+
+def _pairs_text(values: Mapping[str, str]) -> str:
+    return "".join(f"{name.lstrip('-')} = {value}\n" for name, value in values.items())

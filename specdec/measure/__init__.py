@@ -1,0 +1,1 @@
+"""Time what it is told to, on any engine."""

@@ -1,0 +1,112 @@
+"""What makes a sweep's figures less trustworthy than they look."""
+
+from collections.abc import Iterator
+from statistics import fmean, median
+
+from specdec.catalog import NO_DRAFTING, is_lookup
+from specdec.measure.measurements import Measurements, Record
+from specdec.results.result import steps_of
+from specdec.results.statistics import Comparison
+
+_LOOP_WINDOW = 160
+_LOOP_REPEATS = 3
+_SHORT_ANSWER = 32
+_MOSTLY_REASONING = 0.8
+_BUSY_SHARE = 0.15
+_LEARNT = 1.5  # times fewer steps
+_SLOWDOWN = 0.1
+
+
+def is_looping(text: str) -> bool:
+    """Whether the answer ends in one stretch of text said over and over."""
+    for period in range(1, len(text) // _LOOP_REPEATS + 1):
+        span = max(_LOOP_WINDOW, _LOOP_REPEATS * period)
+        if span <= len(text) and text[-span:-period] == text[period - span :]:
+            return True
+    return False
+
+
+def find_warnings(measurements: Measurements, comparison: Comparison, *, repeatable: bool) -> Iterator[str]:
+    records = {setting.id: measurements.records[setting.id] for setting in measurements.measured()}
+    yield from _answers(records)
+    yield from _lookups(measurements)
+    yield from _machine(records)
+    if not measurements.plan.sends_once:  # else the passes differ in their prompts
+        yield from _slowing(comparison)
+    yield from _placement(records)
+    if repeatable:
+        yield from _changed_answers(measurements)
+
+
+def _answers(records: dict[str, Record]) -> Iterator[str]:
+    samples = [sample for record in records.values() for sample in record.samples]
+    if looping := sorted({sample.prompt + 1 for sample in samples if sample.looping}):
+        yield f"The answer to prompt {', '.join(map(str, looping))} repeats itself, which inflates acceptance."
+    if (typical := median(sample.tokens for sample in samples)) < _SHORT_ANSWER:
+        yield f"The answers are very short ({typical:.0f} tokens), so their speed says little about longer ones."
+    share = sum(sample.reasoning_share * sample.tokens for sample in samples) / sum(s.tokens for s in samples)
+    if share >= _MOSTLY_REASONING:
+        yield (
+            f"About {share:.0%} of the measured tokens were reasoning, where acceptance can be far from the answer's. "
+            "To measure answers, use --no-thinking or a larger --max-tokens."
+        )
+
+
+def _lookups(measurements: Measurements) -> Iterator[str]:
+    measured, records = measurements.measured(), measurements.records
+    if idle := [s.id for s in measured if is_lookup(s.method) and not records[s.id].sum_of("drafted")]:
+        yield (
+            f"N-grams found nothing to repeat in {', '.join(idle)}, so they don't help this text. "
+            "They gain where a long answer copies from its prompt, as an edit of a file does."
+        )
+    for setting in measured:
+        if not setting.remembers and _learns(records[setting.id]):
+            yield (
+                f"{setting.id} drafted the same answers far better the second time, so it seems to remember them. "
+                "Its figures then hold only for requests that repeat."
+            )
+
+
+def _learns(record: Record) -> bool:
+    """For a server that does not say how it drafts. The same answer should take as many steps each time."""
+    pairs = [(runs[0], runs[-1]) for runs in record.by_prompt.values() if runs[0].text_digest == runs[-1].text_digest]
+    return sum(steps_of(first) for first, _ in pairs) > _LEARNT * sum(steps_of(last) for _, last in pairs)
+
+
+def _machine(records: dict[str, Record]) -> Iterator[str]:
+    visits = [visit for record in records.values() for visit in record.visits]
+    if (share := fmean(visit.others_cpu_share for visit in visits)) > _BUSY_SHARE:
+        yield f"The machine was busy: other programs used {share:.0%} of its CPU. Close them for truer figures."
+    if any(visit.throttled for visit in visits):
+        yield "The GPU throttled, from heat or its power supply."
+
+
+def _slowing(comparison: Comparison) -> Iterator[str]:
+    effects, half = comparison.pass_effects, len(comparison.pass_effects) // 2
+    if half and (drop := fmean(effects[:half]) - fmean(effects[-half:])) > _SLOWDOWN:
+        yield f"The machine slowed by about {drop:.0%} during the sweep, as throttling does. Speed-ups allow for it."
+
+
+def _placement(records: dict[str, Record]) -> Iterator[str]:
+    """Between trials it may differ, as a drafter takes room; that is a cost of drafting, and no flaw."""
+    for name, record in records.items():
+        places = dict.fromkeys(visit.placement for visit in record.visits if visit.placement)
+        if len(places) > 1:
+            yield (
+                f"The engine placed the target differently from start to start of {name} ({'; '.join(places)}). "
+                "Something else took or freed GPU memory meanwhile: stop it, and measure again."
+            )
+            return
+
+
+def _changed_answers(measurements: Measurements) -> Iterator[str]:
+    plain: set[tuple[int, str]] = set()
+    drafted: set[tuple[int, str]] = set()
+    for setting in measurements.measured():
+        answers = plain if setting.method == NO_DRAFTING else drafted
+        answers.update((sample.prompt, sample.text_digest) for sample in measurements.records[setting.id].samples)
+    if plain and (changed := {prompt for prompt, _ in drafted - plain}):
+        yield (
+            f"Greedy output differs with drafting on {len(changed)} of {measurements.prompt_count} prompts. "
+            "Engines round differently when they check several tokens at once; read a few answers if it matters to you."
+        )

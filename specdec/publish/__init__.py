@@ -1,1 +1,0 @@
-"""Settings for servers, and reports, from a result."""

@@ -1,1 +1,0 @@
-"""Pages, posts and spreadsheets, from results and logs."""

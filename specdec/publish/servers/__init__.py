@@ -1,1 +1,0 @@
-"""One module a family of servers: a measured trial as that server's settings."""

@@ -1,0 +1,1 @@
+"""Results and servers' logs as pages."""

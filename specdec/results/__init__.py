@@ -1,0 +1,1 @@
+"""A measured result, its statistics and its one verdict."""

@@ -1,0 +1,165 @@
+"""Measure a prepared engine on a workload, and recommend a setting."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from specdec import progress, storage
+from specdec.catalog import CURRENT, NO_DRAFTING
+from specdec.engines.adapter import Prepared
+from specdec.engines.context import context_on
+from specdec.engines.models import Models
+from specdec.engines.options import SweepOptions
+from specdec.engines.plan import Plan
+from specdec.engines.registry import choose
+from specdec.errors import ExternalError
+from specdec.measure import figures
+from specdec.measure.journal import journal_for
+from specdec.measure.measurements import Measurements
+from specdec.measure.runs import Runs
+from specdec.measure.warnings import find_warnings
+from specdec.progress import Consent
+from specdec.results.reasons import reasons_for
+from specdec.results.result import SweepResult
+from specdec.results.result_file import keep_result, write_result
+from specdec.search import schedule
+from specdec.search.expert_offload import fit_experts
+from specdec.search.loop import Decision, decide
+from specdec.search.posterior import estimates
+from specdec.search.search import Variant
+from specdec.search.sending_once import measure_once
+from specdec.sources.names import published_drafter
+from specdec.sources.published import TRAINED_WITHOUT_THINKING
+from specdec.toolchain import hardware
+from specdec.toolchain.acceptance import near_zero_warning
+from specdec.toolchain.hardware import describe_hardware
+from specdec.version import __version__
+from specdec.workload.workload import Workload
+
+
+@dataclass(frozen=True)
+class Sweep:
+    options: SweepOptions
+    prepared: Prepared
+    workload: Workload
+    unused_to_thinking: Sequence[str] = ()  # drafters whose makers trained them on answers alone
+    variants: Sequence[Variant] | None = None  # given these, it searches beyond the plan
+    is_whole: bool = True  # false: something that might be faster is not in the plan
+    keeps_a_gain: bool = False  # so that the run that applies it need not measure again
+
+    def measure(self, result_file: Path | None = None) -> SweepResult:
+        prepared, requests = self.prepared, self.workload.requests
+        plan = fit_experts(prepared.plan, prepared.engine, prepared.expert_layers, requests[0])
+        with journal_for(self._journal_key(plan), fresh=self.options.fresh) as journal:
+            visits = Runs(prepared.engine, prepared.single_rounds, self.workload, journal)
+            with visits.run.shown_as("Sweeping"):
+                decision = self._decide(plan, visits)
+            if not decision.measurements.measured():
+                raise visits.runner.first_failure or ExternalError("every trial failed", fix="Run it again to see why.")
+            decision.has_doubts |= not self.is_whole
+            result = self._result(decision)
+            journal.is_kept = self.keeps_a_gain and result.recommendation.verdict == "faster"
+            if result_file:
+                write_result(result_file, result)
+            keep_result(result)
+        return result
+
+    def _journal_key(self, plan: Plan) -> str:
+        engine, inputs, options = self.prepared.engine, self.prepared.inputs, self.options
+        commands = [(setting, engine.command(setting)) for setting in plan.settings]
+        # A GGUF's identity is its header, which other weights can share.
+        files = [Path(model.file) for model in inputs.values() if model.file]
+        stamps = [file.stat().st_mtime_ns for file in files if file.is_file()]
+        asked: tuple[object, ...] = (self.workload.requests, options.concurrency, options.passes)
+        asked += (options.current.environment,) if options.current else ()
+        return storage.short_digest(commands, inputs, stamps, engine.info(), *asked)
+
+    def _decide(self, plan: Plan, visits: Runs) -> Decision:
+        options, count = self.options, len(self.workload.requests)
+        limits = schedule.Limits(options.budget, options.passes, self.workload.is_repeatable)
+        # Single rounds say nothing of a batch, nor of how settings of the target compare.
+        plain = [setting for setting in plan.settings if setting.method == NO_DRAFTING and setting.id != CURRENT]
+        times_rounds = bool(self.prepared.single_rounds) and options.concurrency == 1 and len(plain) <= 1
+        if self.variants is not None or (plan.ladders and times_rounds):
+            visits.plan(options.budget or schedule.DEFAULT_BUDGET)
+            return decide(
+                plan,
+                count,
+                limits,
+                visits.recall_or_make,
+                times_rounds,
+                self.variants,
+                lambda leader: visits.show_leader(leader.setting.id, leader.speedup),
+            )
+
+        measurements = Measurements(plan, count)
+        for visit in visits.earlier:
+            measurements.add(visit)
+        visits.plan(*schedule.outlook(measurements, limits))
+        if plan.sends_once:
+            return Decision(measurements, measure_once(measurements, self.workload, options.budget, visits.make))
+        return Decision(measurements, schedule.measure(measurements, limits, visits.make))
+
+    def _result(self, decision: Decision) -> SweepResult:
+        prepared, measurements, advice = self.prepared, decision.measurements, decision.advice()
+        comparison, command = measurements.comparison(), prepared.engine.command
+        trials = figures.trials(measurements, comparison, advice.baseline, self.workload.categories, command)
+        failed = {setting.id: (setting, error) for setting, error in decision.failures}
+        trials += [
+            figures.failed_trial(setting, error, command(setting))
+            for setting, error in failed.values()
+            if setting.id not in measurements.records
+        ]
+        repeatable = self.workload.is_repeatable and not prepared.synthetic
+        warnings = [*prepared.warnings, *find_warnings(measurements, comparison, repeatable=repeatable)]
+        warnings += [*self.workload.warnings, *decision.warnings]
+        if any(sample.reasoning_share for trial in trials for sample in trial.samples):
+            warnings += [f"{name} was not trained on reasoning. Try --no-thinking." for name in self.unused_to_thinking]
+        if prepared.synthetic:
+            warnings.insert(0, "These results are synthetic: the engine faked its acceptance.")
+        if not decision.settled:
+            warnings.append(
+                "The time ran out before the closest settings were told apart. A larger --budget narrows it."
+            )
+        result = SweepResult(
+            specdec=__version__,
+            created=datetime.now(UTC).isoformat(timespec="seconds"),
+            trials=trials,
+            recommendation=advice,
+            estimates=decision.estimates or estimates(measurements, comparison, advice.baseline),
+            warnings=warnings,
+            notes=prepared.notes_on(trials),
+            synthetic=prepared.synthetic,
+            seconds=measurements.seconds,
+            inputs=prepared.inputs,
+            workload=self.workload.record(),
+            engine=prepared.engine.info(),
+            hardware=describe_hardware(),
+        )
+        if result.faulty_trials:
+            result.warnings.append(near_zero_warning(result.faulty_trials))
+        result.reasons = reasons_for(result)
+        return result
+
+
+@contextmanager
+def prepared_sweep(options: SweepOptions, consent: Consent) -> Iterator[Sweep]:
+    """All that can be refused cheaply is, before the first download or build. The engine ends with the block."""
+    workload, models = Workload(options, options.current.sampling if options.current else None), Models(options)
+    adapter = choose(options, models)
+    adapter.check(options, models)
+    if own := adapter.own_workload(options):
+        options, workload = own, Workload(own)
+    else:
+        workload.fit(adapter.label, adapter.replays)
+        workload.announce()
+    context = context_on(models.target, workload, options) if "target" in adapter.accepts else workload.context
+    if "target" in adapter.accepts:  # a running server is meant to hold its GPU
+        for warning in hardware.busy_gpu_warnings():
+            progress.warn(warning)
+    prepared = adapter.prepare(options, models, context, consent)
+    with closing(prepared.engine):
+        untrained = [d.label for d in models.drafters if published_drafter(d.all_names) in TRAINED_WITHOUT_THINKING]
+        yield Sweep(options, prepared, workload, untrained)

@@ -1,1 +1,0 @@
-"""Plan trials, run them on any engine, estimate and recommend."""

@@ -1,0 +1,1 @@
+"""The requests to send, from any kind of prompt file."""

@@ -1,0 +1,73 @@
+"""One request to an engine, and the options that shape it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+)
+
+Message = Mapping[str, Any]  # as OpenAI's chat API has it
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: tuple[Message, ...]
+    max_tokens: int
+    temperature: float = 0.0
+    top_p: float = 1.0
+    seed: int = 0
+    thinking: bool | None = None  # None: as the chat template has it
+    timeout: float = 1800  # seconds, after which the engine counts as hung
+    top_k: int | None = None  # None: as the engine has it
+    min_p: float | None = None
+    extras: Mapping[str, Any] = field(default_factory=dict)  # a logged request's other fields, such as its tools
+
+    def sampling_fields(self) -> dict[str, Any]:
+        names = ("max_tokens", "temperature", "top_p", "top_k", "min_p", "seed")
+        return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    def chat_fields(self) -> dict[str, Any]:
+        """As an OpenAI-compatible server takes it."""
+        fields = {"messages": [*map(dict, self.messages)], **self.sampling_fields(), **self.extras}
+        if self.thinking is not None:
+            fields["chat_template_kwargs"] = fields.get("chat_template_kwargs", {}) | {"enable_thinking": self.thinking}
+        return fields
+
+
+DEFAULT_SAMPLING = {"temperature": 0.0, "top_p": 1.0}
+
+
+class Sampling(BaseModel):
+    """None is as a prompt's entry has it, or else as DEFAULT_SAMPLING or the engine does."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    temperature: Annotated[float, Field(ge=0, le=10)] | None = None
+    top_p: Annotated[float, Field(gt=0, le=1)] | None = None
+    top_k: Annotated[int, Field(ge=-1, lt=2**31)] | None = None  # servers spell "off" as 0 or -1
+    min_p: Annotated[float, Field(ge=0, le=1)] | None = None
+
+
+class RequestOptions(Sampling):
+    """What the engine is asked."""
+
+    prompts: Path | list[Any] | None = None  # a file, or what a JSON file would list
+    system: str | None = None
+    max_tokens: Annotated[int, Field(ge=2, le=2**20)] = 128
+    thinking: bool | None = None
+    depth: Annotated[int, Field(ge=0, le=2**22)] = 0  # tokens of filler before each prompt
+    concurrency: Annotated[int, Field(ge=1, le=256)] = 1
+    context: Annotated[int, Field(gt=0, le=2**24)] | None = None  # tokens a request; none: enough for the workload
+
+    def given(self) -> dict[str, Any]:
+        """Those that are not at their default."""
+        return {name: value for name, value in self if value != type(self).model_fields[name].default}
+
+    def engine_settings(self) -> set[str]:
+        """The fields of a request that are left to the engine's own flags."""
+        return set()

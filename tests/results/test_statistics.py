@@ -1,0 +1,84 @@
+"""The sweep's statistics and choices, on a simulated machine with known speeds."""
+
+import pytest
+
+from specdec.engines import plan
+from specdec.engines.protocol import Candidate
+from specdec.measure import figures
+from specdec.measure.measurements import Measurements, Run
+from specdec.results.result import Sample
+from specdec.results.statistics import t_critical
+from specdec.search.recommend import recommend
+from tests.support import simulation
+from tests.support.simulation import Machine
+
+
+@pytest.mark.parametrize(("freedom", "expected"), [(1, 12.706), (2, 4.303), (3, 3.182), (6, 2.447), (31, 2.040)])
+def test_t_matches_the_printed_tables(freedom, expected):
+    assert t_critical(freedom, 0.95) == pytest.approx(expected, abs=1e-3)
+
+
+def test_intervals_cover_the_truth_despite_noise_and_drift():
+    assert 0.92 <= simulation.score(simulation.curves(12), Machine(), n_max="2,4,8")["covered"] <= 0.98
+
+
+def test_only_drafting_can_be_called_faster():
+    speeds = {"none,s=a": [100, 101], "none,s=b": [200, 201], "dflash-2,s=a": [], "dflash-2,s=b": []}
+    assert judged(speeds, {"s": ["a", "b"]})[1].verdict == "inconclusive"
+
+
+def judged(speeds, vary=None, **counts):
+    """Trials and advice from each setting's speed in each pass. An empty list is a crash."""
+    lengths = sorted({int(name.split(",")[0][7:]) for name in speeds if name.startswith("dflash")})
+    evidence = Measurements(plan.make_plan([Candidate("dflash", "dflash", 15)], lengths, vary or {}), 1)
+    for name, row in speeds.items():
+        own = {"prompt_seconds": 0.1} | (counts if name.startswith("dflash") else {})
+        common = {"prompt": 0, "text_digest": "", "prompt_tokens": 50, "tokens": 101, "timed_tokens": 100, **own}
+        for number, speed in enumerate(row):
+            sample = Sample(start=number, seconds=100 / speed, **common)
+            evidence.add(Run(trial=name, pass_number=number, seconds=1, samples=[sample]))
+        if not row:
+            evidence.add(Run(trial=name, pass_number=0, seconds=1, error="crashed"))
+    comparison = evidence.comparison()
+    advice = recommend(evidence, comparison)
+    return figures.trials(evidence, comparison, advice.baseline, ["code"], lambda setting: []), advice
+
+
+@pytest.mark.parametrize(
+    ("two", "four", "verdict", "chosen"),
+    [
+        ([120, 121, 119], [150, 149, 151], "faster", "dflash-4"),
+        ([90, 91, 89], [101, 100, 100], "no-gain", "none"),
+        ([90, 91, 89], [125, 85, 110], "inconclusive", "none"),
+        ([], [90, 91, 89], "inconclusive", "none"),
+    ],
+)
+def test_verdicts(two, four, verdict, chosen):
+    _, advice = judged({"none": [100, 100, 100], "dflash-2": two, "dflash-4": four})
+    assert (advice.verdict, advice.trial, advice.best_drafting) == (verdict, chosen, "dflash-4")
+
+
+def test_a_tie_goes_to_the_shorter_draft():
+    _, advice = judged({"none": [100, 100, 100], "dflash-2": [148, 152, 149], "dflash-4": [152, 149, 151]})
+    assert (advice.trial, advice.ties) == ("dflash-2", ["dflash-4"])
+
+
+def test_drafting_must_beat_the_best_way_not_to_draft():
+    speeds = {"none,s=a": 100, "none,s=b": 160, "dflash-2,s=a": 140, "dflash-2,s=b": 130}
+    _, advice = judged({name: [speed, speed + 1] for name, speed in speeds.items()}, {"s": ["a", "b"]})
+    assert (advice.verdict, advice.trial, advice.baseline) == ("no-gain", "none,s=b", "none,s=b")
+
+
+def test_without_a_baseline_nothing_is_called_faster():
+    trials, advice = judged({"none": [], "dflash-2": [100, 101], "dflash-4": [150, 151]})
+    assert (advice.verdict, advice.baseline, trials[2].speedup) == ("inconclusive", None, None)
+
+
+def test_figures_follow_their_definitions():
+    counts = {"drafted": 80, "accepted": 50, "rounds": 40, "accepted_at": [30, 20], "prompt_seconds": 0.125}
+    (_, drafting), _ = judged({"none": [100, 100], "dflash-2": [200, 200]}, **counts)
+    assert (drafting.acceptance_rate, drafting.mean_accepted_length) == (0.625, 2.25)
+    assert drafting.accepted_at == [0.75, 0.5]
+    assert (drafting.speedup, drafting.categories["code"].speedup) == pytest.approx((2, 2))
+    assert (drafting.prompt_tokens_per_second, drafting.request_seconds) == pytest.approx((400, 0.625))
+    assert drafting.break_even_ratio == pytest.approx(10)
