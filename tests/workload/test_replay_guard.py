@@ -79,7 +79,7 @@ def test_a_server_of_ours_runs_every_prompt_unseen(workload):
 def test_a_running_server_gets_each_prompt_once(workload):
     runner = Runner(Remembering(forgets=False), workload.requests, workload.options.concurrency)
     measurements = Measurements(Plan([Setting("live", "unknown", 0, never_forgets=True)]), len(workload.requests))
-    assert measure_once(measurements, workload, runner.visit)
+    assert measure_once(measurements, workload, None, runner.visit)
     samples = measurements.records["live"].samples
     assert len(samples) == len({str(request.messages) for request in workload.requests})
     assert measurements.measured() and not any(sample.drafted for sample in samples)
