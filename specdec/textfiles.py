@@ -1,6 +1,8 @@
 """Read text files as people and their editors save them."""
 
+import io
 import json
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -35,22 +37,28 @@ def read_bytes(path: Path, most_bytes: int) -> bytes:
     return data
 
 
-def read_text(path: Path, most_bytes: int = MOST_METADATA_BYTES) -> str:
-    """The file's text with plain newlines, from UTF-8 or marked UTF-16."""
-    data = read_bytes(path, most_bytes)
+def decoded(blocks: Iterable[bytes], path: Path, *, is_strict: bool = True) -> Iterator[str]:
+    """A file's text in pieces, with plain newlines, from UTF-8 or marked UTF-16. Unless strict, any bytes will do."""
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
     try:
-        text, _ = webencodings.decode(data, "utf-8", "strict")
-        if "\0" in text:
-            raise ValueError("a NUL character")
-    except ValueError as error:
+        pieces, _ = webencodings.iter_decode(blocks, "utf-8", "strict" if is_strict else "replace")
+        for text in map(str, pieces):
+            if is_strict and "\0" in text:  # valid UTF-8, but in no text
+                raise UnicodeError
+            yield newlines.decode(text.replace("\0", ""))
+    except UnicodeError as error:
         raise InputError(f"{path} is not UTF-8 text", fix="Save it as UTF-8.") from error
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    yield newlines.decode("", final=True)
+
+
+def read_text(path: Path, most_bytes: int = MOST_METADATA_BYTES) -> str:
+    return "".join(decoded([read_bytes(path, most_bytes)], path))
 
 
 def first_characters(path: Path, size: int) -> str:
     """The text in the first `size` bytes of any file."""
     with path.open("rb") as file:
-        return str(webencodings.decode(file.read(size), "utf-8")[0])
+        return "".join(decoded([file.read(size)], path, is_strict=False))
 
 
 def parse_json(text: str, name: object) -> Any:

@@ -52,7 +52,7 @@ def split_prompts(options: SweepOptions) -> Split:
         f"{len(held_out)} are held out with {len(distinct) - len(own) - len(held_out):,} near-duplicates, "
         f"which leaves {len(own):,} to learn from."
     )
-    advice = f"A gain usually takes {_ENOUGH_TO_LEARN} or more. A log of your server's requests will do."
+    advice = f"A gain usually takes {_ENOUGH_TO_LEARN} or more. Your server's requests, as JSON Lines, will do."
     if len(own) < _LEAST_TO_LEARN:
         raise InputError(f"{reading.name} has too few prompts to adapt a drafter", detail=counts, fix=advice)
     if len(own) < _ENOUGH_TO_LEARN:

@@ -10,12 +10,10 @@ from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 
-import webencodings
-
 from specdec.errors import InputError
 from specdec.processes import COLOUR
 from specdec.progress import format_size
-from specdec.textfiles import first_characters, unreadable
+from specdec.textfiles import decoded, first_characters, unreadable
 
 MOST_BYTES = 10**9
 MOST_EXPANSION = 200  # of a gzip file
@@ -77,10 +75,8 @@ def _out_of_json(line: str) -> str:
 def _blocks(path: Path) -> Iterator[str]:
     """Whole lines, each with a plain newline. A log holds tokens that are half a character, and NULs after a crash."""
     rest = ""
-    pieces, _ = webencodings.iter_decode(log_bytes(path), "utf-8")
-    for piece in pieces:
-        text = str(piece).replace("\r", "\n").replace("\0", "").replace("\xa0", " ")
-        lines, newline, rest = (rest + text).rpartition("\n")
+    for piece in decoded(log_bytes(path), path, is_strict=False):
+        lines, newline, rest = (rest + piece.replace("\xa0", " ")).rpartition("\n")
         rest = rest[:LINE_CHARACTERS]
         yield lines + newline
     yield rest + "\n"

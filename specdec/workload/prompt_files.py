@@ -1,21 +1,18 @@
 """Go through a file of prompts entry by entry, without holding it in memory."""
 
-import io
 import json
 import re
+import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-import webencodings
-
 from specdec.errors import InputError
 from specdec.progress import format_size
-from specdec.textfiles import reject_placeholder, unreadable
+from specdec.textfiles import decoded, reject_placeholder, unreadable
 
 MOST_FILE_BYTES = 2 * 10**9
 MOST_ENTRY_CHARACTERS = 8 * 10**6  # about two million tokens
@@ -39,8 +36,26 @@ _OTHER_FORMATS = {
 _COMMENT = ("#", "//")
 _JSON_LINE = re.compile(r'[][{}"].*[][{},:"]|".*": .*|[][{}]')
 _SPACE = re.compile(r"\s*")
-_PARAGRAPHS = re.compile(r"^\s*```|\S *\n *\S.*\n *\n *\S|\S *\n *\n *\S.*\n *\S", re.MULTILINE)
 _SAVE_AS = "Save the prompts as JSON, as JSON Lines, or in a .txt file with one a line."
+_TELLING_CHARACTERS = 50_000
+# What a line seems to be, and the next step.
+_A_LOG = "from a log", 'Save the requests alone as JSON Lines, each like {"messages": [...]}.'
+_A_TABLE = "a row of a table", "Save the column of prompts alone, or the rows as JSON Lines."
+_A_PART = "part of a prompt of several lines", "Save such prompts as a JSON list of strings."
+_A_PARAGRAPH = _A_PART[0], f"{_A_PART[1]} If each line is a prompt, take out the blank lines."
+# In plain text, each line must be a whole prompt that a person wrote. These are the signs of anything else.
+# A prompt may look so by chance, so each has the number of lines that it takes, and their least share.
+_SIGNS = (
+    (r"(\S+ +){0,3}\S*(\d\d:\d\d:\d\d|\d\.\d\d\.\d{3}\.|\d{4}-\d\d-\d\d )", 2, 0.3, _A_LOG),  # a time
+    (r"(\S+ +){0,3}(\w{1,40}_\w{0,40}:|\W?(DEBUG|INFO|WARN|ERROR)\b)", 2, 0.3, _A_LOG),  # a function, or a level
+    (r"\A\w+([,;\t]\w+)+$", 1, 0, _A_TABLE),  # the names of columns
+    (r"\S[^\t\n]*\t+\S", 2, 0.5, _A_TABLE),
+    (r"([-=*#_~`])\1\1|<\S+>$", 1, 0, _A_PART),  # a separator, or a fence
+    (r'"([^"\n]|"")*$', 1, 0.05, _A_PART),  # a spreadsheet's cell that goes on
+    (r"(  |\t)[ \t]*\S", 1, 0.1, _A_PART),  # indented
+    (r".*:\n(.+\n){1,50}\n+.", 1, 0.05, _A_PARAGRAPH),  # a colon leads into the rest of a paragraph
+    (r"(\A|(?<=\n\n))(.+\n){2,4}\n+(?=.)", 2, 0.1, _A_PARAGRAPH),  # short paragraphs
+)
 
 Entry = tuple[int, int, Any]  # its number, its length, and what `Entries.decode` takes
 
@@ -51,7 +66,6 @@ class Entries:
     unit: str  # what their numbers count
     each: Iterable[Entry]
     decode: Callable[[Any], object] = lambda value: value  # put off, since most lines of a large file are not needed
-    doubt: str = ""
 
 
 def listed_entries(values: list[Any]) -> Entries:
@@ -60,41 +74,32 @@ def listed_entries(values: list[Any]) -> Entries:
 
 def file_entries(path: Path) -> Entries:
     """By the content: a JSON list, JSON Lines, or text with one prompt a line."""
-    pieces = _text(path)
+    pieces = decoded(_blocks(path), path)
     start = next(pieces, "")
     pieces = chain([start], pieces)
     lines = [*islice((line for _, _, line in _without_comments(_lines([start], path))), _TELLING_LINES)]
     if not lines or not (path.suffix.lower() in (".json", ".jsonl", ".ndjson") or _looks_like_json(lines, start)):
-        doubt = "Some prompts seem to have several lines, and each line counts as one. A JSON list keeps them whole."
-        is_doubtful = any(_PARAGRAPHS.search(start[at : at + 2000]) for at in range(0, 20_000, 1000))
-        return Entries("text with one a line", "line", _lines(pieces, path), doubt=doubt * is_doubtful)
+        _require_one_a_line(path, start)
+        return Entries("text with one a line", "line", _lines(pieces, path))
     if len(lines) > 1 and (_is_json(lines[0]) or (lines[0][0] != "[" and lines[1][0] == "{" and _is_json(lines[1]))):
         return Entries("JSON Lines", "line", _without_comments(_lines(pieces, path)), json.loads)
     values = _JsonStream(pieces, path).values()
     return Entries("JSON", "entry", _as_conversation((n, *value) for n, value in enumerate(values, 1)))
 
 
-def _text(path: Path) -> Iterator[str]:
-    """In pieces, with plain newlines, from UTF-8 or marked UTF-16."""
-    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+def _blocks(path: Path) -> Iterator[bytes]:
     try:
         with path.open("rb") as file:
-            if path.stat().st_size > MOST_FILE_BYTES:
-                raise _too_large(path)
-            start = file.read(_BLOCK)
-            _refuse_other_formats(path, start)
-            rest = iter(partial(file.read, _BLOCK), b"")
-            pieces, _ = webencodings.iter_decode(chain([start], rest), "utf-8", "strict")
-            for number, text in enumerate(map(str, pieces)):
-                if number * _BLOCK > MOST_FILE_BYTES:  # a pipe has no size
+            size = 0
+            while block := file.read(_BLOCK):
+                if not size:
+                    _refuse_other_formats(path, block)
+                size += len(block)
+                if max(size, path.stat().st_size) > MOST_FILE_BYTES:  # a pipe tells no size
                     raise _too_large(path)
-                if "\0" in text:
-                    raise ValueError("a NUL character")
-                yield newlines.decode(text)
+                yield block
     except OSError as error:
         raise unreadable(path, error) from error
-    except ValueError as error:
-        raise InputError(f"{path} is not UTF-8 text", fix="Save it as UTF-8.") from error
 
 
 def _refuse_other_formats(path: Path, start: bytes) -> None:
@@ -103,6 +108,20 @@ def _refuse_other_formats(path: Path, start: bytes) -> None:
             raise InputError(f"{path} is {name}, which specdec does not read prompts from", fix=_SAVE_AS)
     if start.startswith(b"version "):
         reject_placeholder(start, path)
+
+
+def _require_one_a_line(path: Path, start: str) -> None:
+    problem = f"{path} does not hold one prompt a line"
+    if path.suffix.lower() == ".log":
+        raise InputError(problem, detail="Its name says that it is a log.", fix=_A_LOG[1])
+    lines = start[:_TELLING_CHARACTERS].split("\n")
+    text = textwrap.dedent("\n".join(map(str.rstrip, lines)))
+    total = sum(bool(line.strip()) for line in lines)
+    for pattern, fewest, share, (cause, fix) in _SIGNS:
+        found = [match.start() for match in re.finditer(f"^(?:{pattern})", text, re.MULTILINE)]
+        if len(found) >= max(fewest, share * total):
+            number = text.count("\n", 0, found[0]) + 1
+            raise InputError(problem, detail=f"Line {number} seems to be {cause}.", fix=fix)
 
 
 def _lines(pieces: Iterable[str], path: Path) -> Iterator[Entry]:

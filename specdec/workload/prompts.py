@@ -91,8 +91,6 @@ class Reading:
 
     def warnings(self) -> Iterator[str]:
         """They go into the result, so they quote nothing of the file."""
-        if self._entries.doubt:
-            yield self._entries.doubt
         for reason, count in self._left_out.items():
             yield f"Left out of the prompts: {self._entries.unit} {_some(self._places[reason], count)} ({reason})."
 

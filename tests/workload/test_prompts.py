@@ -11,6 +11,7 @@ import pytest
 from specdec.errors import InputError
 from specdec.workload import prompt_files, prompts
 from specdec.workload.prompts import Prompt, Reading, each_prompt, load_prompts, sample_prompts
+from tests.support.models import ROOT
 
 USER = {"role": "user", "content": "Hi"}
 
@@ -85,15 +86,63 @@ def test_a_layout_is_read_whole_or_its_rest_is_named(entry, asked, unused):
         ("p.txt", '{"age": 3} Make this YAML.\nWhy?', ['{"age": 3} Make this YAML.', "Why?"], "as text"),
         ("p.txt", '["b", "a"] Sort this.', ['["b", "a"] Sort this.'], "as text"),
         ("p.txt", "# is a hash?\nWhy?", ["# is a hash?", "Why?"], "as text"),
-        ("p.txt", "Fix:\nx +\n\nWhy?", ["Fix:", "x +", "Why?"], "several lines"),
-        ("p.txt", "Fix:\n```\nx +", ["Fix:", "```", "x +"], "several lines"),
         ("p.jsonl", '{"prompt": "Hi", "id": 1, "model": "m"}', ["Hi"], "not sent: id, model."),
     ],
 )
 def test_how_a_file_is_read_is_told(tmp_path, name, text, asked, said):
     found, account = read(tmp_path, name, text)
     assert found == asked and said in account
-    assert ("several lines" in account) == (said == "several lines")
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "line"),
+    [
+        ("srv  update_slots: all slots are idle\nslot launch_slot_: id  0 | task 0 | processing task\n", "a log", 1),
+        ('2026-01-01 INFO request: {"messages": [{"role": "user", "content": "Hello"}]}\n' * 3, "a log", 1),
+        ('\n::1 - - [01/Jan/2026:10:00:00] "POST /v1/chat/completions" 200\n' * 2, "a log", 2),
+        ("[INFO] Request 1 done\n[WARN] Request 2 was slow\n", "a log", 1),
+        ('id\tprompt\tanswer\r\n1\t"Fix this:\nx = 1"\tDone\r\n2\tSay hello.\tHello\r\n'.encode("utf-16"), "table", 1),
+        ("1\tSay hello.\n2\tCount to ten.\n", "table", 1),
+        ("id;prompt\n1;Say hello.\n", "table", 1),
+        ('Say hello.\n"Fix this.\nx = 1"\n', "several lines", 2),
+        ("Fix this:\ndef f():\n    pass\n---\nAnd this:\ndef g():\n    pass\n", "several lines", 4),
+        ("Fix this.\ndef f():\n    pass\n", "several lines", 3),
+        ("Fix this.\n```python\nx +", "several lines", 2),
+        ("Be brief.\nWhy?\n<|endoftext|>\nHow?", "several lines", 3),
+        ("Fix:\nx +\n\nWhy?", "several lines", 1),
+        ("Translate this.\nIt rains.\n\nShorten this.\nIt rains a lot.\n\nWhy?\n", "several lines", 1),
+    ],
+)
+def test_text_that_does_not_hold_one_prompt_a_line_is_refused(tmp_path, text, cause, line):
+    with pytest.raises(InputError, match=rf"(?s)one prompt a line\nLine {line} .*{cause}.*JSON"):
+        read(tmp_path, "p.txt", text)
+
+
+@pytest.mark.parametrize("log", sorted((ROOT / "tests/data").rglob("*-n*.log")), ids=lambda log: log.name)
+def test_a_servers_log_is_not_taken_for_prompts(log, tmp_path):
+    with pytest.raises(InputError, match="from a log"):
+        read(tmp_path, "saved.txt", log.read_bytes())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Why?\nHow?\n\nWhen?\nWhere?\n",
+        "Why?\n\nHow?\n\nWhen?\n\n",
+        "\n\n".join("\n".join(f"Question {number} on {topic}?" for number in range(6)) for topic in "abc"),
+        "    Why?\n    How?\n",
+        "Why?\t\n How?\nWhen?\t\n",
+        "1. write a poem\n2. write a song\n- and a joke\n",
+        "Go on with this story:\nName three fruits:\n",
+        "What happens at 12:00:00?\nFix parse_args: it fails\nWhat is a\ttab?\nWhy?\n2+2\n???\n",
+        '"To be" is whose line?\nHow long is 12"?\n',
+        "你好，请写一首诗\n日本の首都は？\n",
+    ],
+)
+def test_ordinary_text_is_read_line_by_line(tmp_path, text):
+    asked, account = read(tmp_path, "p.txt", text)
+    assert asked == [line.strip() for line in text.splitlines() if line]
+    assert "\n" not in account
 
 
 @pytest.mark.parametrize(
@@ -128,6 +177,7 @@ def test_an_odd_entry_is_named_and_costs_only_itself(tmp_path, odd, reason):
         ("p.txt", "prompts:\n  - Hi", "YAML"),
         ("p.txt", "{\\rtf1\\ansi Hi}", "RTF"),
         ("p.md", "# Prompts", "Markdown"),
+        ("server.log", "error: invalid argument", "a log"),
         ("p.CSV", "prompt\nHi", "a table"),
         ("train", b"PAR1\x15\x04", "Parquet"),
         ("p.jsonl", b"\x1f\x8b\x08", "compressed"),
