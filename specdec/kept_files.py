@@ -6,22 +6,13 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-import platformdirs
-
 from specdec import progress, storage
 
 _SHARD = re.compile(r"-\d{5}(-of-\d{5}\.gguf)$", re.IGNORECASE)
 
 
-def permanent_path(*parts: str) -> Path:
-    """A place that `specdec cache --clear` leaves alone. Nothing is created."""
-    is_chosen = bool(os.environ.get("SPECDEC_HOME"))
-    home = storage.cache_path().parent if is_chosen else platformdirs.user_data_path("specdec")
-    return home.joinpath(*parts)
-
-
 def kept_folder() -> Path:
-    return permanent_path("kept")
+    return storage.permanent_path("kept")
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """Where specdec keeps files, and how it writes them so that no half file looks whole."""
 
 import difflib
+import errno
 import hashlib
+import itertools
 import os
 import shutil
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -41,6 +44,13 @@ def cache_path(*parts: str) -> Path:
     return home.joinpath(f"v{CACHE_FORMAT}", *parts)
 
 
+def permanent_path(*parts: str) -> Path:
+    """A place that `specdec cache --clear` leaves alone. Nothing is created."""
+    is_chosen = bool(os.environ.get("SPECDEC_HOME"))
+    home = cache_path().parent if is_chosen else platformdirs.user_data_path("specdec")
+    return home.joinpath(*parts)
+
+
 def short_digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode(errors="surrogateescape")).hexdigest()[:16]
 
@@ -73,6 +83,37 @@ def locked(path: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a temporary name beside `path`, renamed to `path` if the block succeeds."""
+    with _beside(path) as partial:
+        yield partial
+        partial.replace(path)
+
+
+@contextmanager
+def replacing_file(path: Path, *, like: Path | None = None, in_place: bool = False) -> Iterator[Path]:
+    """As `replacing`, and the file keeps its owner, mode, ACL and extended attributes. A new one gets those of `like`.
+
+    A link at `path` is replaced, not followed.
+    """
+    is_there = path.is_file() and not path.is_symlink()
+    model = path if is_there else like
+    with _beside(path) as partial:
+        if model:
+            partial.touch(0o600)  # the content may hold keys
+        yield partial
+        has_access = not model or _copy_access(model, partial)
+        if is_there and (in_place or not has_access):
+            _overwrite(path, partial)
+            return
+        try:
+            partial.replace(path)
+        except OSError as error:
+            if error.errno != errno.EBUSY:  # a container's mount of this one file
+                raise
+            _overwrite(path, partial)
+
+
+@contextmanager
+def _beside(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     # A fixed name, so that a rerun clears what a killed run left.
     partial = path.with_name(f".{path.name}.partial")
@@ -80,9 +121,68 @@ def replacing(path: Path) -> Iterator[Path]:
         remove(partial)
         try:
             yield partial
-            partial.replace(path)
         finally:
             remove(partial)
+
+
+def _copy_access(original: Path, copy: Path) -> bool:
+    """False if this user may not. The mode comes last, so that nobody is let in whom the original keeps out."""
+    status = original.stat()
+    try:
+        if sys.platform != "win32":
+            os.chown(copy, status.st_uid, status.st_gid)
+        if sys.platform == "linux":
+            wanted, present = _attributes(original), _attributes(copy)
+            for name in present.keys() - wanted.keys():  # the folder's default ACL
+                os.removexattr(copy, name)
+            for name, value in wanted.items() - present.items():
+                os.setxattr(copy, name, value)
+        shutil.copymode(original, copy)
+    except OSError:
+        return False
+    return True
+
+
+def _attributes(path: Path) -> dict[str, bytes]:
+    """The ACL is one of them. Some file systems have none."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return {name: os.getxattr(path, name) for name in os.listxattr(path)}
+    return {}
+
+
+def _overwrite(path: Path, new: Path) -> None:
+    """The file grows first, so that a full disk leaves its old content whole."""
+    old_size = path.stat().st_size
+    try:
+        with path.open("ab") as file, new.open("rb") as content:
+            content.seek(old_size)
+            shutil.copyfileobj(content, file)
+    except OSError:
+        os.truncate(path, old_size)
+        raise
+    with path.open("r+b") as file, new.open("rb") as content:
+        shutil.copyfileobj(content, file)
+        file.truncate()
+
+
+def rewrite(path: Path, data: bytes, *, like: Path | None = None) -> None:
+    """Give a user's file new content, and change nothing else of it: its access, its symbolic and hard links.
+
+    A new file, such as a backup, gets the access of `like`, or is private where this user may not give it that.
+    """
+    path = Path(os.path.realpath(path))
+    require_writable(path)
+    # Only on Linux can Python copy an ACL.
+    in_place = path.exists() and (path.stat().st_nlink > 1 or sys.platform != "linux")
+    with replacing_file(path, like=like if like and like.exists() else None, in_place=in_place) as partial:
+        partial.write_bytes(data)
+
+
+def backup_path(path: Path) -> Path:
+    """The first of NAME.1.bak, NAME.2.bak and so on that is free."""
+    names = (path.with_name(f"{path.name}.{number}.bak") for number in itertools.count(1))
+    return next(name for name in names if not os.path.lexists(name))
 
 
 def remove(path: Path) -> None:
@@ -93,7 +193,7 @@ def remove(path: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
-    with replacing(path) as partial:
+    with replacing_file(path) as partial:
         partial.write_bytes(text.encode())
 
 
@@ -116,6 +216,9 @@ def require_writable(path: Path) -> None:
         reason = "It is not a plain file." if is_special else f"{folder} is not a folder that you can write to."
         fix = OTHER_CACHE if path.is_relative_to(cache_path()) else "Choose another output file."
         raise InputError(f"{path} can't be written", detail=reason, fix=fix)
+    # Root may write anything, so the mode counts too.
+    if path.exists() and not (os.access(path, os.W_OK) and path.stat().st_mode & 0o222):
+        raise InputError(f"{path} is read-only", fix="Make it writable, or choose another file.")
 
 
 def require_not_input(output: Path, inputs: Iterable[Path], fix: str = "Choose another output file.") -> None:

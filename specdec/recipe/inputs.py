@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from specdec import progress, storage
 from specdec.catalog import EAGLE3
 from specdec.errors import InputError, SpecdecError
 from specdec.formats.description import Drafter, Model, Target
 from specdec.formats.reader import read_any_drafter, read_model, read_target
 from specdec.numbering import numbered
+from specdec.own_files import sha256_of
 from specdec.pairing.pairs import pair_up
 from specdec.recipe.copies import FLAG_OF
 from specdec.recipe.lock import Pin, pin_of
@@ -22,7 +22,6 @@ from specdec.sources.resolve import open_drafter, open_source
 from specdec.sources.source import Source
 
 _READERS: dict[str, Callable[[Source], Model]] = {"drafter": read_any_drafter, "eagle3": read_model}
-_REMEMBER_ABOVE_BYTES = 10**8
 
 
 @dataclass(frozen=True)
@@ -106,19 +105,6 @@ def _trained_for(drafter: Model, pin: Pin | None) -> str:
             if pair_up(drafter, pinned).trained_for == pin.name:
                 return pin.name
     return pair_up(drafter, None).trained_for or ""
-
-
-def sha256_of(path: Path) -> str:
-    """A large file's is remembered until the file is touched."""
-    status = path.stat()
-    if status.st_size < _REMEMBER_ABOVE_BYTES:
-        return storage.file_sha256(path)
-    stamp = storage.short_digest(path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-    memory = storage.cache_path("hashes", stamp)
-    if not memory.is_file():
-        with progress.Task(f"Hashing {path.name}"):
-            storage.write_text(memory, storage.file_sha256(path))
-    return memory.read_text()
 
 
 def _is_commit(revision: str | None) -> bool:

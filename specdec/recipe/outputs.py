@@ -15,9 +15,9 @@ from specdec.conversion.gguf.draft_vocab import FULL, is_chosen_by_text
 from specdec.conversion.model_card import write_model_card
 from specdec.errors import InputError, SpecdecError
 from specdec.formats.gguf_drafter import read_gguf_drafter
+from specdec.own_files import sha256_of
 from specdec.pairing.pairs import open_pair
 from specdec.progress import Consent
-from specdec.recipe.inputs import sha256_of
 from specdec.recipe.job import Conversion, Job
 from specdec.recipe.trust import located
 from specdec.sources.source import LocalSource

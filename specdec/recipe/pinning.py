@@ -7,9 +7,10 @@ from typing import Literal
 
 from specdec import progress
 from specdec.errors import InputError, RefusedError
+from specdec.own_files import sha256_of
 from specdec.recipe import lock
 from specdec.recipe.copies import checked
-from specdec.recipe.inputs import Input, sha256_of
+from specdec.recipe.inputs import Input
 from specdec.recipe.lock import Change, Lock, Pin
 from specdec.recipe.schema import Recipe
 from specdec.results.result import EngineInfo

@@ -12,7 +12,6 @@ from pydantic import ValidationError
 
 from specdec import progress, storage
 from specdec.errors import InputError
-from specdec.kept_files import permanent_path
 from specdec.results.result import SweepResult
 from specdec.textfiles import first_characters, parse_json, read_text
 
@@ -83,7 +82,7 @@ def _mark_of(result: SweepResult) -> Path:
     trials = [(trial.command, trial.settings, trial.drafter, trial.engine) for trial in result.trials]
     models = {role: (model.reference, model.file) for role, model in result.inputs.items()}
     content = json.dumps([trials, models, result.engine.name, result.engine.flags], sort_keys=True)
-    return permanent_path("measured", hashlib.sha256(content.encode()).hexdigest())
+    return storage.permanent_path("measured", hashlib.sha256(content.encode()).hexdigest())
 
 
 def read_result(path: Path) -> SweepResult:

@@ -12,7 +12,7 @@ from specdec.engines.options import parse_options
 from specdec.errors import InputError, RefusedError
 from specdec.formats.description import CONTROL
 from specdec.formats.gguf_values import INT32, STRING, array
-from specdec.recipe.inputs import sha256_of
+from specdec.own_files import sha256_of
 from specdec.search.sweep import prepared_sweep
 from specdec.workload.prompts import load_prompts
 from tests.support.heads import ids_in
