@@ -18,6 +18,7 @@ _KINDS = {
     "drafters": ("converted drafters", ("drafters", "quantised")),
     "targets": ("targets converted to GGUF", ("targets",)),
     "sweeps": ("interrupted sweeps, and recipes' finished ones", ("sweeps", "runs")),
+    "sent": ("which prompts each running server has had, as digests", ("sent",)),
     "adapting": ("interrupted runs of adapt: answers to your prompts, and their states", ("adapting",)),
     "results": ("every result that was measured; export and report take the last", ("results",)),
     "logs": ("the logs of the latest starts of an engine", ("logs",)),

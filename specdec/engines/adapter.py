@@ -1,8 +1,8 @@
 """What each engine tells specdec about itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
 
@@ -18,7 +18,8 @@ from specdec.errors import InputError
 from specdec.progress import Consent
 from specdec.results.result import PinnedModel, Trial
 from specdec.workload.prompt_layouts import EXTRAS
-from specdec.workload.requests import RequestOptions
+from specdec.workload.replay_guard import digest_of
+from specdec.workload.requests import Request, RequestOptions
 
 # Options that the sweep itself acts on, and those of any engine that specdec starts.
 MEASURING = frozenset({*RequestOptions.model_fields, "budget", "passes", "fresh"}) - {"context"}
@@ -59,6 +60,12 @@ class Prepared:
     synthetic: bool = False  # it fakes its acceptance
     single_rounds: SingleRounds | None = None  # how to time one round, if the engine can
     notes_on: Callable[[Sequence[Trial]], list[str]] = lambda trials: []
+    sent_earlier: Mapping[str, Collection[str]] = field(default_factory=dict)  # digests, by a running server's trial
+
+    def mark_seen(self, trials: Sequence[Trial], requests: Sequence[Request]) -> None:
+        for trial in trials:
+            if sent := self.sent_earlier.get(trial.id):
+                trial.has_seen_prompts = any(digest_of(requests[s.prompt].messages) in sent for s in trial.samples)
 
 
 class Adapter(ABC):

@@ -36,6 +36,7 @@ from specdec.toolchain import hardware
 from specdec.toolchain.acceptance import near_zero_warning
 from specdec.toolchain.hardware import describe_hardware
 from specdec.version import __version__
+from specdec.workload.replay_guard import prefer_unsent
 from specdec.workload.workload import Workload
 
 
@@ -106,6 +107,7 @@ class Sweep:
         prepared, measurements, advice = self.prepared, decision.measurements, decision.advice()
         comparison, command = measurements.comparison(), prepared.engine.command
         trials = figures.trials(measurements, comparison, advice.baseline, self.workload.categories, command)
+        prepared.mark_seen(trials, self.workload.requests)
         failed = {setting.id: (setting, error) for setting, error in decision.failures}
         trials += [
             figures.failed_trial(setting, error, command(setting))
@@ -161,5 +163,6 @@ def prepared_sweep(options: SweepOptions, consent: Consent) -> Iterator[Sweep]:
             progress.warn(warning)
     prepared = adapter.prepare(options, models, context, consent)
     with closing(prepared.engine):
+        prefer_unsent(workload, prepared.sent_earlier.values())
         untrained = [d.label for d in models.drafters if published_drafter(d.all_names) in TRAINED_WITHOUT_THINKING]
         yield Sweep(options, prepared, workload, untrained)

@@ -53,6 +53,7 @@ class Reading:
         else:
             path = storage.user_path(given or _BUILT_IN)
             self.name, self._entries = str(path) if given else "the built-in set", file_entries(path)
+        self.pool: list[Prompt] = []  # what the sample was drawn from
         self._count = self._unopened = 0
         self._unused: dict[str, None] = {}
         self._left_out = Counter[str]()  # by the reason
@@ -78,7 +79,8 @@ class Reading:
                     bar, _, dropped, _ = heapq.heappop(pool)
                     size -= dropped + _BYTES_A_PROMPT
         self._require_some()
-        return sample_prompts([prompt for *_, prompt in sorted(pool, key=lambda held: held[1])])
+        self.pool = [prompt for *_, prompt in sorted(pool, key=lambda held: held[1])]
+        return sample_prompts(self.pool)
 
     def account(self) -> Iterator[str]:
         total = self._count + self._unopened

@@ -1,11 +1,12 @@
 """Keep a server that remembers from having seen an answer before it is measured."""
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
-from specdec.workload.requests import Request
-from specdec.workload.workload import filler_text, without_filler
+from specdec import progress, storage
+from specdec.workload.requests import Message, Request
+from specdec.workload.workload import Workload, filler_text, without_filler
 
 Group = list[int]  # prompts that run at the same time
 _MOST_SHARES = 5
@@ -22,9 +23,29 @@ def warmup_request(like: Request) -> Request:
 
 def gives_away(sent: Request, asked: Request) -> bool:
     """Whether `sent` is the same request, or a later turn of its conversation, which holds its answer."""
-    ending, history = _turns(asked)[-2:], _turns(sent)[:-1]
+    ending, history = _turns(asked.messages)[-2:], _turns(sent.messages)[:-1]
     goes_on = any(history[at : at + len(ending)] == ending for at in range(len(history)))
     return goes_on or sent.messages == asked.messages
+
+
+def digest_of(messages: Sequence[Message]) -> str:
+    """What is asked, whatever the system prompt and the filler."""
+    return storage.short_digest(_turns(messages)[-2:])
+
+
+def digests_given_away(sent: Request) -> list[str]:
+    """Its own, and those of the earlier turns whose answers it holds."""
+    turns = _turns(sent.messages)
+    return [storage.short_digest(turns[:end][-2:]) for end in range(1, len(turns) + 1)]
+
+
+def prefer_unsent(workload: Workload, sent: Iterable[Collection[str]]) -> None:
+    """Keep to the prompts that no server has had, if there are any. `sent` has each server's digests."""
+    seen = {digest for digests in sent for digest in digests}
+    unsent = [prompt for prompt in workload.reading.pool if digest_of(prompt.messages) not in seen] if seen else []
+    if 0 < len(unsent) < len(workload.reading.pool):
+        workload.draw_from(unsent)
+        progress.note(f"Earlier sweeps sent some of the prompts, so this one uses {len(workload.prompts)} others.")
 
 
 def in_turn_order(prompts: Iterable[int], requests: Sequence[Request]) -> list[int]:
@@ -65,7 +86,7 @@ def _kept_apart(group: Group, requests: Sequence[Request]) -> list[Group]:
     return parts
 
 
-def _turns(request: Request) -> list[tuple[object, ...]]:
+def _turns(messages: Sequence[Message]) -> list[tuple[object, ...]]:
     """A client may renew its system prompt from turn to turn."""
-    spoken = (message for message in request.messages if message["role"] != "system")
+    spoken = (message for message in messages if message["role"] != "system")
     return [(said["role"], without_filler(said.get("content") or ""), said.get("tool_calls")) for said in spoken]

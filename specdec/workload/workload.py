@@ -96,11 +96,15 @@ class Workload:
     def cut(self, count: int, **options: Any) -> "Workload":
         """At most so many of its prompts, across their categories, with these options changed."""
         smaller = copy.copy(self)
-        vars(smaller).pop("requests", None)
         smaller.options = self.options.model_copy(update=options)
-        smaller.prompts = sample_prompts(self.prompts, count)
-        smaller.categories = [prompt.category for prompt in smaller.prompts]
+        smaller.draw_from(sample_prompts(self.prompts, count))
         return smaller
+
+    def draw_from(self, prompts: list[Prompt]) -> None:
+        """Take its sample from these instead."""
+        vars(self).pop("requests", None)
+        self.prompts = sample_prompts(prompts)
+        self.categories = [prompt.category for prompt in self.prompts]
 
     def announce(self) -> None:
         """Before the wait, so that a misread file costs none."""

@@ -1,6 +1,6 @@
 """The adapter for servers that are already running, each measured as it is set up."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 
 from specdec import progress
@@ -36,7 +36,22 @@ class LiveAdapter(Adapter):
         warnings = [f"{name} {limit}" for name, server in servers.items() for limit in server.limits()]
         if not all(server.address.is_local for server in servers.values()):
             warnings.append("The recorded hardware is this machine's, not the server's.")
-        return Prepared(SeveralEngines(servers), Plan([_setting(*item) for item in servers.items()]), {}, warnings)
+        return Prepared(
+            SeveralEngines(servers),
+            Plan([_setting(*item) for item in servers.items()]),
+            {},
+            warnings,
+            notes_on=lambda trials: _ignored_fields(servers),
+            sent_earlier={name: server.sent.earlier for name, server in servers.items() if server.sent},
+        )
+
+
+def _ignored_fields(servers: Mapping[str, LiveServer]) -> list[str]:
+    return [
+        f"{name} ignores {', '.join(sorted(server.ignored))}, and used its own settings."
+        for name, server in servers.items()
+        if server.ignored
+    ]
 
 
 def _examined(urls: Sequence[str]) -> dict[str, LiveServer]:

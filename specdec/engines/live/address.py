@@ -29,6 +29,12 @@ class Address:
             return ipaddress.ip_address(name).is_loopback
         return name == "localhost"
 
+    @property
+    def place(self) -> str:
+        """The same for each name of this machine."""
+        parts = urlsplit(self.root)
+        return f":{parts.port}{parts.path}" if self.is_local else self.root
+
 
 def parse_address(text: str) -> Address:
     """No message repeats the text: in a malformed address, any part may be a password."""

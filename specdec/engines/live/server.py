@@ -11,6 +11,7 @@ from specdec.engines.counters import Counters
 from specdec.engines.live import chat, kinds
 from specdec.engines.live.address import Address
 from specdec.engines.live.connection import Connection
+from specdec.engines.live.sent import SentPrompts
 from specdec.engines.protocol import Reply, Setting, in_parallel
 from specdec.errors import ExternalError, InputError
 from specdec.results.result import EngineInfo
@@ -34,8 +35,10 @@ class LiveServer:
         self.address, self._connection = address, connection
         entry = _find_model(address, connection)
         self.model = connection.hide_secrets(entry["id"])
-        self._model, self._kind = entry["id"], kinds.KINDS.get(str(entry.get("owned_by")), kinds.OTHER)
+        self._model, self._kind = entry["id"], kinds.kind_of(str(entry.get("owned_by")), connection)
         self._query = {"model": entry["id"]} if "status" in entry else {}  # a router's preset
+        self.sent: SentPrompts | None = None  # if it may remember
+        self.ignored: set[str] = set()  # the fields of our requests that it has no use for
 
     def examine(self) -> None:
         """Learn how it drafts from what it says and from short answers. A router loads the preset for them."""
@@ -55,14 +58,15 @@ class LiveServer:
             counted = 0 if setup.stack else counters.draft_length  # in a stack, that is the n-grams' length
             self.setup = replace(setup, method=method, n_max=setup.n_max or counted)
         self._shows_acceptance, self._shows_rounds = bool(first.drafted), bool(first.rounds)
+        if setup.may_remember:
+            self.sent = SentPrompts(setup.start_mark or self.address.place, self._model, setup.version)
 
     def limits(self) -> Iterator[str]:
         """What this server keeps a measurement from showing."""
         if self.setup.may_remember:
-            yield (
-                "may draft from answers that it remembers, so each prompt was sent once, whatever --passes says. "
-                "If it has had them before, as in an earlier sweep, its figures are inflated: restart it first."
-            )
+            yield "may draft from answers that it remembers, so each prompt was sent once, whatever --passes says."
+        if self.sent and self.sent.earlier and not self.setup.start_mark:
+            yield "was swept before, and does not show a restart. After one, run `specdec cache --clear sent`."
         counts_steps = is_lookup(self.setup.method) or self.setup.stack or self.setup.may_remember
         if self.setup.method != NO_DRAFTING and not (self._shows_acceptance or is_lookup(self.setup.method)):
             yield f"does not report acceptance, or does not draft. {self._kind.acceptance_fix}".strip()
@@ -89,6 +93,8 @@ class LiveServer:
         return self.generate_together([request])[0]
 
     def generate_together(self, requests: Sequence[Request]) -> list[Reply]:
+        if self.sent:
+            self.sent.add(requests)
         if not self._uses_counters or self.setup.may_remember:  # a second attempt would be drafted from the first
             return in_parallel(self._ask, requests)
         for _ in range(_ATTEMPTS):
@@ -114,6 +120,7 @@ class LiveServer:
 
     def _ask(self, request: Request) -> Reply:
         body = chat.chat_body(request, self._model) | self._kind.extras()
+        self.ignored.update(self._kind.reword(body))
         try:
             return chat.read_stream(self._connection.events("/v1/chat/completions", body, request.timeout))
         except (ValueError, LookupError, TypeError, AttributeError):

@@ -90,6 +90,61 @@ def test_llama_swap_points_to_the_server_behind_it(measure):
     assert server.requests[-1]["cache_prompt"] is False
 
 
+def asked_of(server):
+    return [request["messages"][-1]["content"] for request in server.requests]
+
+
+def test_a_server_that_may_remember_gets_prompts_that_it_has_not_had():
+    prompts = [f"Question {number}?" for number in range(30)]
+    with stand_in("other") as server:
+        sweeps = [specdec.sweep(urls=server.url, prompts=prompts) for _ in range(2)]
+        assert sorted(text for text in asked_of(server) if text in prompts) == sorted(prompts)
+        sweeps.append(specdec.sweep(urls=server.url.replace("127.0.0.1", "localhost"), prompts=prompts[:2]))
+    found = [(sweep.workload.prompts, sweep.trials[0].has_seen_prompts) for sweep in sweeps]
+    assert found == [(24, False), (6, False), (2, True)]
+
+
+def test_an_answer_that_a_later_turn_held_counts_as_seen():
+    turns = [{"role": role, "content": role} for role in ("user", "assistant")] + [{"role": "user", "content": "And?"}]
+    with stand_in("other") as server:
+        specdec.sweep(urls=server.url, prompts=[{"messages": turns}])
+        assert specdec.sweep(urls=server.url, prompts=["user"]).trials[0].has_seen_prompts
+
+
+def test_only_the_server_that_had_the_prompts_has_seen_them(measure):
+    with stand_in("other") as used, stand_in("other") as new, stand_in("vllm") as forgetful:
+        measure(used.url, forgetful.url)
+        trials = measure(used.url, new.url, forgetful.url).trials
+    assert [trial.has_seen_prompts for trial in trials] == [True, False, False]
+
+
+def test_a_restart_is_noticed_where_the_server_shows_it(measure):
+    setup = {"speculative_algorithm": "NGRAM", "random_seed": 1}
+    with stand_in("sglang", {"/server_info": setup}) as server:
+        assert [measure(server.url).trials[0].has_seen_prompts for _ in range(2)] == [False, True]
+        setup["random_seed"] = 2
+        assert not measure(server.url).trials[0].has_seen_prompts
+
+
+def test_a_restart_that_does_not_show_can_be_told(measure):
+    with stand_in("other") as server:
+        measure(server.url)
+        assert any("specdec cache --clear sent" in warning for warning in measure(server.url).warnings)
+        specdec.cache(clear="sent")
+        assert not measure(server.url).trials[0].has_seen_prompts
+
+
+def test_ollama_is_asked_not_to_think_in_its_own_way_and_what_it_ignores_is_named():
+    prompts = [{"prompt": "Count.", "repeat_penalty": 1.1, "stop": "."}]
+    with stand_in("library", {"/": "Ollama is running", "/api/version": {"version": "0.40.0"}}) as server:
+        result = specdec.sweep(urls=server.url, prompts=prompts, passes=2, thinking=False, top_k=20)
+        assert server.requests[-1]["reasoning_effort"] == "none"
+        plain = specdec.sweep(urls=server.url, prompts=["Count."], passes=2)
+        assert "reasoning_effort" not in server.requests[-1]
+    assert (result.engine.name, result.engine.version) == ("Ollama", "0.40.0")
+    assert (result.notes, plain.notes) == (["model ignores repeat_penalty, top_k, and used its own settings."], [])
+
+
 def test_our_clock_leaves_out_the_tokens_that_came_with_the_prompt():
     def event(tokens):
         return {"choices": [{"delta": {"content": "x"}}], "usage": {"prompt_tokens": 5, "completion_tokens": tokens}}

@@ -57,14 +57,15 @@ def test_padding_gives_no_answer_away(llama_server, smol_gguf):
 
 
 def test_a_running_server_gets_each_prompt_once(llama_server, smol_gguf):
-    with serving(
-        [llama_server, "-m", smol_gguf, "-c", "1024", "-np", "2", "--spec-type", "ngram-mod", *BRIEF]
-    ) as client:
+    command = [llama_server, "-m", smol_gguf, "-c", "1024", "-np", "2", "--spec-type", "ngram-mod", *BRIEF]
+    with serving(command) as client:
         quick = {"url": str(client.base_url), "max_tokens": TOKENS, "passes": 2}
         first = specdec.sweep(prompts=NEW_TEXT, concurrency=2, **quick)
         again = specdec.sweep(prompts=NEW_TEXT[:1], **quick)
+    with serving(command) as client:
+        (restarted,) = specdec.sweep(prompts=NEW_TEXT[:1], **quick | {"url": str(client.base_url)}).trials
     (trial,) = first.trials
     assert (trial.method, drafted(trial), trial.mean_accepted_length) == ("ngram-mod", 0, 1)
     assert [sample.prompt for sample in trial.samples] == [0, 1, 2]
-    # It does remember, and the warning is all that can be done about an earlier sweep.
-    assert drafted(again.trials[0]) and any("an earlier sweep" in line for line in again.warnings)
+    assert drafted(again.trials[0]) and again.trials[0].has_seen_prompts
+    assert not (trial.has_seen_prompts or restarted.has_seen_prompts or drafted(restarted))
