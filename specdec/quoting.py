@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 from pathlib import PureWindowsPath
 
+HIDDEN = "[hidden]"  # in place of a secret
 # Markup, mathematics, mentions, and what would become a link. An underscore inside a word is none of them.
 _SPECIAL = re.compile(r"[\\`*\[\]|~$^#@!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+](?=\s|[-\s]*$)|^=")
 _LIST_NUMBER = re.compile(r"^(\d+)(?=[.)](\s|$))")

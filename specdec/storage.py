@@ -55,6 +55,11 @@ def short_digest(*parts: object) -> str:
     return hashlib.sha256("\0".join(map(str, parts)).encode(errors="surrogateescape")).hexdigest()[:16]
 
 
+def stamp(file: Path) -> str | None:
+    """It changes when the file is written, and not when it gets a link."""
+    return f"{file.stat().st_size}-{file.stat().st_mtime_ns}" if file.is_file() else None
+
+
 def file_sha256(path: Path) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as file:

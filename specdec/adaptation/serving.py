@@ -36,9 +36,9 @@ class ChatSession(ServerSession):
     def chat(self, request: Request, is_general: bool = False) -> Chat:
         """The very tokens that the target read and wrote: its text might be cut into others."""
         body = request.chat_fields() | {"verbose": True, "return_tokens": True}
-        answer = self._call("POST", "/v1/chat/completions", body, request.timeout).json()
-        text = self._call("POST", "/apply-template", body).json()["prompt"]
-        prompt = self._call("POST", "/tokenize", {"content": text, "add_special": True}).json()["tokens"]
+        answer = self.call("POST", "/v1/chat/completions", body, request.timeout).json()
+        text = self.call("POST", "/apply-template", body).json()["prompt"]
+        prompt = self.call("POST", "/tokenize", {"content": text, "add_special": True}).json()["tokens"]
         written = answer.get("__verbose", {}).get("tokens")
         if not written or len(prompt) != answer["usage"]["prompt_tokens"]:
             raise ExternalError("llama-server did not tell a chat's tokens", fix="Name a newer one with --server.")

@@ -42,6 +42,9 @@ def export(
         str | None,
         typer.Option("--name", metavar="NAME", help="The entry. Default: the one that loads the target, or a new one."),
     ] = None,
+    prompts: Annotated[
+        str | None, typer.Option(metavar="FILE", help="With --into: your prompts, to measure the entry on.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the change, and write nothing.")] = False,
     allow: AllowOption = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Agree to copy a target out of a cache.")] = False,
@@ -55,6 +58,7 @@ def export(
             trial=trial,
             name=name,
             into=into,
+            prompts=prompts,
             dry_run=dry_run,
             allow=allow or (),
             yes=terminal.consent(yes),

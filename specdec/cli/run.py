@@ -81,7 +81,7 @@ def _render_plan(terminal: "Terminal", ran: "Ran") -> None:
 
 
 def _render(terminal: "Terminal", ran: "Ran") -> None:
-    from specdec.cli.sweep_table import render_sweep
+    from specdec.cli.result_tables import render_sweep
 
     _render_list(terminal, f"Differs from the earlier {ran.lock}:", ran.changes)
     _render_list(terminal, "The outputs are:", [*ran.outputs, *ran.files])

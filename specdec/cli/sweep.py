@@ -91,7 +91,7 @@ def sweep(
     as_json: options.JsonOption = False,
 ) -> None:
     """Measure ways of drafting on the real engine and recommend one."""
-    from specdec.cli.sweep_table import show_sweep
+    from specdec.cli.result_tables import show_sweep
 
     arguments = {key: value for key, value in command.params.items() if key not in ("as_json", "verbose")}
     with session(as_json, verbose) as terminal:

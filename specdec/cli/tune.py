@@ -24,13 +24,14 @@ def tune(
         str | None,
         typer.Option(metavar="TIME", help="For measuring. Default: 200s; more for several drafters or a slow model."),
     ] = None,
-    max_tokens: Annotated[
-        int | None, typer.Option(metavar="N", help="The longest answer. Default: 32 to 128, as the budget allows.")
-    ] = None,
+    max_tokens: Annotated[int | None, typer.Option(metavar="N", help="The longest answer. Default: 192.")] = None,
     temperature: Annotated[
-        float | None, typer.Option(metavar="T", help="Default: a logged request's own, the entry's, or 0.")
+        float | None, typer.Option(metavar="T", help="Default: a logged request's own, or the server's.")
     ] = None,
     thinking: options.ThinkingOption = None,
+    concurrency: Annotated[
+        int | None, typer.Option(metavar="N", help="Requests at a time. Default: one, and then one a slot.")
+    ] = None,
     fresh: options.FreshOption = False,
     server: options.ServerOption = None,
     output: options.ResultOption = None,
@@ -39,9 +40,9 @@ def tune(
     as_json: options.JsonOption = False,
 ) -> None:
     """Find the fastest way to run a model, and prove it. Start here."""
-    from specdec.cli.tune_verdict import show_tuning
+    from specdec.cli.result_tables import show_tuning
 
     arguments = {key: value for key, value in command.params.items() if key not in ("as_json", "verbose")}
     with session(as_json, verbose) as terminal:
         arguments |= {"engine_flags": options.engine_flags(command), "yes": terminal.consent(yes)}
-        show_tuning(terminal, specdec.tune(**arguments), arguments)
+        show_tuning(terminal, specdec.tune(**arguments), from_file)

@@ -1,22 +1,27 @@
 """export: write a measured trial as a server's settings."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
 from specdec import progress, storage
 from specdec.catalog import LLAMA_SERVER
-from specdec.errors import RefusedError
+from specdec.entries.settings_file import open_settings
+from specdec.errors import InputError
 from specdec.exports import keeping
+from specdec.exports.applying import export_into
 from specdec.exports.deployment import Deployment, choose_deployment, comments
-from specdec.exports.editing import plan_lasting_edit
 from specdec.exports.llamacpp import in_dialect_of
 from specdec.exports.table import SERVERS, choose_server, server_of_command
+from specdec.results.explanations import greedy_note
 from specdec.results.permissions import granted, refusal
 from specdec.results.result import SweepResult
 from specdec.results.result_file import last_result, read_result
 from specdec.results.trust import needed_permissions
+from specdec.results.verdict import judge
 
 
 class Exported(BaseModel):
@@ -44,6 +49,7 @@ def export(
     trial: str | None = None,
     name: str | None = None,
     into: str | Path | None = None,
+    prompts: str | Path | Sequence[Any] | None = None,
     dry_run: bool = False,
     allow: str | Sequence[str] = (),
     yes: progress.Consent = False,
@@ -53,6 +59,8 @@ def export(
     Without a result, it takes the last one that was measured.
     """
     file = None if into is None else storage.user_path(into)
+    if prompts is not None and not file:
+        raise InputError("--prompts is for measuring the entry that --into names", fix="Leave it out, or add --into.")
     server, permitted = choose_server(server, file), granted(allow)
     result = last_result() if result is None else result
     measured = result if isinstance(result, SweepResult) else read_result(storage.user_path(result))
@@ -61,23 +69,27 @@ def export(
     chosen = SERVERS[server]
     if refused := needed_permissions(measured, deployment.trial, permitted, with_command=deployment.has_server_command):
         raise refusal("this result was not measured here, and brings more than models and tuning flags", refused)
-    chosen.write(deployment)  # what can't be expressed is refused before any file is written
-    if file:
-        _require_fit_to_apply(deployment, file, dry_run=dry_run)
+    chosen.settings(deployment)  # what can't be expressed is refused before any file is written
     deployment, dialect_marks = in_dialect_of(chosen.dialect_of, deployment)
 
-    deployment, edit = keeping.as_if_kept(deployment), None
-    if file and chosen.editor:
-        deployment, edit = plan_lasting_edit(
-            file, chosen.editor, deployment, yes, is_named=name is not None, dry_run=dry_run
+    applied = None
+    if file:
+        applied = export_into(
+            deployment,
+            open_settings(file, chosen.format),
+            lambda kept: chosen.write(kept).command,
+            is_named=name is not None,
+            prompts=prompts,
+            write=not dry_run,
+            consent=yes,
         )
+        deployment = replace(deployment, name=applied.name, kept=applied.kept)
     else:
-        deployment = keeping.keep_files(deployment, chosen.write(deployment).text, yes, dry_run=dry_run)
-    for note in keeping.where_kept(deployment, dry_run=dry_run):
-        progress.note(note)
+        deployment = keeping.as_if_kept(deployment)
+        deployment = keeping.keep_files(deployment, chosen.settings(deployment).text, yes, dry_run=dry_run)
 
-    settings = chosen.write(deployment)
-    marks = [*settings.marks, *dialect_marks]
+    settings = chosen.settings(deployment)
+    marks = [*settings.marks, *dialect_marks, *(greedy_note(measured) if deployment.drafts else ())]
     if other := settings.translated_for:
         marks.insert(
             0, f"Not measured on {other}: the sweep ran on {deployment.engine}, and the best n-max may differ."
@@ -95,33 +107,19 @@ def export(
         kept=dict(deployment.kept),
         dry_run=dry_run,
     )
-    if edit:
-        exported.into, exported.diff, exported.warnings = str(into), edit.diff, edit.warnings
-        if not dry_run and (backup := edit.save()):
-            exported.backup = str(backup)
-        for warning in edit.warnings:
+    if applied:
+        exported.into, exported.diff, exported.backup = str(into), applied.diff, applied.backup
+        exported.warnings = applied.warnings
+        for warning in applied.warnings:
             progress.warn(warning)
     return exported
 
 
-def _require_fit_to_apply(deployment: Deployment, file: Path, *, dry_run: bool) -> None:
-    advice = deployment.result.recommendation
-    if advice.verdict == "inconclusive" and not deployment.is_chosen:
-        raise RefusedError(
-            f"the result is inconclusive, so {file} stays as it is",
-            fix=f"Sweep for longer, or name a trial: --trial {advice.best_drafting or advice.trial}",
-        )
-    keeping.require_drafter(deployment)
-    if not dry_run or file.exists() != file.is_file():
-        storage.require_writable(file.resolve())
-
-
 def _advice(deployment: Deployment) -> list[str]:
-    advice, notes = deployment.result.recommendation, []
-    if not deployment.is_chosen and not deployment.drafts and advice.best_drafting:
+    verdict, best, notes = judge(deployment.result), deployment.result.recommendation.best_drafting, []
+    if not deployment.is_chosen and not deployment.drafts and best:
         notes.append(
-            f"The verdict is {advice.verdict}, so these settings don't draft. "
-            f"For the best that does, add: --trial {advice.best_drafting}"
+            f"The verdict is {verdict.outcome}, so these settings don't draft. For the best that does, add: --trial {best}"
         )
     files = (model.file for model in (deployment.target, deployment.drafter) if model and model.file)
     absent = (file for file in files if file not in deployment.kept.values() and not Path(file).exists())

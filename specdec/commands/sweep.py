@@ -8,12 +8,12 @@ from specdec import progress, storage
 from specdec.catalog import Option
 from specdec.engines.options import parse_options
 from specdec.errors import InputError
-from specdec.exports.entry_options import options_from
 from specdec.recipe.first_lock import lock_saved
 from specdec.recipe.record import keep_record
 from specdec.recipe.saving import save_sweep_recipe
 from specdec.results.result import SweepResult
 from specdec.results.result_file import require_result_file
+from specdec.search.entry_options import named_entry, with_entry
 from specdec.search.sweep import prepared_sweep
 from specdec.sources.reference import ModelName
 
@@ -76,7 +76,7 @@ def sweep(
     parsed, result_file = parse_options(**given), storage.user_path(output) if output else None
     if result_file:
         require_result_file(result_file)
-    with options_from(from_file, name, parsed) as options, prepared_sweep(options, yes) as ready:
+    with with_entry(parsed, named_entry(from_file, name, parsed)) as options, prepared_sweep(options, yes) as ready:
         if not save_recipe:
             return ready.measure(result_file)
         # Only now are the options known to be good. The pins are taken before a repository has had time to move.

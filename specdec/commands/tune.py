@@ -1,32 +1,40 @@
 """tune: from a model, or from a server's entry, to the fastest way to run it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from specdec import progress, storage
+from specdec.catalog import ADAPTABLE
 from specdec.engines.options import parse_options
+from specdec.entries.settings_file import open_settings
 from specdec.errors import InputError, RefusedError
 from specdec.exports.applying import Applied, apply_result
-from specdec.exports.entry_options import options_from
-from specdec.results.next_step import NextStep, next_step
-from specdec.results.result import SweepResult
+from specdec.exports.keeping import with_lasting_command
+from specdec.results.result import Gain, NextStep, SweepResult
 from specdec.results.result_file import require_result_file
-from specdec.results.whole_requests import RequestGain, request_gain
+from specdec.results.verdict import judge
 from specdec.search.candidates import gather
+from specdec.search.entry_options import named_entry, with_defaults, with_entry
 from specdec.search.sweep import prepared_sweep
-from specdec.search.tuned_sweep import measure_tuned
+from specdec.search.tuned_sweep import about_entry, measure_tuned
 from specdec.sources.reference import ModelName
 
 _NO_OPTIONS = ("model", "from_file", "name", "apply", "output", "yes")
+_REASONING_TOKENS = 2048
 
 
 class Tuning(SweepResult):
     """A sweep's result, and what follows from it."""
 
-    whole_requests: RequestGain | None = None  # where something was faster
+    whole_requests: Gain | None = None  # the verdict's
+    next_step: NextStep | None = None  # the verdict's
     change: Applied | None = None  # of the entry that --from names
-    next_step: NextStep | None = None  # where nothing was
+    command: list[str] = []  # what to run next: the server, or specdec again
+    purpose: str = Field(default="", exclude=True)  # of that command
 
 
 def tune(
@@ -41,6 +49,7 @@ def tune(
     max_tokens: int | None = None,
     temperature: float | None = None,
     thinking: bool | None = None,
+    concurrency: int | None = None,
     fresh: bool = False,
     server: str | Path | None = None,
     engine_flags: Sequence[str] | None = None,
@@ -51,35 +60,111 @@ def tune(
 
     The arguments are the command's flags; `from_file` is --from.
     """
-    given = {key: value for key, value in locals().items() if key not in _NO_OPTIONS} | {"target": model}
+    arguments = dict(locals())
     if not (model or from_file):
         raise InputError("there is no model to tune", fix="Name it, or your server's settings with --from.")
     if apply and not from_file:
         raise InputError("--apply changes the entry that --from names", fix="Add --from FILE in place of the model.")
-    is_as_served = not (engine_flags or server) and temperature is None and thinking is None
-    if apply and not is_as_served:
+    parsed = parse_options(target=model, **{key: value for key, value in arguments.items() if key not in _NO_OPTIONS})
+    entry, result_file = named_entry(from_file, name, parsed), storage.user_path(output) if output else None
+    is_overruled = (
+        engine_flags or temperature is not None or thinking is not None or (server and entry and entry.program)
+    )
+    if apply and is_overruled:
         raise InputError(
             "with engine flags, --server, --temperature or --thinking, the entry is not measured as it will be served",
             fix="Put them into the entry, or leave out --apply.",
         )
-    parsed, result_file = parse_options(**given), storage.user_path(output) if output else None
     if result_file:
         require_result_file(result_file)
-    with options_from(from_file, name, parsed) as options:
-        gathered = gather(options, yes)
-        with prepared_sweep(gathered.options, yes) as ready:
-            result = measure_tuned(ready, gathered, result_file, keeps_a_gain=bool(from_file) and not apply)
-    tuning = Tuning(**dict(result))
-    if result.recommendation.verdict == "faster":
-        tuning.whole_requests = request_gain(result)
-    elif not result.has_too_many_failures:
-        tuning.next_step = next_step(result, has_own_prompts=prompts is not None, lacks_consent=gathered.lacks_consent)
-    if from_file and is_as_served and tuning.whole_requests and tuning.whole_requests.holds:
-        try:
-            tuning.change = apply_result(result, storage.user_path(from_file), name, write=apply, consent=yes)
-        except RefusedError as error:
-            if apply:
-                progress.note("What was measured is kept: see `specdec report`.")
-                raise
-            tuning.warnings = [*tuning.warnings, f"specdec can't change this entry: {error.message}. {error.fix}"]
+    if apply and from_file:
+        storage.require_writable(storage.user_path(from_file).resolve())
+    with with_entry(parsed, entry) as options:
+        gathered = gather(with_defaults(options), yes)
+        with prepared_sweep(gathered.options, yes) as sweep:
+            sweep = replace(sweep, untried=gathered.untried, keeps_a_gain=bool(entry) and not apply)
+            result = measure_tuned(about_entry(sweep, None if is_overruled else entry), result_file)
+
+    verdict = judge(result)
+    tuning = Tuning(**dict(result), whole_requests=verdict.whole_requests, next_step=verdict.next_step)
+    if not verdict.may_apply:
+        tuning.purpose, tuning.command = _next_command(tuning, arguments)
+    elif from_file and not is_overruled:
+        _offer_change(tuning, storage.user_path(from_file), arguments)
+    else:
+        _offer_command(tuning, yes)
     return tuning
+
+
+def _offer_change(tuning: Tuning, file: Path, arguments: Mapping[str, Any]) -> None:
+    settings, write = open_settings(file), arguments["apply"]
+    try:
+        entry = settings.entry(arguments["name"])
+        tuning.change = apply_result(tuning, settings, entry, write=write, consent=arguments["yes"])
+    except RefusedError as error:
+        if write:
+            progress.note("What was measured is kept: see `specdec report`.")
+            raise
+        tuning.warnings = [*tuning.warnings, f"{error.message}. {error.detail} {error.fix}"]
+    if tuning.change and not write:
+        tuning.purpose = "To try the new entry and write it, without measuring again:"
+        tuning.command = _again(arguments, apply=True, fresh=False)
+
+
+def _offer_command(tuning: Tuning, consent: progress.Consent) -> None:
+    tuning.purpose, tuning.command = "For your server's settings:", ["specdec", "export", "--help"]
+    try:
+        if command := with_lasting_command(tuning, consent):
+            tuning.purpose, tuning.command = "Run:", command
+    except InputError as error:
+        tuning.purpose, tuning.command = (
+            f"{error.detail} To copy it, and get the command:",
+            ["specdec", "export", "--yes"],
+        )
+
+
+def _next_command(tuning: Tuning, arguments: Mapping[str, Any]) -> tuple[str, list[str]]:
+    target, best = (
+        tuning.inputs["target"],
+        tuning.trial(tuning.recommendation.best_drafting or tuning.recommendation.trial),
+    )
+    drafter = tuning.inputs[best.drafter_input].reference if best.drafter_input else None
+    match tuning.next_step:
+        case "download":
+            return "To try the drafters that need a download:", _again(arguments, yes=True)
+        case "verify" if drafter:
+            return "Check the pair:", ["specdec", "verify", drafter, "--target", target.reference, "--deep"]
+        case "more-time":
+            return "More time may tell:", _again(arguments, budget=f"{max(round(tuning.seconds / 15), 1)}m")
+        case "longer-answers":
+            longer = max(_REASONING_TOKENS, 4 * tuning.workload.max_tokens)
+            return "Leave it room to answer:", _again(arguments, max_tokens=longer, budget=None)
+        case "state-load":
+            return "If it mostly gets one request at a time, say so:", _again(arguments, concurrency=1)
+        case "better-drafter" if drafter and best.method in ADAPTABLE:
+            prompts = arguments["prompts"] if isinstance(arguments["prompts"], str | Path) else "FILE"
+            options = ["--target", target.file or target.reference, "--prompts", str(prompts), "-o", "adapted"]
+            purpose = "Teach it this model and your work, with 150 or more of your prompts:"
+            return purpose, ["specdec", "adapt", drafter, *options]
+    if tuning.next_step and not tuning.workload.own_prompts:
+        return "Your own prompts may give another answer:", _again(arguments, prompts="FILE")
+    return "", []
+
+
+def _again(arguments: Mapping[str, Any], **changes: object) -> list[str]:
+    """The same command, with these changes."""
+    given = {**arguments, **changes}
+    words = ["specdec", "tune", *map(str, filter(None, [given.pop("model")]))]
+    engine_flags = given.pop("engine_flags") or []
+    if isinstance(given["prompts"], list | tuple):
+        given["prompts"] = "FILE"
+    for key, value in given.items():
+        flag = "--from" if key == "from_file" else f"--{key.replace('_', '-')}"
+        if key == "thinking" and value is not None:
+            words.append(flag if value else "--no-thinking")
+        elif value is True:
+            words.append(flag)
+        elif value is not None and value is not False and not callable(value):
+            several = value if isinstance(value, list | tuple) else [value]
+            words += [word for each in several for word in (flag, str(each))]
+    return [*words, *["--"] * bool(engine_flags), *engine_flags]

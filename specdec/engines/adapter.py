@@ -16,7 +16,7 @@ from specdec.engines.plan import Plan
 from specdec.engines.protocol import Engine, SingleRounds
 from specdec.errors import InputError
 from specdec.progress import Consent
-from specdec.results.result import PinnedModel, Trial
+from specdec.results.result import MeasuredEntry, PinnedModel, Trial
 from specdec.workload.prompt_layouts import EXTRAS
 from specdec.workload.replay_guard import digest_of
 from specdec.workload.requests import Request, RequestOptions
@@ -58,6 +58,7 @@ class Prepared:
     warnings: Sequence[str] = ()
     expert_layers: int | None = None  # for a mixture of experts: how many layers n-cpu-moe can move
     synthetic: bool = False  # it fakes its acceptance
+    entry: MeasuredEntry | None = None  # what the user's server offers as it is
     single_rounds: SingleRounds | None = None  # how to time one round, if the engine can
     notes_on: Callable[[Sequence[Trial]], list[str]] = lambda trials: []
     sent_earlier: Mapping[str, Collection[str]] = field(default_factory=dict)  # digests, by a running server's trial

@@ -22,7 +22,7 @@ _ONE_SETTING = "Name one way of drafting and one --n-max, or neither. To try mor
 
 class Builds(Adapter):
     label = "several builds"
-    accepts = frozenset(SweepOptions.model_fields) - {"prompts", "max_tokens", "temperature", "vary", "urls", "current"}
+    accepts = frozenset(SweepOptions.model_fields) - {"prompts", "max_tokens", "temperature", "vary", "urls", "entry"}
     limits = f"They are compared on one fixed probe: greedy, {_PROBE_TOKENS} tokens. One build at a time takes more."
 
     def __init__(self, choose: Callable[[SweepOptions, Models], Adapter]) -> None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
+from specdec import storage
 from specdec.catalog import (
     DFLASH,
     DRAFT_MODEL,
@@ -187,7 +188,9 @@ def _pinned(model: Model, file: Path) -> PinnedModel:
         identity = model.identity
     else:
         identity = model.source.identity(model.files)
-    return PinnedModel(name=model.label, reference=model.source.reference, identity=identity, file=str(file))
+    return PinnedModel(
+        name=model.label, reference=model.source.reference, identity=identity, file=str(file), stamp=storage.stamp(file)
+    )
 
 
 def _small_model(method: str, name: ModelName, target: Target) -> Target:

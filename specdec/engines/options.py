@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     Field,
+    InstanceOf,
     ValidationError,
     WithJsonSchema,
     model_validator,
@@ -20,6 +20,7 @@ from pydantic_core import PydanticCustomError
 from specdec.catalog import AUTO, FAMILIES, NGRAM, NGRAM_KINDS, NGRAM_SIMPLE, Option, split_stack
 from specdec.conversion.gguf.draft_vocab import FULL, DraftVocab, parse_draft_vocab
 from specdec.conversion.gguf.quants import DEFAULT_QUANT, parse_quant
+from specdec.entries.entry import Entry
 from specdec.errors import InputError
 from specdec.sources.reference import ModelName
 from specdec.workload.requests import RequestOptions, Sampling
@@ -127,14 +128,6 @@ Family = Annotated[str, AfterValidator(_known_method), WithJsonSchema(_METHOD_SC
 _Many = BeforeValidator(_listed)
 
 
-class Current(BaseModel):
-    """What an entry of a server's settings has beside its model and its flags."""
-
-    drafting: tuple[str, ...]
-    sampling: Sampling  # for a request that does not bring its own
-    environment: dict[str, str] = Field(repr=False, exclude=True)  # it may hold secrets
-
-
 class SweepOptions(RequestOptions):
     drafters: Annotated[list[ModelName], _Many] = []
     target: ModelName | None = None
@@ -161,7 +154,7 @@ class SweepOptions(RequestOptions):
     pythons: Annotated[list[str | Path], _Many] = []
     urls: Annotated[list[str], _Many] = []
     engine_flags: Annotated[list[str], _Many] = []
-    current: Current | None = None
+    entry: InstanceOf[Entry] | None = None  # the server that is measured; its other flags are among the engine's
 
     @model_validator(mode="after")
     def _has_one_plan(self) -> Self:
@@ -194,8 +187,8 @@ class SweepOptions(RequestOptions):
         return [kind for kind in NGRAM_KINDS if kind in named]
 
     def engine_settings(self) -> set[str]:
-        """What engine flags and varied keys set, spelt as a request's fields. A request's own value would win."""
-        flags = [word.partition("=")[0] for word in self.engine_flags if word.startswith("--")]
+        """What engine flags and varied keys set, spelt as a request's fields. On an entry, a request's own win."""
+        flags = [word.partition("=")[0] for word in self.engine_flags if word.startswith("--") and not self.entry]
         return {name.lstrip("-").replace("-", "_") for name in (*flags, *self.vary)}
 
 
@@ -221,5 +214,5 @@ def parse_options(**given: Any) -> SweepOptions:
 def flag_of(option: str) -> str:
     """What a user of the command calls it."""
     singular = next((one for one, many in _PLURALS.items() if many == option), option)
-    odd_ones = {"drafter": "a drafter", "engine_flags": "an engine flag", "current": "--from"}
+    odd_ones = {"drafter": "a drafter", "engine_flags": "an engine flag", "entry": "--from"}
     return odd_ones.get(singular, "--" + singular.replace("_", "-"))

@@ -81,7 +81,11 @@ def make_plan(
 
 def held_against(plan: Plan, current: Setting) -> Plan:
     """With the user's own setting as the baseline. If that does not draft, it stands in for no drafting."""
-    others = [setting for setting in plan.settings if setting.id != NO_DRAFTING or current.method != NO_DRAFTING]
+    others = [
+        setting
+        for setting in plan.settings
+        if setting.id != NO_DRAFTING or setting.options or current.method != NO_DRAFTING
+    ]
     return replace(plan, settings=[current, *others])
 
 

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from specdec.catalog import IK, LLAMA_CPP, NO_DRAFTING, Spellings
+from specdec.entries.change import cannot_express
 from specdec.errors import InputError, RefusedError
 from specdec.quoting import file_name, shell_line
 from specdec.results.result import PinnedModel, SweepResult, Trial
+from specdec.results.verdict import judge
 from specdec.toolchain.llamacpp.flags import (
     Flag,
     flags_of_key,
@@ -72,13 +74,9 @@ class Deployment:
         return {name for key in self.trial.settings for name in _setting_flags(key)}
 
     @property
-    def compared_flags(self) -> set[str]:
-        """Those that another trial of the same drafting had another value of."""
-        own = self.trial
-        drafting = (own.drafting, own.n_max, own.drafter)
-        others = [trial for trial in self.result.trials if (trial.drafting, trial.n_max, trial.drafter) == drafting]
-        keys = [key for key, value in own.settings.items() if any(t.settings.get(key) != value for t in others)]
-        return {name for key in keys for name in _setting_flags(key)}
+    def own_program(self) -> str | None:
+        """The measured llama.cpp, for an entry that names no program."""
+        return self.trial.command[0] if self.trial.command and self.engine == LLAMA_CPP else None
 
     @property
     def flags(self) -> list[Flag]:
@@ -171,7 +169,7 @@ def choose_deployment(result: SweepResult, trial_id: str | None, name: str | Non
         raise RefusedError(
             "this result recommends nothing: its baseline failed", fix=f"Choose with --trial among: {measured}."
         )
-    trial = trials.get(trial_id or result.recommendation.trial)
+    trial = trials.get(trial_id or judge(result).trial)
     if trial is None:
         is_estimate = any(estimate.id == trial_id for estimate in result.estimates)
         raise InputError(
@@ -181,14 +179,6 @@ def choose_deployment(result: SweepResult, trial_id: str | None, name: str | Non
     if trial.error:
         raise RefusedError(f"the trial {trial.id} failed", detail=trial.error, fix="Choose another with --trial.")
     return Deployment(result, trial, name or _entry_name(result.inputs["target"].name), trial_id is not None)
-
-
-def cannot_express(server: str, what: str, reason: str = "") -> RefusedError:
-    return RefusedError(
-        f"{server} can't express {what}",
-        detail=reason,
-        fix="Choose another --trial, or export for the server that was measured.",
-    )
 
 
 def comments(notes: Iterable[str]) -> str:
@@ -205,3 +195,11 @@ def _setting_flags(key: str) -> tuple[str, ...]:
     if key == "engine":  # which of several builds
         return ()
     return tuple(map(usual_name, flags_of_key(key)))
+
+
+@dataclass(frozen=True)
+class ServerSettings:
+    text: str
+    marks: list[str] = field(default_factory=list)  # how they differ from what was measured; they go with the text
+    command: list[str] = field(default_factory=list)
+    translated_for: str | None = None  # the engine, if it is not the one that was measured

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
-from specdec import progress
+from specdec import progress, storage
 from specdec.errors import InputError
-from specdec.exports.deployment import Deployment
+from specdec.exports.deployment import Deployment, choose_deployment
 from specdec.kept_files import Cached, in_cache, kept_folder
+from specdec.results.result import SweepResult
+from specdec.results.result_file import remember_as_measured_here
 
 
 def as_if_kept(deployment: Deployment) -> Deployment:
@@ -16,19 +19,24 @@ def as_if_kept(deployment: Deployment) -> Deployment:
 
 def keep_files(deployment: Deployment, text: str, consent: progress.Consent, *, dry_run: bool) -> Deployment:
     """Keep those that `text`, written as if all were kept, has a use for."""
-    kept = {}
-    for name, cached in _cached(deployment):
-        is_used = name in deployment.kept and cached.folder.name in text
-        if is_used and (dry_run or _keep(cached, True if name != deployment.measured_file else consent)):
-            kept[name] = deployment.kept[name]
-    return replace(deployment, kept=kept)
+    used = {
+        name: cached for name, cached in _cached(deployment) if name in deployment.kept and cached.folder.name in text
+    }
+    for name, cached in () if dry_run else used.items():
+        _keep(cached, True if name != deployment.measured_file else consent)
+    if used:
+        verb = "would keep" if dry_run else "keeps"
+        progress.note(f"So that these settings outlast the caches, specdec {verb} their files in {kept_folder()}.")
+    return replace(deployment, kept={name: deployment.kept[name] for name in used})
 
 
-def where_kept(deployment: Deployment, *, dry_run: bool) -> list[str]:
-    """The same words for every server, so that a run with several exports says them once."""
-    verb = "would keep" if dry_run else "keeps"
-    note = f"So that these settings outlast the caches, specdec {verb} their files in {kept_folder()}."
-    return [note] if deployment.kept else []
+def with_lasting_command(result: SweepResult, consent: progress.Consent) -> list[str]:
+    """The recommended trial's, which it then has in the result too."""
+    deployment = as_if_kept(choose_deployment(result, None, None))
+    keep_files(deployment, " ".join(deployment.command), consent, dry_run=False)
+    deployment.trial.command = deployment.command
+    remember_as_measured_here(result)
+    return deployment.trial.command
 
 
 def require_drafter(deployment: Deployment) -> None:
@@ -36,6 +44,12 @@ def require_drafter(deployment: Deployment) -> None:
     drafter = deployment.drafter and deployment.drafter.file
     if drafter and (cached := in_cache(drafter)) and not _exists(cached):
         raise InputError(f"the drafter {drafter} is no longer in the cache", fix="Run the sweep again, which makes it.")
+
+
+def stamp_of(name: str | None) -> str | None:
+    """Of a measured file, or of what is kept of it."""
+    cached = in_cache(name or "")
+    return storage.stamp(cached.kept if cached and not cached.path.exists() else Path(name or ""))
 
 
 def _cached(deployment: Deployment) -> Iterator[tuple[str, Cached]]:
@@ -48,12 +62,8 @@ def _exists(cached: Cached) -> bool:
     return cached.path.exists() or cached.kept.exists()
 
 
-def _keep(cached: Cached, consent: progress.Consent) -> bool:
-    if cached.link():
-        return True
-    cost = f"No hard link reaches {kept_folder()}, and a copy takes {progress.format_size(cached.size)}."
-    if consent(f"{cached.path} lies in a cache. {cost}") if callable(consent) else consent:
+def _keep(cached: Cached, consent: progress.Consent) -> None:
+    if not cached.link():
+        cost = f"{cached.path} lies in a cache. No hard link reaches {kept_folder()}, and a copy takes {progress.format_size(cached.size)}."
+        progress.require_consent(consent, cost, "Or move it out of the cache, and measure it there.")
         cached.copy()
-        return True
-    progress.warn(f"These settings stop working when {cached.path} leaves its cache. {cost} To copy it, add --yes.")
-    return False

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from specdec.catalog import DFLASH, IK, LLAMA_CPP, LLAMA_SERVER, METHODS, EngineName
 from specdec.errors import RefusedError
-from specdec.exports.deployment import Deployment, Translation
-from specdec.exports.settings import ServerSettings
+from specdec.exports.deployment import Deployment, ServerSettings, Translation
 from specdec.quoting import file_name, shell_line
 from specdec.toolchain.llamacpp.drafting import SPEC_TYPES, ik_flags, llama_flags
 

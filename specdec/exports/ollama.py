@@ -1,9 +1,9 @@
 """A Modelfile for Ollama."""
 
 from specdec.catalog import NGRAM_KINDS, by_method
-from specdec.exports.deployment import Deployment, Translation, cannot_express
+from specdec.entries.change import cannot_express
+from specdec.exports.deployment import Deployment, ServerSettings, Translation
 from specdec.exports.llamacpp import gguf_files
-from specdec.exports.settings import ServerSettings
 
 _SERVER = "Ollama"
 # A DRAFT of the architecture dflash, which DFlash2 shares, runs as DFlash. It takes any other for an MTP head.

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from specdec.catalog import MTP, NGRAM_KINDS, by_method
 from specdec.errors import RefusedError
-from specdec.exports.deployment import Deployment, Translation
-from specdec.exports.settings import ServerSettings
+from specdec.exports.deployment import Deployment, ServerSettings, Translation
 from specdec.quoting import shell_line
 from specdec.results.result import PinnedModel
 

@@ -6,9 +6,9 @@ from pathlib import PurePath
 import yaml
 
 from specdec.catalog import EXLLAMA, NGRAM_KINDS, by_method
+from specdec.entries.change import cannot_express
 from specdec.errors import RefusedError
-from specdec.exports.deployment import Deployment, Translation, cannot_express
-from specdec.exports.settings import ServerSettings
+from specdec.exports.deployment import Deployment, ServerSettings, Translation
 from specdec.quoting import file_name
 
 _SERVER = "TabbyAPI"

@@ -56,6 +56,7 @@ def _bare_trial(setting: Setting, record: Record, command: list[str]) -> Trial:
         placements=list(dict.fromkeys(visit.placement for visit in visits if visit.placement)),
         peak_ram_bytes=max((visit.peak_ram_bytes or 0 for visit in visits), default=0) or None,
         peak_vram_bytes=max((visit.peak_vram_bytes or 0 for visit in visits), default=0) or None,
+        served=min((visit.served for visit in visits if visit.served), key=lambda each: each.context, default=None),
         samples=record.samples,
     )
 

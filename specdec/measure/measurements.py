@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from specdec.engines.plan import Plan
 from specdec.engines.protocol import Setting
-from specdec.results.result import Sample, steps_of
+from specdec.results.result import Sample, Served, steps_of
 from specdec.results.statistics import Comparison, Observation
 
 
@@ -27,6 +27,7 @@ class Run(BaseModel):
     samples: list[Sample] = []
     error: str | None = None
     placement: str | None = None
+    served: Served | None = None
     peak_ram_bytes: int | None = None
     peak_vram_bytes: int | None = None
     others_cpu_share: float = 0.0

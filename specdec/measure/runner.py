@@ -63,7 +63,14 @@ class Runner:
                             task.reach(min(len(samples), len(order.prompts)))
                         usage = monitor.usage()
                 _require_meaning(order, samples, is_full=len(samples) >= len(self._requests))
-            visit = visit.model_copy(update={"samples": samples, "placement": session.placement, **vars(usage)})
+            visit = visit.model_copy(
+                update={
+                    "samples": samples,
+                    "placement": session.placement,
+                    "served": getattr(session, "served", None),
+                    **vars(usage),
+                }
+            )
             self._slowest = max(self._slowest or 0, *(sample.prompt_seconds + sample.seconds for sample in samples))
         except ExternalError as error:
             self.first_failure = self.first_failure or error

@@ -5,20 +5,22 @@ from statistics import fmean, median
 
 from specdec.catalog import NO_DRAFTING, is_lookup
 from specdec.measure.measurements import Measurements, Record
-from specdec.results.result import steps_of
 from specdec.results.statistics import Comparison
 
 _LOOP_WINDOW = 160
+_STRETCH = 40  # characters
 _LOOP_REPEATS = 3
 _SHORT_ANSWER = 32
 _MOSTLY_REASONING = 0.8
 _BUSY_SHARE = 0.15
-_LEARNT = 1.5  # times fewer steps
 _SLOWDOWN = 0.1
 
 
 def is_looping(text: str) -> bool:
-    """Whether the answer ends in one stretch of text said over and over."""
+    """Whether most of the answer says again what it has said, or it ends in one stretch said over and over."""
+    stretches = [text[start : start + _STRETCH] for start in range(len(text) - _STRETCH)]
+    if len(set(stretches)) < len(stretches) / 2:
+        return True
     for period in range(1, len(text) // _LOOP_REPEATS + 1):
         span = max(_LOOP_WINDOW, _LOOP_REPEATS * period)
         if span <= len(text) and text[-span:-period] == text[period - span :]:
@@ -59,18 +61,6 @@ def _lookups(measurements: Measurements) -> Iterator[str]:
             f"N-grams found nothing to repeat in {', '.join(idle)}, so they don't help this text. "
             "They gain where a long answer copies from its prompt, as an edit of a file does."
         )
-    for setting in measured:
-        if not setting.remembers and _learns(records[setting.id]):
-            yield (
-                f"{setting.id} drafted the same answers far better the second time, so it seems to remember them. "
-                "Its figures then hold only for requests that repeat."
-            )
-
-
-def _learns(record: Record) -> bool:
-    """For a server that does not say how it drafts. The same answer should take as many steps each time."""
-    pairs = [(runs[0], runs[-1]) for runs in record.by_prompt.values() if runs[0].text_digest == runs[-1].text_digest]
-    return sum(steps_of(first) for first, _ in pairs) > _LEARNT * sum(steps_of(last) for _, last in pairs)
 
 
 def _machine(records: dict[str, Record]) -> Iterator[str]:

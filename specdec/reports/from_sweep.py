@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence, Set
-from contextlib import suppress
 
 from specdec import progress
 from specdec.catalog import CURRENT, NO_DRAFTING, stack_name
@@ -11,15 +10,13 @@ from specdec.quoting import shell_line
 from specdec.reports.privacy import Redactor
 from specdec.reports.summary import Row, Section
 from specdec.results.permissions import refusal
-from specdec.results.result import SweepResult, Trial
-from specdec.results.ties import ties_in_words
+from specdec.results.result import SweepResult, Trial, Verdict
 from specdec.results.trust import needed_permissions
-from specdec.results.whole_requests import RequestGain, request_gain
-from specdec.toolchain.acceptance import near_zero_warning
+from specdec.results.verdict import judge
 from specdec.toolchain.hardware import Gpu
 from specdec.toolchain.llamacpp.flags import parse_flags
 
-_FIGURES = set(Row.model_fields) & set(Trial.model_fields) - {"id", "method", "series", "error"}
+_FIGURES = set(Row.model_fields) & set(Trial.model_fields) - {"id", "method", "series", "error", "acceptance_rate"}
 
 
 def sweep_section(result: SweepResult, source: str, permitted: Set[str], *, redact: bool) -> Section:
@@ -33,7 +30,7 @@ def sweep_section(result: SweepResult, source: str, permitted: Set[str], *, reda
         [name for rows in (result.trials, result.estimates) for row in rows for name in (row.id, row.series)],
         (setting for trial in result.trials for setting in trial.settings.items()),
     )
-    advice, target = result.recommendation, result.inputs.get("target")
+    advice, verdict, target = result.recommendation, judge(result), result.inputs.get("target")
     plain = next((trial.id for trial in result.trials if trial.method == NO_DRAFTING and not trial.error), None)
     has_current = any(trial.id == CURRENT for trial in result.trials)
     baseline = advice.baseline or (None if has_current else plain)
@@ -50,7 +47,7 @@ def sweep_section(result: SweepResult, source: str, permitted: Set[str], *, reda
         )
         for estimate in result.estimates
     ]
-    shown = [result.trial(name) for name in dict.fromkeys((advice.trial, advice.best_drafting)) if name]
+    shown = [result.trial(name) for name in dict.fromkeys((verdict.trial, advice.best_drafting)) if name]
     warnings = [hide.text(warning) for warning in result.warnings]
     if refused := [step for trial in shown if trial.command for step in needed_permissions(result, trial, permitted)]:
         progress.warn(
@@ -63,10 +60,11 @@ def sweep_section(result: SweepResult, source: str, permitted: Set[str], *, reda
         source=source,
         title=hide.text(target.name) if target else source,
         synthetic=result.synthetic,
-        verdict=advice.verdict,
-        headline=hide.text(_headline(result, baseline)),
-        reasons=[hide.text(reason) for reason in _reasons(result)],
-        recommended=hide.text(advice.trial),
+        verdict=verdict.outcome,
+        whole_requests=verdict.whole_requests,
+        headline=hide.text(verdict.headline),
+        reasons=[hide.text(reason) for reason in _reasons(result, verdict)],
+        recommended=hide.text(verdict.trial),
         best_drafting=advice.best_drafting and hide.text(advice.best_drafting),
         baseline=baseline and hide.text(baseline),
         commands={hide.text(trial.id): shell_line(hide.command(trial.command)) for trial in shown if trial.command},
@@ -96,65 +94,26 @@ def _drafters(result: SweepResult) -> set[str]:
 
 
 def _row(trial: Trial, hide: Redactor) -> Row:
-    drafted = sum(sample.drafted for sample in trial.samples)
+    drafted, accepted = sum(s.drafted for s in trial.samples), sum(s.accepted for s in trial.samples)
     return Row(
         **trial.model_dump(include=_FIGURES),
+        acceptance_rate=accepted / drafted if drafted else trial.acceptance_rate,
         id=hide.text(trial.id),
         method=trial.drafting,
         series=hide.text(trial.series),
         requests=len(trial.samples),
         drafted=drafted or None,
-        accepted=sum(sample.accepted for sample in trial.samples) if drafted else None,
+        accepted=accepted if drafted else None,
         error=trial.error and hide.error(trial.error),
     )
 
 
-def _headline(result: SweepResult, baseline_id: str | None) -> str:
-    advice = result.recommendation
-    if baseline_id is None or sum(not trial.error for trial in result.trials) < 2:
-        return "There is nothing to compare with: one setting was measured, or the baseline failed."
-    if result.has_too_many_failures and advice.baseline:
-        return "Every drafting trial failed, so nothing is known about drafting here."
-    chosen, baseline = result.trial(advice.trial), result.trial(baseline_id)
-    tests_drafting = baseline.method == NO_DRAFTING and advice.best_drafting is not None
-    best = result.trial(advice.best_drafting) if tests_drafting and advice.best_drafting else chosen
-    if result.faulty_trials and advice.verdict != "faster":
-        return near_zero_warning(result.faulty_trials)
-    standing = best.id + (f" at {best.speedup:.2f}×." if best.speedup else ".") + ties_in_words(result, best)
-    if (gain := _whole_requests(result)) and gain.speedup < 1:
-        return f"Answers come faster, but with prompts this long whole requests do not. The fastest is {standing}"
-    if tests_drafting:
-        return {
-            "faster": f"Drafting pays here. The fastest setting is {standing}",
-            "no-gain": f"Drafting does not pay here. The best drafting trial is {standing}",
-            "inconclusive": f"Drafting was not shown to be faster. The best drafting trial is {standing}",
-        }[advice.verdict]
-    return {  # builds or servers against each other, or settings against one that drafts
-        "faster": f"Against {baseline.id}, the fastest is {standing}",
-        "no-gain": f"Nothing is faster than {baseline.id}.",
-        "inconclusive": f"Nothing was shown to be faster than {baseline.id}.",
-    }[advice.verdict]
-
-
-def _reasons(result: SweepResult) -> Iterator[str]:
+def _reasons(result: SweepResult, verdict: Verdict) -> Iterator[str]:
     if result.recommendation.baseline == CURRENT:
         current = result.trial(CURRENT)
         how = "does not draft" if current.method == NO_DRAFTING else f"drafts by {current.drafting}"
         yield f"Speed-ups are against {CURRENT}, the server's own setting, which {how}."
-    yield from result.reasons
-    if gain := _whole_requests(result):
-        interval = " ({:.2f}–{:.2f})".format(*gain.interval) if gain.interval else ""
-        yield f"Whole requests, prompt included: {gain.speedup:.2f}×{interval}."
-
-
-def _whole_requests(result: SweepResult) -> RequestGain | None:
-    """Where it decides: for a change to the user's server, or if reading the prompts eats the gain."""
-    advice = result.recommendation
-    if advice.verdict == "faster" and (result.trial(advice.trial).speedup or 0) > 1:
-        with suppress(ArithmeticError, LookupError, ValueError):  # a shared result may lack its samples
-            gain = request_gain(result)
-            return gain if gain.speedup < 1 or advice.baseline == CURRENT else None
-    return None
+    yield from (*verdict.conditions, *verdict.reasons)
 
 
 def _gpu(gpu: Gpu) -> str:
@@ -170,9 +129,14 @@ def _gpu(gpu: Gpu) -> str:
 
 def _setup(result: SweepResult, hide: Redactor) -> Iterator[tuple[str, str]]:
     for role, model in result.inputs.items():
+        users = dict.fromkeys(row.series for row in result.trials if row.drafter_input == role)
+        is_one_of_many = role != "target" and len(result.inputs) > 2
+        if is_one_of_many and not users:  # a file that only the search tried
+            continue
         commit = re.search(r"@([0-9a-f]{40})$", model.reference)
         head = f", with its head cut to {model.head.rows:,} rows" if model.head else ""
-        yield role.capitalize(), model.name + (f" at {commit[1][:10]}" if commit else "") + head
+        label = hide.text(f"Drafter of {' and '.join(users)}") if is_one_of_many else role.capitalize()
+        yield label, model.name + (f" at {commit[1][:10]}" if commit else "") + head
     yield "Engine", f"{result.engine.name} {result.engine.version}"
     yield "Engine flags", shell_line(hide.command(result.engine.flags))
     hardware, work = result.hardware, result.workload

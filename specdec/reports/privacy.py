@@ -5,10 +5,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from specdec.numbering import numbered_apart
-from specdec.quoting import file_name
+from specdec.quoting import HIDDEN, file_name
 from specdec.toolchain.llamacpp.flags import parse_flags
 
-HIDDEN = "[hidden]"
 _PRIVATE_FLAG = re.compile(
     r"(key|token|secret|password|code|prompt|template|message|grammar|schema|json|prefix|suffix|rpc|host"
     r"|ui.config|origins|runtime)$"

@@ -5,7 +5,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from specdec.catalog import CURRENT
-from specdec.results.result import CategoryFigures, Verdict
+from specdec.results.result import CategoryFigures, Gain, Outcome
 
 
 class Row(BaseModel):
@@ -36,7 +36,8 @@ class Section(BaseModel):
     source: str
     title: str
     synthetic: bool = False
-    verdict: Verdict
+    verdict: Outcome
+    whole_requests: Gain | None = None  # of the setting that the headline names
     headline: str
     reasons: list[str] = []  # why drafting gains or loses
     recommended: str | None = None

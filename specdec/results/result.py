@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, FailFast, model_validator
 
@@ -12,7 +12,12 @@ from specdec.toolchain.acceptance import is_near_zero
 from specdec.toolchain.hardware import Hardware
 from specdec.workload.workload import WorkloadRecord
 
-Verdict = Literal["faster", "no-gain", "inconclusive"]
+Outcome = Literal["faster", "no-gain", "inconclusive"]
+Cause = Literal[
+    "gain", "slower", "slow-prompts", "noise", "untried", "load", "capacity", "looping", "reasoning", "seen-prompts",
+    "fault", "failures", "nothing-to-compare"
+]  # fmt: skip
+NextStep = Literal["download", "verify", "more-time", "better-drafter", "own-prompts", "longer-answers", "state-load"]
 
 
 class Measurement(BaseModel):
@@ -34,6 +39,20 @@ class EngineInfo(BaseModel):
     version: str
     devices: list[str] = []
     flags: list[str] = []  # those that every trial shares
+
+
+class Served(BaseModel):
+    """What a started server says that it offers."""
+
+    context: int  # tokens a slot
+    slots: int
+    sampling: dict[str, Any] = {}  # for a request that sets none
+
+    def losses_from(self, old: "Served") -> list[str]:
+        losses = [f"a slot's context goes from {old.context:,} to {self.context:,}"] * (self.context < old.context)
+        losses += [f"its slots go from {old.slots} to {self.slots}"] * (self.slots != old.slots)
+        changed = (name for name, value in old.sampling.items() if self.sampling.get(name) != value)
+        return losses + [f"{name} goes from {old.sampling[name]} to {self.sampling.get(name)}" for name in changed]
 
 
 class Sample(Measurement):
@@ -76,6 +95,7 @@ class Trial(BaseModel):
     engine: str | None = None  # its own, where builds are compared
     command: list[str] = []
     placements: list[str] = []
+    served: Served | None = None  # by the start that had the least context
     has_seen_prompts: bool = False  # a running server that may remember had answered them before
     samples: Annotated[list[Sample], FailFast()] = []
 
@@ -106,13 +126,68 @@ class Estimate(BaseModel):
     samples: Annotated[list[Sample], FailFast()] = []  # short runs that timed its rounds
 
 
+class Skipped(BaseModel):
+    """Something that was not tried."""
+
+    what: str
+    reason: str
+    might_win: bool = False
+    needs_consent: bool = False
+
+    def __str__(self) -> str:
+        return f"Not tried: {self.what}, since {self.reason.rstrip('. ')}."
+
+
+class Load(BaseModel):
+    """The baseline and the leader again, with all slots busy."""
+
+    requests: int
+    trials: list[Trial]
+
+
+class MeasuredEntry(BaseModel):
+    """The user's server that a result is about."""
+
+    served: Served
+    fingerprint: str = ""  # of its settings, files, engine and machine. Empty: it was not confirmed as it is served
+    must_gain_under_load: bool = False  # it sets several slots, and nobody has said how busy they are
+
+
+class Gain(BaseModel):
+    speedup: float
+    interval: tuple[float, float] | None
+
+    def __str__(self) -> str:
+        return f"{self.speedup:.2f}x" + (" ({:.2f}-{:.2f})".format(*self.interval) if self.interval else "")
+
+
+class Verdict(BaseModel):
+    outcome: Outcome
+    cause: Cause
+    trial: str  # the one to run
+    leader: str | None = None  # the one that was held against the baseline
+    whole_requests: Gain | None = None  # the leader's
+    under_load: Gain | None = None
+    drops: list[str] = []  # the user's drafting that the leader would take out, on prompts that are not theirs
+    may_apply: bool = False
+    next_step: NextStep | None = None
+    headline: str = ""
+    conditions: list[str] = []  # what the headline holds for
+    reasons: list[str] = []  # why drafting gains or loses
+    untried: list[Skipped] = []
+
+
 class Recommendation(BaseModel):
+    """The search gives all but the first four fields, which repeat the verdict."""
+
     trial: str
     method: str
     n_max: int
-    verdict: Verdict
+    verdict: Outcome
     best_drafting: str | None
     baseline: str | None = None  # the trial that speed-ups are relative to
+    leader: str | None = None  # its strongest rival
+    others_ruled_out: bool | None = None  # none of the settings that failed or were only estimated might gain
     ties: list[str] = []  # the trials that can't be told from the best one
 
 
@@ -121,6 +196,7 @@ class PinnedModel(BaseModel):
     reference: str  # a path, or a repository at a commit
     identity: str
     file: str | None = None  # what the engine loaded
+    stamp: str | None = None  # of that file, when it was measured
     head: CutHead | None = None  # if the sweep has cut it
 
 
@@ -130,6 +206,10 @@ class SweepResult(BaseModel):
     created: str
     trials: Annotated[list[Trial], FailFast()]
     recommendation: Recommendation
+    verdict: Verdict | None = None  # for other programs: specdec judges a result anew whenever it reads one
+    entry: MeasuredEntry | None = None
+    load: Load | None = None
+    untried: list[Skipped] = []
     estimates: Annotated[list[Estimate], FailFast()] = []
     warnings: list[str]
     notes: list[str] = []  # the engine's advice
@@ -150,17 +230,24 @@ class SweepResult(BaseModel):
                 number = re.match(r"\w+\.([2-9])", trial.id)
                 loaded = (key for key, model in self.inputs.items() if model.file and model.file == trial.drafter)
                 trial.drafter_input = next(loaded, f"drafter-{number[1]}" if number else "drafter")
-        rows: list[Trial | Estimate] = [*self.trials, *self.estimates]
-        for row in rows:
+        for row in self.rows:
             row.series = row.series or without_n_max(row.id, row.n_max)
         return self
 
     @model_validator(mode="after")
-    def _rests_on_no_fault(self) -> Self:
-        """A drafter that is broken might be the fast one. This holds for stored results too."""
-        if self.recommendation.verdict == "no-gain" and self.faulty_trials:
-            self.recommendation.verdict = "inconclusive"
+    def _name_leader(self) -> Self:
+        """Version 0.1.0 kept only the verdict that followed from these two."""
+        advice = self.recommendation
+        if advice.others_ruled_out is None:
+            advice.others_ruled_out = advice.verdict == "no-gain"
+            rivals = {t.id: t.tokens_per_second or 0 for t in self.trials if t.id != advice.baseline and not t.error}
+            named = (name for name in (advice.trial, advice.best_drafting) if name in rivals)
+            advice.leader = next(named, max(rivals, key=rivals.__getitem__, default=None))
         return self
+
+    @property
+    def rows(self) -> list[Trial | Estimate]:
+        return [*self.trials, *self.estimates]
 
     @property
     def faulty_trials(self) -> list[str]:

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from specdec import progress, storage
 from specdec.errors import InputError
 from specdec.results.result import SweepResult
+from specdec.results.verdict import judged
 from specdec.textfiles import first_characters, parse_json, read_text
 
 _MAKE_ONE = "Make one with: specdec sweep ... -o result.json"
@@ -97,9 +98,10 @@ def read_result(path: Path) -> SweepResult:
         raise InputError(f"{path} is not a sweep's result", detail=detail, fix=_MAKE_ONE) from error
     advice = result.recommendation
     named = {advice.trial, advice.best_drafting or advice.trial, advice.baseline or advice.trial}
+    named.add(advice.leader or advice.trial)
     if missing := named - {trial.id for trial in result.trials}:
         raise InputError(f"{path} recommends {min(missing)}, which is not among its trials", fix=_MAKE_ONE)
-    return result
+    return judged(result)
 
 
 def _read_within_limits(path: Path) -> dict[str, Any]:

@@ -1,40 +1,46 @@
-"""The gain for whole requests: drafting can slow down the reading of a prompt."""
+"""The gain on whole requests. Drafting can slow the reading of a prompt, and an answer that loops flatters it."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from pydantic import BaseModel
-
-from specdec.results.result import Sample, SweepResult, Trial
-from specdec.results.statistics import WORTHWHILE_SPEEDUP, Comparison, Observation
+from specdec.results.result import Gain, Sample, Trial
+from specdec.results.statistics import Comparison, Observation
 
 
-class RequestGain(BaseModel):
-    speedup: float
-    interval: tuple[float, float] | None
-
-    @property
-    def holds(self) -> bool:
-        """Whether it is worth changing a server for."""
-        return self.interval is not None and self.interval[0] > 1 and self.speedup >= WORTHWHILE_SPEEDUP
-
-
-def request_gain(result: SweepResult) -> RequestGain:
-    """The recommended trial's, against the baseline."""
-    chosen = result.trial(result.recommendation.trial)
-    baseline = result.trial(result.recommendation.baseline or chosen.id)
+def request_gains(trials: Sequence[Trial], baseline: Trial) -> dict[str, Gain]:
+    """Of each trial that ran, against the baseline. All of them help to estimate the noise."""
+    working = [trial for trial in trials if not trial.error]
+    if not all(map(_has_its_starts, working)):  # a shared result may have been cut down to its table
+        return {t.id: Gain(speedup=t.speedup, interval=t.speedup_interval) for t in working if t.speedup}
     prompt_share = sum(s.prompt_tokens for s in baseline.samples) / sum(s.timed_tokens for s in baseline.samples)
-    comparison = Comparison([*_starts(baseline, prompt_share), *_starts(chosen, prompt_share)])
-    pair = chosen.id, baseline.id
-    return RequestGain(speedup=comparison.ratio(*pair), interval=comparison.interval(*pair))
+    comparison = Comparison([start for trial in working for start in _starts(trial, prompt_share)])
+    return {
+        trial.id: Gain(
+            speedup=comparison.ratio(trial.id, baseline.id), interval=comparison.interval(trial.id, baseline.id)
+        )
+        for trial in working
+    }
+
+
+def _has_its_starts(trial: Trial) -> bool:
+    is_timed = _speed(trial.samples) > 0 and all(speed > 0 for speed in trial.speed_by_start)
+    is_sane = all(min(s.prompt_tokens, s.prompt_seconds, s.timed_tokens, s.seconds) >= 0 for s in trial.samples)
+    return is_timed and is_sane and len({sample.start for sample in trial.samples}) == len(trial.speed_by_start)
 
 
 def _starts(trial: Trial, prompt_share: float) -> Iterator[Observation]:
     """Answer tokens a second, where each also pays for `prompt_share` tokens of a prompt."""
+    without_loops = _speed([sample for sample in trial.samples if not sample.looping])
+    discount = min(without_loops / _speed(trial.samples), 1) or 1
     by_start: dict[int, list[Sample]] = defaultdict(list)
     for sample in trial.samples:
         by_start[sample.start].append(sample)
     for (start, samples), speed in zip(by_start.items(), trial.speed_by_start, strict=True):
         reading = sum(s.prompt_seconds for s in samples) / max(sum(s.prompt_tokens for s in samples), 1)
-        yield Observation(trial.id, start, -math.log(1 / speed + prompt_share * reading))
+        yield Observation(trial.id, start, -math.log(1 / (speed * discount) + prompt_share * reading))
+
+
+def _speed(samples: Sequence[Sample]) -> float:
+    seconds = sum(sample.seconds for sample in samples)
+    return sum(sample.timed_tokens for sample in samples) / seconds if seconds else 0

@@ -9,11 +9,12 @@ from specdec.catalog import AUTO, DRAFT_MODEL, METHODS, MTP, NGRAM
 from specdec.engines.models import Models
 from specdec.engines.options import SweepOptions
 from specdec.engines.registry import choose
-from specdec.errors import InputError, SpecdecError
+from specdec.errors import SpecdecError
 from specdec.formats.description import Drafter, Sidecar, Target
 from specdec.formats.reader import read_model
 from specdec.pairing.nearby import models_nearby
 from specdec.pairing.search import find_drafters
+from specdec.results.result import Skipped
 from specdec.sources.reference import ModelName
 from specdec.sources.resolve import open_drafter
 from specdec.toolchain.llamacpp.flags import last_value
@@ -25,13 +26,10 @@ _ASK_ABOVE_BYTES = 500 * 10**6
 @dataclass
 class Gathered:
     options: SweepOptions
-    not_tried: list[str] = field(default_factory=list)  # each with its reason
-    lacks_a_drafter: bool = False  # one that was found, and might have been the fastest
-    lacks_consent: bool = False
+    untried: list[Skipped] = field(default_factory=list)
 
-    def leave_out(self, name: str, reason: str) -> None:
-        self.not_tried.append(f"{name}: {reason}".rstrip(". "))
-        self.lacks_a_drafter = True
+    def leave_out(self, what: str, reason: str, *, might_win: bool = True, needs_consent: bool = False) -> None:
+        self.untried.append(Skipped(what=what, reason=reason, might_win=might_win, needs_consent=needs_consent))
 
 
 def gather(options: SweepOptions, consent: progress.Consent) -> Gathered:
@@ -48,8 +46,8 @@ def gather(options: SweepOptions, consent: progress.Consent) -> Gathered:
             if not named and (size := _download_bytes(model)) > _ASK_ABOVE_BYTES:
                 cost = f"it needs a download of {progress.format_size(size)}"
                 if not (consent(f"To try {model.label}, {cost}.") if callable(consent) else consent):
-                    gathered.lacks_consent = True
-                    raise InputError(cost, fix="To agree, add --yes.")
+                    gathered.leave_out(model.label, f"{cost}. To agree, add --yes", needs_consent=True)
+                    continue
             for name in model.weight_files if not named else ():
                 model.source.path(name)
         except SpecdecError as error:
@@ -61,14 +59,16 @@ def gather(options: SweepOptions, consent: progress.Consent) -> Gathered:
 
 def _found(options: SweepOptions, target: Target, gathered: Gathered) -> Iterator[Drafter | Target]:
     """The one in use, then those on this machine, then the published ones. Draft models come last."""
-    in_use = last_value(options.current.drafting, "--spec-draft-model") if options.current else None
+    in_use = last_value(options.entry.drafting, "--spec-draft-model") if options.entry else None
     yield from _readable([in_use] if in_use else [])
     nearby = list(models_nearby(target))
     yield from (model for model in nearby if _method(model) != DRAFT_MODEL)
     with progress.listening(lambda event: None):  # what it could not reach is said once, below
         published = find_drafters(options.target or target.source.reference)
     if not published.searched:
-        gathered.not_tried.append("drafters that only a search of the Hub would find, since it could not be searched")
+        has_none = not (published.drafters or target.has_mtp) and {*map(_method, nearby)} <= {DRAFT_MODEL}
+        what = "drafters that only a search of the Hub would find"
+        gathered.leave_out(what, "it could not be searched", might_win=has_none and not in_use)
     for name in published.unread:
         gathered.leave_out(name, "it could not be read")
     for found in published.drafters:
@@ -86,7 +86,7 @@ def _usable(models: Iterable[Drafter | Target], gathered: Gathered) -> list[Draf
         method, alone = _method(model), _with(gathered.options, model)
         most = 1 if method == DRAFT_MODEL else _MOST_OF_A_METHOD
         if len(taken) >= _MOST or [*map(_method, taken)].count(method) >= most:
-            gathered.not_tried.append(f"{model.label}, since others come first. --drafter names it")
+            gathered.leave_out(model.label, "others come first. --drafter names it")
             continue
         try:
             if choose(alone, described := Models(alone)) is adapter:

@@ -8,7 +8,7 @@ from specdec.catalog import NO_DRAFTING
 from specdec.engines.plan import Plan
 from specdec.engines.protocol import Setting
 from specdec.measure.measurements import Measurements, Run, RunSpec
-from specdec.results.result import Estimate, Recommendation
+from specdec.results.result import Estimate, Recommendation, Skipped
 from specdec.results.statistics import WORTHWHILE_SPEEDUP
 from specdec.search import schedule
 from specdec.search.forecasts import Forecast
@@ -31,12 +31,12 @@ class Decision:
     estimates: list[Estimate] = field(default_factory=list)  # of all else
     failures: Sequence[tuple[Setting, str]] = ()
     warnings: list[str] = field(default_factory=list)
+    untried: list[Skipped] = field(default_factory=list)
     has_doubts: bool = False  # something but the leader might have been the fast one
 
     def advice(self) -> Recommendation:
         advice = recommend(self.measurements, self.measurements.comparison())
-        if advice.verdict == "no-gain" and self.has_doubts:
-            advice.verdict = "inconclusive"
+        advice.others_ruled_out = advice.others_ruled_out and not self.has_doubts
         return advice
 
 
@@ -67,11 +67,11 @@ def decide(
     limits = replace(limits, budget=(budget := limits.budget or schedule.DEFAULT_BUDGET))
     on_ladders = [setting for ladder in plan.ladders for setting in ladder]
     others = [setting for setting in rivals if setting not in on_ladders] if variants is None else []
-    if times_rounds:
+    if len(rivals) == 1 and not (times_rounds and (plan.ladders or variants)):
+        found = _Shortlist(Forecast(rivals[0], 1, 1), [], [], 0)
+    elif times_rounds:
         searched = Plan([setting for setting in rivals if setting not in others], plan.ladders)
         found = _by_rounds(Search(searched, prompt_count, visit, _SEARCH_SHARE * budget, on_leader), rivals, variants)
-    elif len(rivals) == 1:
-        found = _Shortlist(Forecast(rivals[0], 1, 1), [], [], 0)
     else:
         found = _by_sweeping(plan, prompt_count, replace(limits, budget=_SEARCH_SHARE * budget), visit)
     if found.leader and found.forecasts:
@@ -88,8 +88,7 @@ def decide(
         leaders = [*(each.setting for each in (found.leader, *ranked) if each and each.setting not in others), *others]
         decision = _confirm_first_that_runs(baseline, leaders, prompt_count, found, limits, visit)
     decision.has_doubts = bool(decision.failures or found.left_out)
-    if found.left_out:
-        decision.warnings.append(f"Not tried, for lack of time: {', '.join(found.left_out)}. --budget gives more.")
+    decision.untried = [Skipped(what=name, reason="the budget ran out", might_win=True) for name in found.left_out]
     if baseline in decision.measurements.measured():
         _add_estimates(decision, baseline, found)
     return decision
@@ -111,10 +110,7 @@ def _confirm_first_that_runs(
         settled = schedule.confirm(measurements, limits, visit)
         error = leader and measurements.records[leader.id].error
         if not (leader and error) or len(failures) - len(found.failures) >= _MOST_REPLACED:
-            # With a verdict, it no longer matters that more time would narrow the interval.
-            decision = Decision(measurements, failures=failures)
-            decision.settled = settled or decision.advice().verdict != "inconclusive"
-            return decision
+            return Decision(measurements, settled, failures=failures)
         failures, seconds = [*failures, (leader, error)], measurements.seconds
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from specdec.catalog import CURRENT, NO_DRAFTING, is_lookup
 from specdec.engines.protocol import Setting
 from specdec.measure.measurements import Measurements
-from specdec.results.result import Recommendation, Verdict
+from specdec.results.result import Recommendation
 from specdec.results.statistics import WORTHWHILE_SPEEDUP, Comparison
 from specdec.search.posterior import Posterior
 
@@ -45,18 +45,18 @@ def recommend(measurements: Measurements, comparison: Comparison) -> Recommendat
     has_baseline = baseline.method == NO_DRAFTING or NO_DRAFTING not in planned
     if measurements.plan.settings[0].id == CURRENT:
         has_baseline = baseline.id == CURRENT
-    verdict = _verdict(measurements, comparison, best, rivals, baseline) if rivals and has_baseline else "inconclusive"
     if not has_baseline:
         best = max(measured, key=lambda setting: comparison.speed(setting.id))
-    chosen = best if verdict == "faster" or not has_baseline else baseline
     drafting = [setting for setting in (best, *rivals, baseline) if setting.method != NO_DRAFTING]
     return Recommendation(
-        trial=chosen.id,
-        method=chosen.method,
-        n_max=chosen.n_max,
-        verdict=verdict,
+        trial=best.id,
+        method=best.method,
+        n_max=best.n_max,
+        verdict="inconclusive",
         best_drafting=drafting[0].id if drafting else None,
         baseline=baseline.id if has_baseline else None,
+        leader=best.id if rivals and has_baseline else None,
+        others_ruled_out=_others_ruled_out(measurements, comparison, rivals, baseline),
         ties=[other.id for other in measured if other is not best and comparison.tie(other.id, best.id)],
     )
 
@@ -90,19 +90,13 @@ def _beats(comparison: Comparison, name: str, other: str) -> bool:
     return (comparison.interval(name, other) or (0, 0))[0] > 1
 
 
-def _verdict(
-    measurements: Measurements, comparison: Comparison, best: Setting, rivals: Sequence[Setting], baseline: Setting
-) -> Verdict:
-    if not never_drafted(measurements, best, baseline) and _beats(comparison, best.id, baseline.id):
-        return "faster"
-    others = (rival for rival in rivals if not never_drafted(measurements, rival, baseline))
-    intervals = [comparison.interval(rival.id, baseline.id) for rival in others]
-    # A setting that failed, that the budget left out, or that was only estimated might be the fast one.
+def _others_ruled_out(
+    measurements: Measurements, comparison: Comparison, rivals: Sequence[Setting], baseline: Setting
+) -> bool:
+    """A setting that failed, that the budget left out, or that was only estimated might be the fast one."""
     posterior = Posterior(measurements, comparison)
-    others_ruled_out = all(
+    return all(
         setting.id in posterior.names and posterior.z_score(setting.id, baseline.id, WORTHWHILE_SPEEDUP) < _SURELY
         for setting in measurements.plan.settings
         if setting not in (baseline, *rivals) and setting.method != NO_DRAFTING
     )
-    is_slow = all(pair and pair[1] < WORTHWHILE_SPEEDUP for pair in intervals)
-    return "no-gain" if is_slow and others_ruled_out else "inconclusive"

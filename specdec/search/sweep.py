@@ -21,9 +21,9 @@ from specdec.measure.measurements import Measurements
 from specdec.measure.runs import Runs
 from specdec.measure.warnings import find_warnings
 from specdec.progress import Consent
-from specdec.results.reasons import reasons_for
-from specdec.results.result import SweepResult
+from specdec.results.result import Skipped, SweepResult
 from specdec.results.result_file import keep_result, write_result
+from specdec.results.verdict import judged
 from specdec.search import schedule
 from specdec.search.expert_offload import fit_experts
 from specdec.search.loop import Decision, decide
@@ -45,9 +45,10 @@ class Sweep:
     options: SweepOptions
     prepared: Prepared
     workload: Workload
+    engine_files: Sequence[Path] = ()
     unused_to_thinking: Sequence[str] = ()  # drafters whose makers trained them on answers alone
     variants: Sequence[Variant] | None = None  # given these, it searches beyond the plan
-    is_whole: bool = True  # false: something that might be faster is not in the plan
+    untried: Sequence[Skipped] = ()
     keeps_a_gain: bool = False  # so that the run that applies it need not measure again
 
     def measure(self, result_file: Path | None = None) -> SweepResult:
@@ -59,7 +60,6 @@ class Sweep:
                 decision = self._decide(plan, visits)
             if not decision.measurements.measured():
                 raise visits.runner.first_failure or ExternalError("every trial failed", fix="Run it again to see why.")
-            decision.has_doubts |= not self.is_whole
             result = self._result(decision)
             journal.is_kept = self.keeps_a_gain and result.recommendation.verdict == "faster"
             if result_file:
@@ -70,11 +70,9 @@ class Sweep:
     def _journal_key(self, plan: Plan) -> str:
         engine, inputs, options = self.prepared.engine, self.prepared.inputs, self.options
         commands = [(setting, engine.command(setting)) for setting in plan.settings]
-        # A GGUF's identity is its header, which other weights can share.
-        files = [Path(model.file) for model in inputs.values() if model.file]
-        stamps = [file.stat().st_mtime_ns for file in files if file.is_file()]
+        stamps = [*map(storage.stamp, self.engine_files)]
         asked: tuple[object, ...] = (self.workload.requests, options.concurrency, options.passes)
-        asked += (options.current.environment,) if options.current else ()
+        asked += (options.entry.environment, self.prepared.entry) if options.entry else ()
         return storage.short_digest(commands, inputs, stamps, engine.info(), *asked)
 
     def _decide(self, plan: Plan, visits: Runs) -> Decision:
@@ -129,6 +127,8 @@ class Sweep:
             specdec=__version__,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             trials=trials,
+            entry=prepared.entry,
+            untried=[*self.untried, *decision.untried],
             recommendation=advice,
             estimates=decision.estimates or estimates(measurements, comparison, advice.baseline),
             warnings=warnings,
@@ -142,14 +142,14 @@ class Sweep:
         )
         if result.faulty_trials:
             result.warnings.append(near_zero_warning(result.faulty_trials))
-        result.reasons = reasons_for(result)
-        return result
+        result.warnings += map(str, result.untried)
+        return judged(result)
 
 
 @contextmanager
 def prepared_sweep(options: SweepOptions, consent: Consent) -> Iterator[Sweep]:
     """All that can be refused cheaply is, before the first download or build. The engine ends with the block."""
-    workload, models = Workload(options, options.current.sampling if options.current else None), Models(options)
+    workload, models = Workload(options), Models(options)
     adapter = choose(options, models)
     adapter.check(options, models)
     if own := adapter.own_workload(options):
@@ -162,7 +162,9 @@ def prepared_sweep(options: SweepOptions, consent: Consent) -> Iterator[Sweep]:
         for warning in hardware.busy_gpu_warnings():
             progress.warn(warning)
     prepared = adapter.prepare(options, models, context, consent)
+    if prepared.entry and options.entry:
+        workload.serve_with(prepared.entry.served.sampling, options.entry.filters)
     with closing(prepared.engine):
         prefer_unsent(workload, prepared.sent_earlier.values())
         untrained = [d.label for d in models.drafters if published_drafter(d.all_names) in TRAINED_WITHOUT_THINKING]
-        yield Sweep(options, prepared, workload, untrained)
+        yield Sweep(options, prepared, workload, adapter.build_files(options), untrained)

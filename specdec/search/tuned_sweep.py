@@ -12,35 +12,69 @@ from specdec.engines.options import SweepOptions
 from specdec.engines.plan import Plan
 from specdec.engines.protocol import Setting
 from specdec.engines.registry import choose
+from specdec.entries.entry import Entry
+from specdec.entries.isolation import fingerprint
 from specdec.errors import SpecdecError
 from specdec.measure.journal import journal_for
 from specdec.numbering import numbered
-from specdec.results.result import PinnedModel, SweepResult
-from specdec.search.candidates import Gathered
+from specdec.results.result import PinnedModel, Skipped, SweepResult
+from specdec.search.entry_options import with_entry
 from specdec.search.search import Variant
 from specdec.search.sizing import sized
-from specdec.search.sweep import Sweep
+from specdec.search.sweep import Sweep, prepared_sweep
+from specdec.toolchain.llamacpp.flags import split_command
 from specdec.workload.prompts import each_prompt
 
 _LONGEST_WITHOUT_A_BLOCK = 8  # such a drafter pays for every token
 _SMALL_QUANT = "q4_0"
 
 
-def measure_tuned(sweep: Sweep, gathered: Gathered, result_file: Path | None, *, keeps_a_gain: bool) -> SweepResult:
-    warnings = [*sweep.prepared.warnings, *(f"Not tried: {what}." for what in gathered.not_tried)]
+def measure_tuned(sweep: Sweep, result_file: Path | None) -> SweepResult:
+    """Search beyond the plan, and confirm the leader."""
+    untried = [*sweep.untried]
     if not sweep.prepared.single_rounds and sweep.prepared.plan.ladders:
-        warnings.append("Not tried: 4 bits, a cut head, p-min and stacks. This engine can't time single rounds.")
-    prepared = replace(sweep.prepared, plan=_shorter(sweep.prepared.plan), warnings=warnings)
-    baseline, options, maker = prepared.plan.settings[0], sweep.options, _Variants(sweep)
+        untried.append(
+            Skipped(what="4 bits, a cut head, p-min and stacks", reason="this engine can't time single rounds")
+        )
+    sweep = replace(sweep, prepared=replace(sweep.prepared, plan=_shorter(sweep.prepared.plan)), untried=untried)
+    maker = _Variants(sweep)
     variants = [Variant("a cut head", maker.with_cut_head), Variant("4 bits", maker.in_four_bits)]
+    return measure_as_served(replace(sweep, variants=variants), result_file)
+
+
+def measure_as_served(sweep: Sweep, result_file: Path | None = None) -> SweepResult:
+    """Without variants, its plan is the baseline and the one setting to confirm."""
+    prepared, options = sweep.prepared, sweep.options
+    baseline = prepared.plan.settings[0]
     key = storage.short_digest(prepared.engine.command(baseline), prepared.inputs, sweep.workload.requests)
     with journal_for(f"gauge-{key}", fresh=options.fresh) as journal:
         workload, budget = sized(sweep.workload, options.budget, prepared.engine, prepared.plan, journal)
-        sweep = replace(sweep, options=options.model_copy(update={"budget": budget}))
-        tuned = replace(sweep, prepared=prepared, workload=workload, variants=variants, keeps_a_gain=keeps_a_gain)
-        result = replace(tuned, is_whole=not gathered.lacks_a_drafter).measure(result_file)
-        journal.is_kept = keeps_a_gain and result.recommendation.verdict == "faster"
+        options = options.model_copy(update={"budget": budget})
+        result = replace(sweep, options=options, workload=workload, variants=sweep.variants or []).measure(result_file)
+        journal.is_kept = sweep.keeps_a_gain and result.recommendation.verdict == "faster"
     return result
+
+
+def confirm_on_entry(options: SweepOptions, entry: Entry, consent: progress.Consent) -> SweepResult:
+    """Hold the one setting that the options name against the entry."""
+    with with_entry(options, entry) as own, prepared_sweep(own, consent) as sweep:
+        current, *_, setting = sweep.prepared.plan.settings
+        prepared = replace(sweep.prepared, plan=Plan([current, setting]))
+        return measure_as_served(about_entry(replace(sweep, prepared=prepared), entry))
+
+
+def about_entry(sweep: Sweep, written: Entry | None) -> Sweep:
+    """Its result may then change the `written` entry, which is measured just as its file has it."""
+    measured, entry, options = sweep.prepared.entry, sweep.options.entry, sweep.options
+    if not (measured and entry):
+        return sweep
+    is_load_known = "concurrency" in options.model_fields_set
+    program = split_command(sweep.prepared.engine.command(sweep.prepared.plan.settings[0]))[0]
+    facts = {
+        "must_gain_under_load": entry.sets_slots and measured.served.slots > 1 and not is_load_known,
+        "fingerprint": fingerprint(written, program) if written else "",
+    }
+    return replace(sweep, prepared=replace(sweep.prepared, entry=measured.model_copy(update=facts)))
 
 
 def _shorter(plan: Plan) -> Plan:
@@ -75,7 +109,12 @@ class _Variants:
         if not (leader.drafter_input and METHODS[leader.method].has_block):
             return []
         changes = self._changes.get(leader.drafter_input, {}) | changes
-        alone = {"drafters": [self._inputs[leader.drafter_input].reference], "draft_models": [], "current": None}
+        alone = {
+            "drafters": [self._inputs[leader.drafter_input].reference],
+            "draft_models": [],
+            "entry": None,
+            "engine_flags": [],
+        }
         options = self._sweep.options.model_copy(update=alone | {"methods": [DFLASH]} | changes)
         try:
             ladder, model = self._prepare(options)

@@ -1,6 +1,7 @@
 """One request to an engine, and the options that shape it."""
 
-from collections.abc import Mapping
+import copy
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +13,10 @@ from pydantic import (
 )
 
 Message = Mapping[str, Any]  # as OpenAI's chat API has it
+
+
+# A measurement sets these itself.
+_NOT_FILTERED = ("model", "messages", "stream", "max_tokens", "max_completion_tokens", "n_predict")
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,40 @@ class Request:
 
 
 DEFAULT_SAMPLING = {"temperature": 0.0, "top_p": 1.0}
+
+
+@dataclass(frozen=True)
+class Filters:
+    """What a proxy does to each request, in this order. A key may be a path with dots; a final ? makes it a default."""
+
+    stripped: Sequence[str] = ()
+    matching: Sequence[tuple[str, str, Mapping[str, Any]]] = ()  # where a key has a value, these are set
+    values: Mapping[str, Any] = field(default_factory=dict)
+
+    def applied(self, fields: Mapping[str, Any]) -> dict[str, Any]:
+        body = copy.deepcopy(dict(fields))
+
+        def place(path: str) -> tuple[dict[str, Any], str]:
+            *parents, key = path.removesuffix("?").split(".")
+            holder = body
+            for parent in parents:
+                holder[parent] = holder[parent] if isinstance(holder.get(parent), dict) else {}
+                holder = holder[parent]
+            return holder, key
+
+        def put(values: Mapping[str, Any]) -> None:
+            for path, value in values.items():
+                holder, key = place(path)
+                holder[key] = holder.get(key, value) if path.endswith("?") else value
+
+        for holder, key in map(place, self.stripped):
+            holder.pop(key, None)
+        for path, wanted, values in self.matching:
+            holder, key = place(path)
+            if key in holder and str(holder[key]).lower() == wanted.lower():
+                put(values)
+        put(self.values)
+        return {key: value for key, value in body.items() if key not in _NOT_FILTERED and value != {}}
 
 
 class Sampling(BaseModel):

@@ -3,7 +3,7 @@
 import copy
 import json
 import random
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from functools import cached_property
 from statistics import mode
 from typing import Any
@@ -15,7 +15,7 @@ from specdec.errors import InputError
 from specdec.textfiles import encodable
 from specdec.workload.prompt_layouts import EXTRAS
 from specdec.workload.prompts import Prompt, Reading, sample_prompts
-from specdec.workload.requests import Message, Request, RequestOptions, Sampling
+from specdec.workload.requests import Filters, Message, Request, RequestOptions, Sampling
 
 CONTEXT_STEP = 4096
 _TEMPLATE_ALLOWANCE = 512
@@ -47,13 +47,16 @@ class WorkloadRecord(BaseModel):
     thinking: bool | None = None
     depth: int = 0
     concurrency: int = 1
+    own_prompts: bool = False
 
 
 class Workload:
     """The prompts of a sweep as requests."""
 
-    def __init__(self, options: RequestOptions, served: Sampling | None = None) -> None:
-        self.options, self._served = options, served
+    def __init__(self, options: RequestOptions) -> None:
+        self.options = options
+        self._defaults: Mapping[str, Any] = {}
+        self._filters = Filters()
         self._extras: Collection[str] = EXTRAS
         self.reading = Reading(options.prompts)
         self.prompts = self.reading.sample()
@@ -93,6 +96,11 @@ class Workload:
                     fix="Measure on another engine, or use prompts without tools.",
                 )
 
+    def serve_with(self, defaults: Mapping[str, Any], filters: Filters) -> None:
+        """Send what a server gets through these filters, with its own sampling where a request has none."""
+        self._defaults, self._filters = defaults, filters
+        vars(self).pop("requests", None)
+
     def cut(self, count: int, **options: Any) -> "Workload":
         """At most so many of its prompts, across their categories, with these options changed."""
         smaller = copy.copy(self)
@@ -125,6 +133,7 @@ class Workload:
             prompts=len(self.requests),
             prompts_digest=storage.short_digest(*asked),
             categories=self.categories,
+            own_prompts=self.options.prompts is not None,
             sampling_varies=len(set(samplings)) > 1,
             **dict(zip(Sampling.model_fields, mode(samplings), strict=True)),
             **self.options.model_dump(include={"max_tokens", "thinking", "depth", "concurrency"}),
@@ -141,9 +150,10 @@ class Workload:
         return {name: value for name, value in prompt.settings.items() if name in usable}
 
     def _request(self, prompt: Prompt, filler: str, seed: int) -> Request:
-        own = self._own_settings(prompt)
-        served = self._served.model_dump(exclude=self._overruled(), exclude_none=True) if self._served else {}
-        sampling = served | {name: own.pop(name) for name in Sampling.model_fields if name in own}
+        own = self._filters.applied(self._own_settings(prompt))
+        sampling = {name: own.pop(name, self._defaults.get(name)) for name in Sampling.model_fields}
+        left_to_engine = self.options.engine_settings()
+        sampling = {name: value for name, value in sampling.items() if value is not None and name not in left_to_engine}
         sampling |= self.options.model_dump(include={*Sampling.model_fields, "thinking"}, exclude_none=True)
         messages = messages_for(prompt, self.options.system, filler)
         return Request(messages, self.options.max_tokens, seed=seed, extras=own, **sampling)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from specdec.cli.sweep_table import render_sweep
+from specdec.cli.result_tables import render_sweep
 from specdec.cli.terminal import Terminal
 from specdec.engines.llamacpp.server import LlamaServer
 from specdec.engines.protocol import Setting

@@ -6,13 +6,13 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from specdec.exports.setup import open_setup
 
 from specdec.engines.llamacpp.flags import check_user_flags
+from specdec.entries.entry import entry_of
+from specdec.entries.flag_keys import flag_of_key, on_command_line
+from specdec.entries.isolation import isolated
 from specdec.errors import InputError
-from specdec.exports.isolation import isolated
-from specdec.exports.keys import flag_of_key, on_command_line
-from specdec.exports.launch import launch_of
-from specdec.exports.setup import open_setup
 from specdec.formats.gguf_values import scalar
 from specdec.sources.resolve import open_source
 from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, usual_name
@@ -213,7 +213,7 @@ def test_every_key_of_the_real_server_becomes_its_flag(llama_server):
         if long not in ("--help", "--cache-list"):
             assert {flag_of_key(spelling.lstrip("-")) for spelling in spellings} <= names
         assert not variable or flag_of_key(variable[1]) in names
-        with isolated(launch_of(["llama-server", long, "1"], {})) as launch:
+        with isolated(entry_of(["llama-server", long, "1"], {})) as launch:
             if not launch.flags or not variable:
                 continue
         checked += 1

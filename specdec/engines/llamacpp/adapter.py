@@ -1,6 +1,5 @@
 """The adapter for the llama-server of llama.cpp or of ik_llama.cpp."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -28,20 +27,21 @@ from specdec.engines.models import (
     longest_draft,
     other_family,
 )
-from specdec.engines.options import Current, SweepOptions, flag_of
+from specdec.engines.options import SweepOptions, flag_of
 from specdec.engines.plan import held_against, make_plan
 from specdec.engines.protocol import Candidate, Setting
+from specdec.entries.entry import Entry
 from specdec.errors import InputError
 from specdec.numbering import numbered_apart
 from specdec.pairing.pairs import require_compatible
 from specdec.progress import Consent
+from specdec.results.result import MeasuredEntry
 from specdec.toolchain.llamacpp import binary
 from specdec.toolchain.llamacpp.drafting import read_drafting
 from specdec.toolchain.llamacpp.flags import last_value
 
 _SERVERS: dict[EngineName, type[LlamaServer]] = {LLAMA_CPP: LlamaServer, IK: IkServer}
 _VOCABULARY_SLACK = 128  # the engine's own limit for a draft model
-_LIBRARY = re.compile(r"(llama|ggml).*\.(so|dylib|dll)\b")
 
 
 class LlamaServerAdapter(Adapter):
@@ -49,7 +49,7 @@ class LlamaServerAdapter(Adapter):
     accepts = (
         MEASURING
         | STARTING
-        | {"drafters", "draft_models", "eagle3", "servers", "engine_flags", "current"}
+        | {"drafters", "draft_models", "eagle3", "servers", "engine_flags", "entry"}
         | {"quant", "draft_vocab", "causal", "self_contained"}
     )
     limits = "It runs GGUF files, whose type --quant sets, on the program that --server names."
@@ -66,7 +66,7 @@ class LlamaServerAdapter(Adapter):
     def check(self, options: SweepOptions, models: Models) -> None:
         named = binary.named_server(_server_name(options))
         flavour = named.flavour if named else LLAMA_CPP
-        flags.check_user_flags(options.engine_flags)
+        flags.check_user_flags([] if options.entry else options.engine_flags)
         flags.check_options(options.vary)
         check_drafting(options, models, flavour)
         if flavour == IK:
@@ -81,16 +81,10 @@ class LlamaServerAdapter(Adapter):
         return build + conversion_steps([models.target, *(model for _, model in models.small)])
 
     def build_files(self, options: SweepOptions) -> list[Path]:
-        files = []
         with suppress(InputError, OSError):  # `check` says which program is missing
             named = binary.named_server(_server_name(options))
-            for server in [named] if named else binary.unnamed_servers():
-                beside = server.path.resolve().parent.iterdir()
-                files += [
-                    server.path,
-                    *sorted(file for file in beside if _LIBRARY.search(file.name) and file.is_file()),
-                ]
-        return files
+            return [file for server in ([named] if named else binary.unnamed_servers()) for file in server.files]
+        return []
 
     def prepare(self, options: SweepOptions, models: Models, context: int, consent: Consent) -> Prepared:
         target = models.target
@@ -102,28 +96,38 @@ class LlamaServerAdapter(Adapter):
         conversion = GgufOptions(
             options.quant[0], options.causal, name, consent, options.self_contained, server.flavour
         )
-        files = list(drafter_files(options, models, conversion, kind(server, target_file, engine_flags, context)))
+        if AUTO in options.vary.get(CPU_EXPERTS, ()):  # else the server would make every count fit by itself
+            engine_flags = [*(["--fit", "off"] * (server.flavour == LLAMA_CPP)), "--n-gpu-layers", "999", *engine_flags]
+        entry = options.entry
+        engine = kind(server, target_file, engine_flags, context, options.concurrency, entry)
+        measured = MeasuredEntry(served=engine.inspect()) if entry else None
+        if measured and measured.served.slots < options.concurrency:
+            raise InputError(
+                f"the server has fewer slots than --concurrency {options.concurrency} needs",
+                fix="Lower it, or raise -np.",
+            )
+        writer = kind(server, target_file, options.engine_flags, context, 1, entry)
+        files = list(drafter_files(options, models, conversion, writer))
         inputs = Inputs()
         candidates = _named_apart([*_file_candidates(files, models, inputs), *built_in_candidates(options, models)])
         costs = costs_of_heads([candidate.name for candidate in candidates[: len(files)]], files)
-        if AUTO in options.vary.get(CPU_EXPERTS, ()):  # else the server would make every count fit by itself
-            engine_flags = [*(["--fit", "off"] * (server.flavour == LLAMA_CPP)), "--n-gpu-layers", "999", *engine_flags]
         plan = make_plan(candidates, options.n_max, options.vary, options.stacks)
         every_flag = (*options.engine_flags, *(f"--{key}" for key in options.vary))
         return Prepared(
-            kind(server, target_file, engine_flags, context, options.concurrency, options.current),
-            held_against(plan, _current_setting(options.current)) if options.current else plan,
+            engine,
+            held_against(plan, _current_setting(entry)) if entry and entry.name else plan,
             inputs.with_target(target, target_file),
             warnings=binary.warnings(server, needs),
             expert_layers=target.depth if target.expert_count else None,
             synthetic=flags.fakes_acceptance(every_flag),
+            entry=measured,
             single_rounds=single_rounds(server, every_flag),
             notes_on=lambda trials: [*costs, *cost_of_drafting(trials)],
         )
 
 
-def _current_setting(current: Current) -> Setting:
-    found, file = read_drafting(current.drafting), last_value(current.drafting, "--spec-draft-model")
+def _current_setting(entry: Entry) -> Setting:
+    found, file = read_drafting(entry.drafting), last_value(entry.drafting, "--spec-draft-model")
     return Setting(CURRENT, found.method, found.n_max, Path(file) if file else None, stack=found.stack)
 
 

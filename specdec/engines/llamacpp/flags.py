@@ -38,6 +38,11 @@ def check_user_flags(words: Iterable[str], reserved: Mapping[str, str] = _RESERV
                 )
 
 
+def check_typed_flags(words: Iterable[str]) -> None:
+    """Those that are added to an entry, whose sampling is the server's own."""
+    check_user_flags(word for word in words if flag_name(word) not in ("--temp", "--top-p"))
+
+
 def check_options(vary: Mapping[str, Sequence[Option]]) -> None:
     for key, values in vary.items():
         if not re.fullmatch(r"[a-z][a-z0-9-]*", key):

@@ -41,7 +41,7 @@ class IkServer(LlamaServer):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         # Without it the model's own chat template is only approximated, and the thinking switch is ignored.
-        if "--jinja" in self.binary.help and "--jinja" not in self.flags and not self._current:
+        if "--jinja" in self.binary.help and "--jinja" not in self.flags and not self.entry:
             self.flags = ["--jinja", *self.flags]
 
     def flags_for(self, setting: Setting) -> list[str]:

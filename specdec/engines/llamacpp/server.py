@@ -5,24 +5,24 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import httpx2
 
-from specdec import processes
-from specdec.catalog import CURRENT, LLAMA_CPP, EngineName
+from specdec import processes, progress
+from specdec.catalog import CURRENT, LLAMA_CPP, NO_DRAFTING, EngineName
 from specdec.engines.counters import Counters
 from specdec.engines.kept_logs import kept_log
 from specdec.engines.llamacpp import flags
 from specdec.engines.llamacpp.room import FIT_TARGET, room_flags
 from specdec.engines.llamacpp.timings import read_timings
-from specdec.engines.options import Current
 from specdec.engines.protocol import Reply, Setting, in_parallel, said_in
+from specdec.entries.entry import Entry
 from specdec.errors import ExternalError
-from specdec.results.result import EngineInfo
+from specdec.results.result import EngineInfo, Served
 from specdec.toolchain.llamacpp import diagnosis
 from specdec.toolchain.llamacpp.binary import Binary, clean_environment
 from specdec.toolchain.llamacpp.drafting import llama_flags
@@ -31,6 +31,10 @@ from specdec.workload.requests import Request
 
 _LOOPBACK = "127.0.0.1"
 _LOAD_SECONDS = 1800
+_SAMPLERS = (
+    "temperature", "top_k", "top_p", "min_p", "typical_p", "top_n_sigma", "xtc_probability", "mirostat",
+    "repeat_penalty", "presence_penalty", "frequency_penalty", "dry_multiplier",
+)  # fmt: skip
 
 
 class LlamaServer:
@@ -45,19 +49,19 @@ class LlamaServer:
         user_flags: Sequence[str],
         context: int,
         slots: int = 1,
-        current: Current | None = None,
+        entry: Entry | None = None,
     ) -> None:
-        self.binary, self.target, self._current = binary, target, current
+        self.binary, self.target, self.entry = binary, target, entry
         # An entry is measured as it is served, even where it leaves the context and the slots to the server.
-        self.flags = [*user_flags] if current else flags.shared_flags(user_flags, context, slots)
+        self.flags = [*user_flags] if entry else flags.shared_flags(user_flags, context, slots)
 
     def info(self) -> EngineInfo:
         return EngineInfo(name=self.name, version=self.binary.version, devices=self.binary.devices, flags=self.flags)
 
     def command(self, setting: Setting) -> list[str]:
         start = [*self.binary.command, "-m", str(self.target)]
-        if self._current and setting.id == CURRENT:
-            return [*start, *self._current.drafting, *self.flags]
+        if self.entry and setting.id == CURRENT:
+            return [*start, *self.entry.drafting, *self.flags]
         return [*start, *self.flags_for(setting)]
 
     def flags_for(self, setting: Setting) -> list[str]:
@@ -83,28 +87,18 @@ class LlamaServer:
     def open_session(self, process: "subprocess.Popen[bytes]", client: httpx2.Client, log: Path) -> "ServerSession":
         return ServerSession(process, client, log)
 
+    def inspect(self) -> Served:
+        """Start the entry as it is, and ask what it offers."""
+        with progress.Task("Starting the server as it is"), self.start(Setting(CURRENT, NO_DRAFTING, 0)) as session:
+            return session.require_served()
+
     @contextmanager
     def start(self, setting: Setting) -> Iterator["ServerSession"]:
-        port, key = free_port(), secrets.token_hex(16)
-        command = [*self.command(setting), "--host", _LOOPBACK, "--port", str(port), *self.measuring_flags()]
-        client = httpx2.Client(
-            base_url=f"http://{_LOOPBACK}:{port}",
-            headers={"Authorization": f"Bearer {key}"},
-            limits=httpx2.Limits(max_connections=None),
-            trust_env=False,
-            verify=False,  # plain HTTP: loading certificates would only cost time
-        )
-        with tempfile.TemporaryDirectory() as folder, kept_log(setting.id) as log:
-            key_file = Path(folder, "key")
-            # The key keeps other users and web pages out, and us out of another server that took the port.
-            key_file.write_text(key)
-            command += ["--api-key-file", str(key_file)]
-            env = clean_environment() | (self._current.environment if self._current else {})
-            with client, log.open("ab") as output, processes.spawned(command, stdout=output, env=env) as process:
-                session = self.open_session(process, client, log)
-                if setting.id != CURRENT:  # that one is measured as it runs, however it was meant
-                    session.require_as_asked()
-                yield session
+        command = [*self.command(setting), *self.measuring_flags()]
+        with serving(command, self.entry.environment if self.entry else {}, setting.id, self.open_session) as session:
+            if setting.id != CURRENT:  # that one is measured as it runs, however it was meant
+                session.require_as_asked()
+            yield session
 
 
 class ServerSession:
@@ -112,6 +106,23 @@ class ServerSession:
         self._process, self._client, self._log = process, client, log
         self._wait_until_ready()
         self.placement = diagnosis.placement(self._read_log())
+        self.served = self._ask_served()
+
+    def _ask_served(self) -> Served | None:
+        with suppress(ExternalError, LookupError, TypeError, ValueError, AttributeError):
+            properties = self.call("GET", "/props").json()
+            defaults = properties["default_generation_settings"]
+            values = defaults.get("params", defaults)  # ik_llama.cpp does not nest them
+            sampling = {name: round(values[name], 6) for name in _SAMPLERS if name in values}  # they have 32 bits
+            return Served(context=defaults["n_ctx"], slots=properties["total_slots"], sampling=sampling)
+        return None
+
+    def require_served(self) -> Served:
+        if self.served is None:
+            raise ExternalError(
+                "the server does not say what context and slots it has", fix="Use a newer llama-server."
+            )
+        return self.served
 
     def require_as_asked(self) -> None:
         diagnosis.require_as_asked(self._read_log())
@@ -128,7 +139,7 @@ class ServerSession:
 
     def _ask(self, request: Request) -> Reply:
         body = {"cache_prompt": False} | request.chat_fields()
-        response = self._call("POST", "/v1/chat/completions", body, request.timeout)
+        response = self.call("POST", "/v1/chat/completions", body, request.timeout)
         try:
             return self.read_reply(response.json())
         except (ValueError, LookupError, TypeError) as error:
@@ -140,9 +151,9 @@ class ServerSession:
 
     def _counters(self) -> Counters:
         """llama.cpp's reply does not count its rounds; its metrics do."""
-        return Counters(self._call("GET", "/metrics").text)
+        return Counters(self.call("GET", "/metrics").text)
 
-    def _call(self, method: str, path: str, body: dict[str, Any] | None = None, timeout: float = 60) -> httpx2.Response:
+    def call(self, method: str, path: str, body: dict[str, Any] | None = None, timeout: float = 60) -> httpx2.Response:
         try:
             response = self._client.request(method, path, json=body, timeout=timeout)
         except httpx2.TransportError as error:
@@ -174,6 +185,32 @@ class ServerSession:
 
     def _read_log(self) -> str:
         return self._log.read_text(encoding="utf-8", errors="replace")
+
+
+@contextmanager
+def serving(
+    command: Sequence[str],
+    environment: Mapping[str, str],
+    name: str,
+    open_session: Callable[["subprocess.Popen[bytes]", httpx2.Client, Path], ServerSession] = ServerSession,
+) -> Iterator[ServerSession]:
+    """Run a server on a private port. `name` is for its log."""
+    port, key = free_port(), secrets.token_hex(16)
+    client = httpx2.Client(
+        base_url=f"http://{_LOOPBACK}:{port}",
+        headers={"Authorization": f"Bearer {key}"},
+        limits=httpx2.Limits(max_connections=None),
+        trust_env=False,
+        verify=False,  # plain HTTP: loading certificates would only cost time
+    )
+    with tempfile.TemporaryDirectory() as folder, kept_log(name) as log:
+        key_file = Path(folder, "key")
+        # The key keeps other users and web pages out, and us out of another server that took the port.
+        key_file.write_text(key)
+        command = [*command, "--host", _LOOPBACK, "--port", str(port), "--api-key-file", str(key_file)]
+        env = clean_environment() | dict(environment)
+        with client, log.open("ab") as output, processes.spawned(command, stdout=output, env=env) as process:
+            yield open_session(process, client, log)
 
 
 def free_port() -> int:

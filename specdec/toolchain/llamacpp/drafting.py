@@ -1,7 +1,7 @@
 """How llama.cpp and ik_llama.cpp spell a way of drafting, for a sweep and for an export alike."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from specdec.catalog import (
@@ -22,8 +22,9 @@ from specdec.catalog import (
     is_lookup,
     split_stack,
 )
-from specdec.toolchain.llamacpp.flags import parse_flags, values_of
+from specdec.toolchain.llamacpp.flags import Flag, parse_flags, values_of
 
+SPEC_TYPE = "--spec-type"
 SPEC_TYPES: dict[EngineName, Spellings] = {
     LLAMA_CPP: by_method(
         {
@@ -86,6 +87,13 @@ def read_drafting(words: Sequence[str]) -> Drafting:
     length = packed[-1] if packed else values.get("--spec-draft-n-max", "")
     n_max = int(length) if re.fullmatch(r"[0-9]{1,9}", length) else _USUAL_N_MAX
     return Drafting(method, stack, 0 if is_lookup(method) else n_max)
+
+
+def types_in(flags: Iterable[Flag]) -> list[str]:
+    """As they are written. Repeats of the flag add up. After a colon, ik_llama.cpp has the one type's own settings."""
+    values = [value for flag in flags if flag.name == SPEC_TYPE for value in flag.values]
+    kinds = (kind for value in values for kind in ([value] if ":" in value else value.split(",")))
+    return [kind for kind in dict.fromkeys(kinds) if kind not in ("", NO_DRAFTING)]
 
 
 def _types(value: str) -> list[str]:

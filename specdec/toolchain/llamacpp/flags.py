@@ -145,6 +145,10 @@ def parse_flags(words: Sequence[str]) -> list[Flag]:
     return flags
 
 
+def words_of(flags: Iterable[Flag]) -> list[str]:
+    return [word for flag in flags for word in flag.words]
+
+
 def values_of(flags: Iterable[Flag]) -> dict[str, str]:
     """What is in effect, by each flag's usual name."""
     values: dict[str, list[str]] = {}

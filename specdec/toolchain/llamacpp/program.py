@@ -52,6 +52,15 @@ class Binary:
         return [str(self.path), "serve"] if self.has_subcommands else [str(self.path)]
 
     @property
+    def files(self) -> list[Path]:
+        """With its libraries: two builds can share a version string."""
+        beside = (file for file in self.path.resolve().parent.iterdir() if file.is_file())
+        return [
+            self.path,
+            *sorted(file for file in beside if re.search(r"(llama|ggml).*\.(so|dylib|dll)\b", file.name)),
+        ]
+
+    @property
     def has_subcommands(self) -> bool:
         """Whether it is `llama`, the one program for all of llama.cpp, under whatever name."""
         return re.search(r"^Available commands:\s+serve\b", self._own_help, re.MULTILINE) is not None

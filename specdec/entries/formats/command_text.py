@@ -1,14 +1,10 @@
 """Edit the flags in a command, llama-swap's or a script's, keeping its macros, comments and layout."""
 
 import re
-import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from specdec.exports.change import Change
-from specdec.exports.deployment import Deployment
-from specdec.exports.launch import Launch
-from specdec.kept_files import in_cache
+from specdec.entries.change import Change
 from specdec.quoting import shell_line, shell_words
 from specdec.toolchain.llamacpp.flags import Flag, is_flag, usual_name
 
@@ -32,38 +28,18 @@ class _Written:
     values: tuple[str, ...] = ()
 
 
-def words_of(command: str) -> list[str]:
+def words_in_command(command: str) -> list[str]:
     pieces = filter(None, (piece["word"] for piece in _PIECE.finditer(command)))
     return [word for piece in pieces for word in (shell_words(piece) if _QUOTING.search(piece) else [piece])]
 
 
-def updated(
-    text: str, launch: Launch, change: Change, deployment: Deployment, meaning: Meaning, newline: str | None
-) -> str:
+def updated(text: str, change: Change, meaning: Meaning, newline: str | None) -> str:
     """New flags get a line each, unless `newline` is None."""
-    if launch.wrapper or not launch.program:
-        raise ValueError(f"It starts {launch.wrapper}, not a llama-server, so its paths may not be this machine's")
-    text = _with_lasting_program(text, launch.program[0], change, deployment)
-    names = change.names
-    return _rewritten(
-        text, change.wanted, [flag for flag in _written_flags(text, meaning) if flag.name in names], newline
-    )
-
-
-def _with_lasting_program(text: str, program: str, change: Change, deployment: Deployment) -> str:
     first = next(piece for piece in _PIECE.finditer(text) if piece["word"])
-    if program in deployment.kept and words_of(first["word"]) == [program]:
-        return text[: first.start()] + shell_line([deployment.kept[program]]) + text[first.end() :]
-    if in_cache(program):
-        change.warnings.append(f"The entry's program, {program}, goes when specdec's cache is cleared.")
-    elif deployment.has_server_command and not _is_measured(program, deployment.trial.command[0]):
-        change.warnings.append(f"The entry keeps its program, {program}. The sweep ran {deployment.trial.command[0]}.")
-    return text
-
-
-def _is_measured(program: str, measured: str) -> bool:
-    cached = in_cache(measured)
-    return measured in (program, shutil.which(program)) or bool(cached and str(cached.kept) == program)
+    if change.moved_program and words_in_command(first["word"]) == [change.moved_program[0]]:
+        text = text[: first.start()] + shell_line(change.moved_program[1:]) + text[first.end() :]
+    written = [flag for flag in _written_flags(text, meaning) if flag.name in change.names]
+    return _rewritten(text, change.wanted, written, newline)
 
 
 def _written_flags(text: str, meaning_of: Meaning) -> list[_Written]:

@@ -1,17 +1,14 @@
 """A model's section in the preset file of llama-server's router."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from specdec.catalog import NO_DRAFTING
-from specdec.exports.change import SPEC_TYPE, Change, plan_change
-from specdec.exports.deployment import Deployment, cannot_express
-from specdec.exports.entries import appended, loads_same_file, newline_of, require_same_model
-from specdec.exports.keys import flag_of_key, on_command_line
-from specdec.exports.launch import Launch
-from specdec.exports.llamacpp import llama_server
-from specdec.exports.settings import ServerSettings
+from specdec.entries.change import Change, appended, cannot_express, newline_at
+from specdec.entries.entry import Entry, sets_drafting
+from specdec.entries.flag_keys import flag_of_key, on_command_line
+from specdec.toolchain.llamacpp.drafting import SPEC_TYPE
 from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, split_command, values_of
 
 _SERVER = "the router's INI"
@@ -38,61 +35,34 @@ class _Section:
         return {pair.name: pair.value for pair in self.pairs}
 
 
-def section(deployment: Deployment) -> ServerSettings:
-    settings = llama_server(deployment)
-    return replace(
-        settings, text=_section_text(deployment.name, _values(split_command(settings.command)[1])), command=[]
-    )
-
-
-def fault_in(text: str) -> str | None:
-    for number, line in enumerate(_LINE.findall(text), 1):
+def read(text: str) -> dict[str, Entry]:
+    lines = _LINE.findall(text)
+    for number, line in enumerate(lines, 1):
         if not (line.lstrip("\ufeff").strip()[:1] in "#;" or _HEADER.match(line) or _PAIR.match(line)):
-            return f"Line {number} is neither a [section], a comment nor an unindented key = value."
-    return None
+            raise ValueError(f"Line {number} is neither a [section], a comment nor an unindented key = value")
+    sections = _sections(lines)
+    entries = {
+        name: Entry(None, _flags(_shared(sections) | _with_model(name, section)), name=name)
+        for name, section in sections.items()
+        if name != "*"
+    }
+    return {as_listed(name): entry for name, entry in entries.items()} | entries
 
 
-def entries_of(text: str, deployment: Deployment) -> list[str]:
-    """The sections that load the measured target."""
-    sections = _sections(_LINE.findall(text))
-    names = [
-        name for name in sections if name != "*" and loads_same_file(_with_model(name, sections[name]), deployment)
-    ]
-    if not names and deployment.name in sections:
-        require_same_model(sections[deployment.name].values, deployment)
-    return names
+def add(text: str, name: str, command: Sequence[str]) -> str:
+    """What the file sets for all its models holds for this one too, except for its drafting."""
+    shared, flags = _shared(_sections(_LINE.findall(text))), split_command(command)[1]
+    own = [flag for flag in flags if flag.name not in shared or flag.name == "--model" or sets_drafting(flag.name)]
+    unwanted = Change(dropped={*filter(sets_drafting, shared)} - {flag.name for flag in own})
+    return appended(text, _section_text(name, _values(own) | _turned_off(unwanted, shared)))
 
 
-def names_in(text: str) -> list[str]:
-    return [name for name in _sections(_LINE.findall(text)) if name != "*"]
-
-
-def launch_in(text: str, name: str) -> Launch | None:
-    sections = _sections(_LINE.findall(text))
-    if not (listed := _listed_as(name, sections)):
-        return None
-    values = _shared(sections) | _with_model(listed, sections[listed])
-    return Launch(None, _flags(values))
-
-
-def measured_flags(deployment: Deployment) -> list[Flag]:
-    return split_command(llama_server(deployment).command)[1]
-
-
-def with_new_entry(text: str, deployment: Deployment) -> str:
-    """What the file sets for all its models holds for this one too, unless the trial is about it."""
-    shared, measured = _shared(_sections(_LINE.findall(text))), measured_flags(deployment)
-    change = plan_change(_flags(shared), measured, deployment)
-    values = _values(flag for flag in measured if flag.name not in shared or flag.name == "--model")
-    values |= _values(change.wanted) | _turned_off(change, shared)
-    return appended(text, _section_text(deployment.name, values))
-
-
-def with_change(text: str, deployment: Deployment, change: Change) -> str:
+def edit(text: str, name: str, change: Change) -> str:
     """Only the lines of the changed keys are touched."""
     lines: list[str] = _LINE.findall(text)
-    sections, newline = _sections(lines), newline_of(text)
-    entry = sections[_listed_as(deployment.name, sections)]
+    sections = _sections(lines)
+    entry = sections[name]
+    newline = newline_at(text, len("".join(lines[: entry.line + 1])))
     missing = _values(change.wanted) | _turned_off(change, _shared(sections))
     for pair in entry.pairs:
         line = lines[pair.line]
@@ -120,18 +90,13 @@ def _shared(sections: Mapping[str, _Section]) -> dict[str, str]:
     return sections["*"].values if "*" in sections else {}
 
 
-def _listed_as(name: str, sections: Mapping[str, _Section]) -> str:
-    same = (other for other in (name, *sections) if _as_listed(other) == _as_listed(name))
-    return next((other for other in same if other in sections and other != "*"), "")
-
-
 def _with_model(name: str, entry: _Section) -> dict[str, str]:
     """A section without a model of its own is named after a downloaded one."""
     names_model = any(flag in entry.values for flag in MODEL_FLAGS)
     return entry.values if names_model or ":" not in name else entry.values | {"--hf-repo": name}
 
 
-def _as_listed(name: str) -> str:
+def as_listed(name: str) -> str:
     """To the router, repo:UD-Q4_K_XL and repo:q4_k_xl are both repo:Q4_K_XL."""
     repo, colon, tag = name.rpartition(":")
     return repo + colon + re.split(r"[-.](?=\w+$)", tag)[-1].upper() if colon else name

@@ -1,18 +1,23 @@
-"""A sweep's result for people."""
+"""A result for people: its tables, and last its verdict with one command to run."""
 
 import textwrap
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import typer
 
-from specdec.catalog import NO_DRAFTING
-from specdec.cli.terminal import Terminal
+from specdec.cli.terminal import PROSE_WIDTH, Terminal
 from specdec.errors import ExternalError
+from specdec.kept_files import in_cache
 from specdec.progress import format_size
-from specdec.quoting import shell_line
-from specdec.results.result import SweepResult, Trial
-from specdec.results.ties import ties_in_words
+from specdec.quoting import shell_lines
+from specdec.results.result import Estimate, SweepResult, Trial
+from specdec.results.verdict import judge
 
+if TYPE_CHECKING:
+    from specdec.commands.tune import Tuning
+
+_MOST_ESTIMATES = 5
 _WIDTH, _GAP = 80, 2
 
 
@@ -59,6 +64,30 @@ def show_sweep(terminal: Terminal, result: SweepResult) -> None:
         raise typer.Exit(ExternalError.exit_code)
 
 
+def show_tuning(terminal: Terminal, tuning: "Tuning", file: str | None) -> None:
+    terminal.show(tuning, lambda terminal, tuning: _render_tuning(terminal, tuning, file))
+    if tuning.has_too_many_failures:
+        raise typer.Exit(ExternalError.exit_code)
+
+
+def _render_tuning(terminal: Terminal, tuning: "Tuning", file: str | None) -> None:
+    headers, change = ["tokens/s", "speed-up", "95% interval"], tuning.change
+    rows = [[trial.id, *(_SPEED[name](trial) for name in headers)] for trial in tuning.trials if not trial.error]
+    rows += [
+        [row.id, "", f"~{row.estimated_speedup:.2f}x", "estimated"] for row in _best_estimates(tuning)[:_MOST_ESTIMATES]
+    ]
+    _table(terminal, ["setting", *headers], rows, "Writing the answers:")
+    _render_warnings(terminal, tuning)
+    terminal.prose("The result is kept. For its details, run `specdec report`.")
+    about_file = [f"{file} stays as it is."] if file and not change else []
+    if change and change.diff:
+        terminal.line()
+        terminal.document(change.diff)
+    if change and change.is_written:
+        about_file = [change.proof, f"{change.file} is changed; restart your server. The old file is {change.backup}."]
+    _render_verdict(terminal, tuning, [*about_file, tuning.purpose], tuning.command)
+
+
 def render_sweep(terminal: Terminal, result: SweepResult) -> None:
     place = ", ".join(result.engine.devices) or f"{result.hardware.cpu}, {result.hardware.cpu_threads} threads"
     target = f"{result.inputs['target'].name} on " if "target" in result.inputs else ""
@@ -69,17 +98,48 @@ def render_sweep(terminal: Terminal, result: SweepResult) -> None:
         shown = {name: cell for name, cell in columns.items() if any(cell(trial) != "-" for trial in result.trials)}
         _table(terminal, ["trial", *shown], [[t.id, *(cell(t) for cell in shown.values())] for t in result.trials])
     _render_details(terminal, result)
+    _render_warnings(terminal, result)
+    verdict = judge(result)
+    chosen = result.trial(verdict.trial)
+    if verdict.outcome != "faster":
+        _render_verdict(terminal, result, [], [])
+        return
+    ratio = chosen.break_even_ratio
+    lines = [f"The gain ends where prompts are {ratio:.1f} times as long as answers."] if ratio else []
+    if chosen.command and not any(map(in_cache, chosen.command)):
+        _render_verdict(terminal, result, [*lines, "Run:"], chosen.command)
+    elif "target" in result.inputs:
+        purpose = "To get its settings for your server, with files that outlast the caches:"
+        _render_verdict(terminal, result, [*lines, purpose], ["specdec", "export", *["--help"] * (not chosen.command)])
+    else:
+        _render_verdict(terminal, result, lines, [])
+
+
+def _render_warnings(terminal: Terminal, result: SweepResult) -> None:
     terminal.line()
     for trial in result.trials:
         if trial.error:
             terminal.line(f"{trial.id} failed: {textwrap.indent(trial.error, '  ').strip()}", "red")
     for warning in result.warnings:
-        terminal.line(f"warning: {warning}", "yellow")
-    for line in result.notes:
-        terminal.line(line)
-    for line in result.reasons:
-        terminal.prose(line)
-    _render_advice(terminal, result)
+        terminal.prose(f"warning: {warning}", "yellow")
+    for note in result.notes:
+        terminal.prose(note)
+
+
+def _render_verdict(terminal: Terminal, result: SweepResult, last_lines: Sequence[str], command: Sequence[str]) -> None:
+    verdict = judge(result)
+    terminal.line()
+    terminal.prose(verdict.headline, "bold")
+    for line in filter(None, (*verdict.conditions, *verdict.reasons, *last_lines)):
+        terminal.prose(line, indent="  ")
+    for line in shell_lines(command, PROSE_WIDTH - 4):
+        terminal.line(f"    {line}")
+
+
+def _best_estimates(result: SweepResult) -> list[Estimate]:
+    """One for each series, the best first."""
+    best_of_series = {row.series: row for row in sorted(result.estimates, key=lambda row: row.estimated_speedup)}
+    return sorted(best_of_series.values(), key=lambda row: -row.estimated_speedup)
 
 
 def _table(terminal: Terminal, headers: list[str], rows: list[list[str]], title: str = "") -> None:
@@ -98,10 +158,9 @@ def _table(terminal: Terminal, headers: list[str], rows: list[list[str]], title:
 
 
 def _render_details(terminal: Terminal, result: SweepResult) -> None:
-    best_of_series = {row.series: row for row in sorted(result.estimates, key=lambda row: row.estimated_speedup)}
     rows = [
         [row.id, f"~{row.estimated_speedup:.2f}x", f"~{row.estimated_accepted_length:.2f}"]
-        for row in reversed(best_of_series.values())
+        for row in _best_estimates(result)
     ]
     title = f"{len(result.estimates)} more were estimated, not measured. The best of each drafter:"
     _table(terminal, ["estimate", "speed-up", "mean length"], rows, title)
@@ -116,53 +175,3 @@ def _render_details(terminal: Terminal, result: SweepResult) -> None:
             for name, own in result.trial(best).categories.items()
         ]
         _table(terminal, ["category", "tokens/s", "speed-up", "accepted"], rows, f"{best} by category:")
-
-
-def _render_advice(terminal: Terminal, result: SweepResult) -> None:
-    """The verdict is the last line."""
-    advice = result.recommendation
-    if result.has_too_many_failures:
-        terminal.line("Too many trials failed for a recommendation.", "bold")
-        return
-    if len(result.trials) == 1:
-        terminal.line("One setting was measured, so there is nothing to compare it with.")
-        return
-    chosen = result.trial(advice.trial)
-    best = result.trial(advice.best_drafting) if advice.best_drafting else None
-    if advice.verdict == "faster" and chosen.break_even_ratio:
-        terminal.line(f"The gain ends where prompts are {chosen.break_even_ratio:.1f} times as long as answers.")
-    if advice.verdict != "faster" and best and best is not chosen and not result.faulty_trials:
-        terminal.line(f"The best drafting trial is {best.id}, at {best.speedup:.2f}x.{ties_in_words(result, best)}")
-        _how_to_run(terminal, best, f"Not recommended, {best.id}:")
-    plainly = "without drafting" if chosen.id == NO_DRAFTING else chosen.id
-    _how_to_run(terminal, chosen, f"Recommended, {plainly}:")
-    terminal.line()
-    terminal.line(_verdict(result, chosen, best), "bold")
-
-
-def _verdict(result: SweepResult, chosen: Trial, best: Trial | None) -> str:
-    advice = result.recommendation
-    if advice.verdict == "faster":
-        pays = chosen is best and result.trial(advice.baseline or "").method == NO_DRAFTING
-        fastest = f"The fastest setting is {chosen.id}, at {chosen.speedup:.2f}x.{ties_in_words(result, chosen)}"
-        return f"Drafting pays here. {fastest}" if pays else fastest
-    if result.faulty_trials:
-        names = ", ".join(result.faulty_trials)
-        return f"No verdict: almost nothing was accepted in {names}. That is a fault; the warning says what to check."
-    if best and chosen.method == NO_DRAFTING:
-        if advice.verdict == "no-gain":
-            return "Drafting does not pay here. Run without it."
-        return "Inconclusive: drafting was not shown to be faster. Run without it."
-    if advice.verdict == "no-gain":
-        return f"Nothing is faster than {chosen.id}."
-    return f"Inconclusive: nothing was shown to be faster than {chosen.id}."
-
-
-def _how_to_run(terminal: Terminal, trial: Trial, label: str) -> None:
-    if trial.command:
-        terminal.line(label)
-        terminal.line(f"  {shell_line(trial.command)}")
-    elif trial.drafter:
-        terminal.line(label)
-        terminal.line(f"  Its drafter is {trial.drafter}")
-        terminal.line("  Save the result with -o, and `specdec export` writes these settings for your server.")

@@ -1,16 +1,22 @@
-"""Start an entry without touching what the user's own server owns: its address, its keys and its files."""
+"""Keep to the user's own server what is its own: its address, its secrets and the files that it writes."""
 
+import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
+from specdec import storage
+from specdec.entries.entry import Entry
 from specdec.errors import InputError
-from specdec.exports.launch import Launch
-from specdec.toolchain.llamacpp.flags import Flag, flag_name
+from specdec.quoting import HIDDEN
+from specdec.toolchain.hardware import describe_hardware
+from specdec.toolchain.llamacpp.binary import named_server
+from specdec.toolchain.llamacpp.flags import Flag, flag_name, words_of
 
 _SECRET_FLAG = re.compile(r"--(.*-)?(key|token|secret|password|code)|-hft")
 # How it is reached, what it logs, and what it offers besides the model. None changes how fast that answers.
@@ -22,14 +28,19 @@ _HUB_TOKEN_FLAGS = ("--hf-token", "-hft")
 _PLACEMENT_FLAG = "--no-host"  # it is about buffers, and no opposite of --host
 _WRITTEN_FILE_FLAGS = ("--lookup-cache-dynamic", "-lcd")
 _SECRET_VALUE = re.compile(r"\bhf_[A-Za-z0-9]{30}|\bsk-[\w-]{20}|://[^/\s]*@|://\S*\?")
+_SECRET_IN_TEXT = re.compile(
+    r"""((?:[\w-]*(?:key|token|secret|password|code)|-hft)\\?["']?(?:[ \t]*=[ \t]*|[ \t]+(?!-)))(?:\\?".*?"|'.*?'|\S+)"""
+    r"|\b(?:hf_|sk-)[\w-]{8,}|(?<=://)[^/\s]*(?=@)",
+    re.IGNORECASE,
+)
 _UNKNOWN_VALUE = re.compile(r"\$\{[^}]*\}?|\$\(")
 
 
 @contextmanager
-def isolated(launch: Launch) -> Iterator[Launch]:
+def isolated(entry: Entry) -> Iterator[Entry]:
     """Without secrets and serving flags, and with copies of the files that it would write."""
-    kept, left_out = _parted(launch)
-    environment = dict(launch.environment)
+    kept, left_out = _parted(entry)
+    environment = dict(entry.environment)
     for flag in left_out:
         if flag.name in _HUB_TOKEN_FLAGS:
             environment["HF_TOKEN"] = "".join(flag.values)
@@ -40,9 +51,9 @@ def isolated(launch: Launch) -> Iterator[Launch]:
                 f"the entry's {flag_name(flag.spelling)} holds what looks like a key, which a result would keep",
                 fix="Name a file on this machine there, or work on a copy of the entry without that flag.",
             )
-    _require_known("program", " ".join(launch.program or ()))
+    _require_known("program", " ".join(entry.program or ()))
     for name, value in list(environment.items()):
-        if _SECRET_FLAG.fullmatch(flag_name(f"--{name.lower()}")) and _UNKNOWN_VALUE.search(value):
+        if _is_secret_variable(name) and _UNKNOWN_VALUE.search(value):
             del environment[name]  # the server's own user has it, and a measurement does without
         else:
             _require_known(name, value)
@@ -50,16 +61,49 @@ def isolated(launch: Launch) -> Iterator[Launch]:
     notes = [f"Left out, since specdec's server is private to it: {names}."] if names else []
     with tempfile.TemporaryDirectory() as folder:
         flags = [_with_copy(flag, Path(folder)) for flag in kept]
-        yield replace(launch, flags=flags, environment=environment, notes=[*launch.notes, *notes])
+        yield replace(entry, flags=flags, environment=environment, notes=[*entry.notes, *notes])
 
 
-def _parted(launch: Launch) -> tuple[list[Flag], list[Flag]]:
+def without_secrets(text: str, entries: Iterable[Entry]) -> str:
+    """For lines of the file that holds these entries. Secrets are found by their values, and by their places."""
+    secrets = set()
+    for entry in entries:
+        hidden = (flag for flag in _parted(entry)[1] if _SECRET_FLAG.fullmatch(flag_name(flag.spelling)))
+        secrets |= {word for flag in hidden for word in flag.values}
+        secrets |= {value for name, value in entry.environment.items() if _is_secret_variable(name)}
+    for secret in sorted((each for each in secrets if each and each in text), key=len, reverse=True):
+        text = re.sub(rf"(?<![\w.-]){re.escape(secret)}(?![\w.-])", HIDDEN, text)
+    return _SECRET_IN_TEXT.sub(lambda found: (found[1] or "") + HIDDEN, text)
+
+
+def fingerprint(entry: Entry, program: Sequence[str]) -> str:
+    """Changes with all that its speed depends on: its settings, the files that they name, the engine, the machine.
+
+    `program` runs an entry that names none.
+    """
+    server = named_server(next(iter(entry.program or program), None))
+    words = words_of(_parted(entry)[0])
+    variables = sorted(item for item in entry.environment.items() if not _is_secret_variable(item[0]))
+    written = {value for flag in entry.flags if flag.name in _WRITTEN_FILE_FLAGS for value in flag.values}
+    named = [Path(word) for word in words if word not in written and os.path.isfile(word)]  # noqa: PTH113
+    machine = describe_hardware()
+    devices = (machine.cpu, machine.cpu_threads, [(gpu.name, gpu.driver) for gpu in machine.gpus])
+    return storage.short_digest(
+        words, variables, entry.filters, [*map(storage.stamp, (*named, *(server.files if server else ())))], devices
+    )
+
+
+def _is_secret_variable(name: str) -> bool:
+    return bool(_SECRET_FLAG.fullmatch(flag_name(f"--{name.lower()}")))
+
+
+def _parted(entry: Entry) -> tuple[list[Flag], list[Flag]]:
     kept, left_out = [], []
-    flags = iter(launch.flags)
+    flags = iter(entry.flags)
     for flag in flags:
         name = flag_name(flag.spelling)
         if flag.name in ("--api-key", *_HUB_TOKEN_FLAGS) and not flag.values:
-            next(flags, None)  # a key that starts with a dash
+            flag = Flag(flag.spelling, tuple(words_of(islice(flags, 1))))  # a key that starts with a dash
         if _SECRET_FLAG.fullmatch(name) or (_SERVING_FLAG.fullmatch(name) and name != _PLACEMENT_FLAG):
             left_out.append(flag)
         else:

@@ -6,25 +6,38 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from specdec.exports.keys import VARIABLE_PREFIXES, flag_of_key, on_command_line
+from specdec.entries.flag_keys import VARIABLE_PREFIXES, flag_of_key, on_command_line
 from specdec.quoting import file_name
-from specdec.toolchain.llamacpp.flags import Flag, split_command, starts_server, values_of
+from specdec.toolchain.llamacpp.flags import Flag, is_about_drafting, split_command, starts_server, values_of, words_of
+from specdec.workload.requests import Filters
 
 ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _PREFIXES = ("env", "exec", "nohup")  # they change nothing about the program that follows
+_LOOKUP_FILE_FLAG = re.compile(r"--lookup-cache-.*|-lc[sd]")
 _FILE_FLAG = re.compile(
     r"--(model|spec-draft-model|mmproj|ple|lora.*|control-vector.*|lookup-cache-.*|.*-file)|-lc[sd]"
 )
 
 
 @dataclass(frozen=True)
-class Launch:
-    program: Sequence[str] | None  # None: the router's own
+class Entry:
+    """From a settings file, or a model with the server's defaults."""
+
+    program: Sequence[str] | None  # None: the router's own, or any
     flags: Sequence[Flag]  # with those that its variables stand for
-    environment: Mapping[str, str] = field(default_factory=dict, repr=False)
-    request: Mapping[str, object] = field(default_factory=dict)  # what a proxy sets in each request
+    environment: Mapping[str, str] = field(default_factory=dict, repr=False)  # it may hold secrets
+    filters: Filters = field(default_factory=Filters)  # of the proxy in front of it
+    name: str | None = None  # in its file
     folder: Path | None = None  # where it starts, if the file says
     notes: Sequence[str] = ()
+
+    @property
+    def drafting(self) -> list[str]:
+        return words_of(flag for flag in self.flags if sets_drafting(flag.name))
+
+    @property
+    def sets_slots(self) -> bool:
+        return values_of(self.flags).get("--parallel", "").isdecimal()
 
     @property
     def wrapper(self) -> str | None:
@@ -35,7 +48,11 @@ class Launch:
         return None if "server" in file_name(name) and not verb else name
 
 
-def launch_of(words: Sequence[str], environment: Mapping[str, str]) -> Launch:
+def sets_drafting(name: str) -> bool:
+    return is_about_drafting(name) or bool(_LOOKUP_FILE_FLAG.fullmatch(name))
+
+
+def entry_of(words: Sequence[str], environment: Mapping[str, str]) -> Entry:
     program, flags = split_command(words)
     variables = dict(environment)
     while len(program) > 1 and (file_name(program[0]) in _PREFIXES or ASSIGNMENT.fullmatch(program[0])):
@@ -43,24 +60,24 @@ def launch_of(words: Sequence[str], environment: Mapping[str, str]) -> Launch:
             variables[assignment[1]] = assignment[2]
     settings = {name: variables.pop(name) for name in list(variables) if name.startswith(VARIABLE_PREFIXES)}
     preset = [flag for name, value in settings.items() for flag in on_command_line(flag_of_key(name), value)]
-    return Launch(program, [*preset, *flags], variables)
+    return Entry(program, [*preset, *flags], variables)
 
 
-def anchored(launch: Launch, file: Path) -> Launch:
+def anchored(entry: Entry, file: Path) -> Entry:
     """With absolute paths. A relative one starts here if the model is found from here, and else beside the file."""
-    model = values_of(launch.flags).get("--model", "")
+    model = values_of(entry.flags).get("--model", "")
     is_found_here = not Path(model).is_absolute() and os.path.lexists(model)
     places = [Path.cwd(), file.absolute().parent][:: 1 if is_found_here else -1]
-    places = [place / launch.folder for place in places] if launch.folder else places
+    places = [place / entry.folder for place in places] if entry.folder else places
 
     def absolute(name: str) -> str:
         return next((str(place / name) for place in places if name and os.path.lexists(place / name)), name)
 
     flags = [
         Flag(flag.spelling, tuple(map(absolute, flag.values))) if _FILE_FLAG.fullmatch(flag.name) else flag
-        for flag in launch.flags
+        for flag in entry.flags
     ]
-    program = launch.program
+    program = entry.program
     if program and file_name(program[0]) != program[0]:  # a bare name is looked up on PATH
         program = [absolute(program[0]), *program[1:]]
-    return replace(launch, program=program, flags=flags)
+    return replace(entry, program=program, flags=flags)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from specdec.exports.launch import ASSIGNMENT
+from specdec.entries.entry import ASSIGNMENT
 
 _LONGEST_WORD = 100_000
 _QUOTED = r"""'[^']*+'|"(?:\\.|\$\([^()]*+\)|[^"\\])*+\""""

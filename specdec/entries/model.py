@@ -1,16 +1,20 @@
 """Find the model that an entry loads, as llama-server does."""
 
+import os
+import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from specdec.errors import InputError
-from specdec.exports.change import types_in
+from specdec.kept_files import in_cache
 from specdec.quoting import file_name
+from specdec.results.result import PinnedModel
 from specdec.sources.gguf_names import SeveralFilesError, drafter_prefix
 from specdec.sources.reference import parse_reference
 from specdec.sources.resolve import open_source
 from specdec.sources.source import Source
+from specdec.toolchain.llamacpp.drafting import types_in
 from specdec.toolchain.llamacpp.flags import Flag, values_of
 
 _USUAL_QUANTS = ("Q4_K_M", "Q8_0")  # what it looks for in a repository, if none is named
@@ -28,6 +32,24 @@ def model_of(values: Mapping[str, str]) -> tuple[str, Source]:
         )
     path = parse_reference(Path(values["--model"]))
     return str(path), open_source(path)
+
+
+def loads(values: Mapping[str, str], target: PinnedModel) -> bool:
+    """Whether an entry with these flags loads the target that was measured, from a path or from the Hub."""
+    if target.file is None:
+        return False
+    if "--hf-repo" not in values:
+        places = [Path(target.file), *([cached.kept] if (cached := in_cache(target.file)) else [])]
+        path = values.get("--model", "\0")
+        return "\0" not in path and os.path.realpath(path) in map(os.path.realpath, places)
+    repo, _, quant = values["--hf-repo"].lower().partition(":")
+    file = file_name(target.file).lower()
+    is_cached = f"models--{repo.replace('/', '--')}" in Path(target.file.lower()).parts
+    if not (is_cached or target.reference.lower().startswith(f"{repo}/")) or "/" not in repo:
+        return False
+    if "--hf-file" in values:
+        return file_name(values["--hf-file"]).lower() == file
+    return re.search(rf"[-.]{re.escape(quant or _USUAL_QUANTS[0].lower())}[-.]", file) is not None
 
 
 def companions(flags: Sequence[Flag], source: Source) -> tuple[list[Flag], list[str]]:

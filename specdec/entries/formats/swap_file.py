@@ -1,9 +1,11 @@
 """Read llama-swap's YAML, within limits: a few aliases or macros can stand for gigabytes."""
 
+import json
 import os
 import re
 from collections import ChainMap
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -11,12 +13,14 @@ from typing import Any
 import yaml
 
 from specdec.errors import InputError
+from specdec.workload.requests import Filters
 
 _DEEPEST = 50
 _MOST_VALUES = 200_000
 _MOST_CHARACTERS = 3_000_000
 _DEEPEST_MACRO = 8
 _LONGEST_COMMAND = 100_000
+_MOST_NAMED = 10
 _MACRO = re.compile(r"\$\{([\w.-]+)\}")
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
 
@@ -50,15 +54,52 @@ class SwapFile:
         pairs = (expanded(str(item), self.macros(name)) for item in (listed if isinstance(listed, list) else ()))
         return {variable: value for variable, _, value in (pair.partition("=") for pair in pairs)}
 
-    def request(self, name: str) -> dict[str, object]:
-        """What its filters set in each request for this name. A key that ends in ? is only a default."""
+    def aliases(self, name: str) -> list[str]:
+        listed, macros = _part(self.models[name], "aliases"), self.macros(name)
+        by_id = _table(_part(self.models[name], "filters"), "setParamsByID")
+        return [expanded(str(alias), macros) for alias in (*(listed if isinstance(listed, list) else ()), *by_id)]
+
+    def filters(self, name: str, asked_as: str) -> Filters:
         filters, macros = _part(self.models[name], "filters"), self.macros(name)
-        by_name = {expanded(key, macros): values for key, values in _table(filters, "setParamsByID").items()}
-        values = _table(filters, "setParams") | _table(by_name, name)
-        return {
-            key.removesuffix("?"): expanded(value, macros) if isinstance(value, str) else value
-            for key, value in values.items()
-        }
+        by_id = {expanded(key, macros): values for key, values in _table(filters, "setParamsByID").items()}
+        stripped = expanded(str(_part(filters, "stripParams") or _part(filters, "strip_params") or ""), macros)
+        rules = _part(filters, "setParamsByMatch")
+        matching = [
+            (str(_part(rule, "key")), _as_text(_part(rule, "match")), _with_macros(_table(rule, "set"), macros))
+            for rule in (rules if isinstance(rules, list) else ())
+        ]
+        values = _with_macros(_table(filters, "setParams") | _table(by_id, asked_as), macros)
+        return Filters(stripped.replace(",", " ").split(), matching, values)
+
+    def neighbours(self, name: str) -> str:
+        """The entries that a group keeps loaded at the same time."""
+        return ", ".join(
+            [other for other in self._company.get(name, self._company[None]) if other != name][:_MOST_NAMED]
+        )
+
+    @cached_property
+    def _company(self) -> dict[str | None, list[str]]:
+        """By entry, and under None for those in no group."""
+        groups = [
+            (group, [*map(str, members)])
+            for group in _table(self.config, "groups").values()
+            if isinstance(members := _part(group, "members"), list)
+        ]
+        staying = [
+            name
+            for group, members in groups
+            if _part(group, "persistent") or _part(group, "exclusive") is False
+            for name in members
+        ][:_MOST_NAMED]
+        company: dict[str | None, list[str]] = {None: staying}
+        for group, members in groups:
+            own = members if _part(group, "swap") is False else []
+            others = [*self.models] if _part(group, "exclusive") is False or _part(group, "persistent") else staying
+            apart = set(members)
+            company |= dict.fromkeys(
+                members, [*own, *(name for name in others if name not in apart)][: _MOST_NAMED + 1]
+            )
+        return company
 
     @cached_property
     def _shared_macros(self) -> dict[str, str]:
@@ -109,6 +150,20 @@ def _require_within_limits(text: str) -> None:
             raise _too_much(f"it is nested more than {_DEEPEST} deep")
         if values > _MOST_VALUES or characters > _MOST_CHARACTERS:
             raise _too_much(f"with its aliases, it has over {_MOST_VALUES:,} values or {_MOST_CHARACTERS:,} characters")
+
+
+def _with_macros(value: Any, macros: Mapping[str, str]) -> Any:
+    """As JSON. A macro that stands alone keeps its type."""
+    if isinstance(value, dict):
+        return {str(key): _with_macros(inner, macros) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_with_macros(inner, macros) for inner in value]
+    if value is None or isinstance(value, int | float):
+        return value
+    text = expanded(str(value), macros) if "${" in str(value) else str(value)
+    with suppress(ValueError):
+        return json.loads(text) if _MACRO.fullmatch(str(value)) else text
+    return text
 
 
 def _macros_in(holder: object) -> dict[str, str]:
