@@ -119,7 +119,8 @@ def _advice(deployment: Deployment) -> list[str]:
     verdict, best, notes = judge(deployment.result), deployment.result.recommendation.best_drafting, []
     if not deployment.is_chosen and not deployment.drafts and best:
         notes.append(
-            f"The verdict is {verdict.outcome}, so these settings don't draft. For the best that does, add: --trial {best}"
+            f"The verdict is {verdict.outcome}, so these settings don't draft. "
+            f"For the best that does, add: --trial {best}"
         )
     files = (model.file for model in (deployment.target, deployment.drafter) if model and model.file)
     absent = (file for file in files if file not in deployment.kept.values() and not Path(file).exists())

@@ -29,7 +29,8 @@ _PLACEMENT_FLAG = "--no-host"  # it is about buffers, and no opposite of --host
 _WRITTEN_FILE_FLAGS = ("--lookup-cache-dynamic", "-lcd")
 _SECRET_VALUE = re.compile(r"\bhf_[A-Za-z0-9]{30}|\bsk-[\w-]{20}|://[^/\s]*@|://\S*\?")
 _SECRET_IN_TEXT = re.compile(
-    r"""((?:[\w-]*(?:key|token|secret|password|code)|-hft)\\?["']?(?:[ \t]*=[ \t]*|[ \t]+(?!-)))(?:\\?".*?"|'.*?'|\S+)"""
+    r"""((?:[\w-]*(?:key|token|secret|password|code)|-hft)\\?["']?(?:[ \t]*=[ \t]*|[ \t]+(?!-)))"""
+    r"""(?:\\?".*?"|'.*?'|\S+)"""
     r"|\b(?:hf_|sk-)[\w-]{8,}|(?<=://)[^/\s]*(?=@)",
     re.IGNORECASE,
 )

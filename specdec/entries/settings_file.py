@@ -97,7 +97,7 @@ class SettingsFile:
             raise InputError(
                 f"{entry.name} in {self.path} starts {entry.wrapper}, not a llama-server",
                 detail="Behind a wrapper, the paths, the program and the speed may not be this machine's.",
-                fix="Run specdec tune MODEL with the engine's flags after --, or specdec sweep --url on the running server.",
+                fix="Use specdec tune MODEL -- ENGINE FLAGS, or specdec sweep --url on the running server.",
             )
         return entry
 

@@ -45,7 +45,7 @@ def apply_result(
     deployment = choose_deployment(result, None, entry.name)
     if not (result.entry and _is_about(deployment, entry)):
         raise RefusedError(
-            f"{entry.name}, its files or its engine changed since they were measured, so {settings.path} stays as it is",
+            f"{entry.name}, its files or its engine changed since the measurement, so {settings.path} stays as it is",
             fix="Run the command again.",
         )
     before = split_command(result.trial(CURRENT).command)[1]
@@ -121,7 +121,7 @@ def _require_allowed(result: SweepResult, settings: SettingsFile) -> None:
         raise RefusedError(
             f"the verdict allows no change, so {settings.path} stays as it is",
             detail=" ".join((verdict.headline, *verdict.conditions)),
-            fix=f"To search on that server itself, with your prompts: specdec tune --from {settings.path} --prompts FILE",
+            fix=f"To search on that server itself: specdec tune --from {settings.path} --prompts FILE",
         )
 
 

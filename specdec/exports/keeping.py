@@ -64,6 +64,7 @@ def _exists(cached: Cached) -> bool:
 
 def _keep(cached: Cached, consent: progress.Consent) -> None:
     if not cached.link():
-        cost = f"{cached.path} lies in a cache. No hard link reaches {kept_folder()}, and a copy takes {progress.format_size(cached.size)}."
+        size = progress.format_size(cached.size)
+        cost = f"{cached.path} lies in a cache. No hard link reaches {kept_folder()}, and a copy takes {size}."
         progress.require_consent(consent, cost, "Or move it out of the cache, and measure it there.")
         cached.copy()

@@ -34,7 +34,8 @@ def try_serving(entry: Entry, router: str | None, old: Served | None) -> str:
                 raise ExternalError("the server's replies are not those of llama-server") from error
             server.require_as_asked()
     busy = f" with all {served.slots} slots busy" if served.slots > 1 else ""
-    return f"The new entry started with {served.context:,} tokens of context a slot, and answered{busy}{', and to an image' if sees else ''}."
+    image = ", and to an image" if sees else ""
+    return f"The new entry started with {served.context:,} tokens of context a slot, and answered{busy}{image}."
 
 
 def _ask(server: ServerSession, path: str, body: dict[str, Any] | None = None) -> Any:

@@ -84,7 +84,8 @@ def _conditions(result: SweepResult, verdict: Verdict, leader: Trial) -> Iterato
         yield f"{busy}, they run at {verdict.under_load}." if verdict.under_load else f"{busy}, it could not be timed."
     if result.entry:
         load = f"{work.concurrency} requests" if work.concurrency > 1 else "one request"
-        yield f"Measured at temperature {work.temperature:g}, {load} at a time, on answers of up to {work.max_tokens} tokens."
+        answers = f"answers of up to {work.max_tokens} tokens"
+        yield f"Measured at temperature {work.temperature:g}, {load} at a time, on {answers}."
     yield from greedy_note(result)
     if verdict.cause != "looping" and any(sample.looping for sample in leader.samples):
         yield "Answers that repeat themselves do not count towards the gain."

@@ -1,4 +1,4 @@
-"""A sweep's options for a server as it is served: an entry of a settings file, or a model with the server's defaults."""
+"""A sweep's options for a server as it is served: an entry of a settings file, or a model with its defaults."""
 
 import json
 from collections.abc import Iterator
@@ -60,7 +60,7 @@ def with_entry(options: SweepOptions, entry: Entry | None) -> Iterator[SweepOpti
 
 
 def with_defaults(options: SweepOptions) -> SweepOptions:
-    """For a model alone. What the user asked of the requests becomes the server's default, so that its command has it."""
+    """For a model alone. What was asked of the requests becomes the server's default, so its command has it."""
     if options.entry or "entry" not in choose(options, Models(options)).accepts:
         return options
     check_typed_flags(options.engine_flags)

@@ -22,8 +22,10 @@ USUAL = {
     "prompt_slowdown": 1.0,  # with a drafter
     "burden": 1.0,  # of every step, with a drafter loaded
     "answer_slowdown": 1.0,  # of real rounds, which single ones don't show
+    "context_left": 1.0,  # with a drafter
 }
 _STEP_MS = 10
+_CAPACITY = (("-c", "--ctx-size", 4096), ("-np", "--parallel", 1))
 
 
 def paced_build(folder, crashes_with=None, **pace):
@@ -53,10 +55,19 @@ def _timings(server, request):
     return prompt | answer | {"draft_n": drafted, "draft_n_accepted": timed - steps}
 
 
+def _properties(server):
+    flags = server.flags
+    context, slots = (int(flags.get(short, flags.get(long, usual))) for short, long, usual in _CAPACITY)
+    has_drafter = "-md" in flags or "--spec-draft-model" in flags
+    context = int(context * server.told["pace"]["context_left"]) if has_drafter else context
+    sampling = {"temperature": float(flags.get("--temp", 0.8)), "top_k": 40, "top_p": 0.95, "min_p": 0.05}
+    return {"total_slots": slots, "default_generation_settings": {"n_ctx": context // slots, "params": sampling}}
+
+
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         if self.path == "/props":
-            self._reply(json.dumps({"total_slots": 1, "default_generation_settings": {"n_ctx": 4096}}))
+            self._reply(json.dumps(_properties(self.server)))
         else:
             self._reply("".join(f"llamacpp:spec_decode_num_{name} {n}\n" for name, n in self.server.counts.items()))
 
@@ -66,8 +77,10 @@ class _Handler(BaseHTTPRequestHandler):
             with self.server.requests.open("a") as requests:
                 print(json.dumps(request), file=requests)
             reply = {"choices": [{"message": {"content": "One two"}}], "timings": _timings(self.server, request)}
+        elif "prompt" in request:
+            reply = [{"id_slot": slot, "tokens_predicted": 1} for slot in range(len(request["prompt"]))]
         else:
-            reply = {"tokens": [1, 2], "id_slot": 0, "tokens_predicted": 1}
+            reply = {"tokens": [1, 2]}
         self._reply(json.dumps(reply))
 
     def _reply(self, text):
