@@ -13,7 +13,7 @@ from specdec.entries.settings_file import open_settings
 from specdec.errors import InputError
 from specdec.exports import keeping
 from specdec.exports.applying import export_into
-from specdec.exports.deployment import Deployment, choose_deployment, comments
+from specdec.exports.deployment import Deployment, choose_deployment, comments, without_p_min
 from specdec.exports.llamacpp import in_dialect_of
 from specdec.exports.table import SERVERS, choose_server, server_of_command
 from specdec.results.explanations import greedy_note
@@ -69,6 +69,7 @@ def export(
     chosen = SERVERS[server]
     if refused := needed_permissions(measured, deployment.trial, permitted, with_command=deployment.has_server_command):
         raise refusal("this result was not measured here, and brings more than models and tuning flags", refused)
+    deployment, p_min_marks = (deployment, []) if chosen.has_p_min else without_p_min(deployment)
     chosen.settings(deployment)  # what can't be expressed is refused before any file is written
     deployment, dialect_marks = in_dialect_of(chosen.dialect_of, deployment)
 
@@ -89,7 +90,7 @@ def export(
         deployment = keeping.keep_files(deployment, chosen.settings(deployment).text, yes, dry_run=dry_run)
 
     settings = chosen.settings(deployment)
-    marks = [*settings.marks, *dialect_marks, *(greedy_note(measured) if deployment.drafts else ())]
+    marks = [*settings.marks, *p_min_marks, *dialect_marks, *(greedy_note(measured) if deployment.drafts else ())]
     if other := settings.translated_for:
         marks.insert(
             0, f"Not measured on {other}: the sweep ran on {deployment.engine}, and the best n-max may differ."

@@ -1,5 +1,6 @@
 """A sweep's models, and the ways of drafting that they allow, whatever the engine."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -10,6 +11,7 @@ from specdec.catalog import (
     DRAFT_MODEL,
     EAGLE3,
     LLAMA_CPP,
+    LLAMA_SERVER,
     METHODS,
     MTP,
     NGRAM,
@@ -28,9 +30,11 @@ from specdec.formats.reader import read_any_drafter, read_model, read_target
 from specdec.formats.wrong_role import NotADrafterError, NotATargetError
 from specdec.numbering import numbered
 from specdec.pairing.pairs import pair_up, require_compatible
+from specdec.quoting import shell_line
 from specdec.results.result import PinnedModel
 from specdec.sources.reference import ModelName
 from specdec.sources.resolve import open_drafter, open_source
+from specdec.toolchain.llamacpp.symptoms import USE_HUB_GGUF
 
 # For the methods that have no block size to stop them.
 LONGEST_OPEN_DRAFT = 16
@@ -144,6 +148,7 @@ def longest_draft(model: Target) -> int:
 
 def check_drafting(options: SweepOptions, models: Models, engine: EngineName = LLAMA_CPP) -> None:
     """Each method has what it drafts with, and each length and varied key bears on some trial."""
+    require_runnable_as_it_is(models.target, options.servers, options.engine_flags)
     for family in (family for family in options.families if family not in _named_families(models)):
         if METHODS[family].named_by:
             fix = "Name it with --draft-model." if family == DRAFT_MODEL else f"Name a {METHODS[family].label} drafter."
@@ -164,6 +169,23 @@ def check_drafting(options: SweepOptions, models: Models, engine: EngineName = L
                 f"--vary {key} has no effect on {method_labels(families)} drafting",
                 fix="Leave it out, or add a way of drafting that uses it.",
             )
+
+
+def require_runnable_as_it_is(target: Target, servers: Sequence[str | Path], engine_flags: Sequence[str]) -> None:
+    """Ollama does more to some of its models than to load their GGUF."""
+    is_ollamas_server = any("ollama" in storage.user_path(server).parts[-2:] for server in servers)
+    if target.has_ollamas_layout and not is_ollamas_server:
+        raise RefusedError(
+            f"{LLAMA_CPP} can't load {target.label}",
+            detail="Its GGUF has Ollama's own layout, which Ollama rewrites as it loads.",
+            fix=USE_HUB_GGUF,
+        )
+    if not all(any(lora.name in word for word in engine_flags) for lora in target.source.loras):
+        flags = shell_line([word for lora in target.source.loras for word in ("--lora", str(lora))])
+        raise InputError(
+            f"{target.label} has a LoRA adapter, and is another model without it",
+            fix=f"Run it on {LLAMA_SERVER}, and end the command with: -- {flags}",
+        )
 
 
 def _named_families(models: Models) -> list[str]:

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from specdec.catalog import IK, LLAMA_CPP, NO_DRAFTING, Spellings
+from specdec.catalog import IK, LLAMA_CPP, NO_DRAFTING, P_MIN, Spellings
 from specdec.entries.change import cannot_express
 from specdec.errors import InputError, RefusedError
 from specdec.quoting import file_name, shell_line
-from specdec.results.result import PinnedModel, SweepResult, Trial
+from specdec.results.result import PinnedModel, SweepResult, Trial, steps_of
 from specdec.results.verdict import judge
 from specdec.toolchain.llamacpp.flags import (
     Flag,
@@ -30,6 +30,7 @@ class Deployment:
     name: str  # what the server's clients call the model
     is_chosen: bool = False  # the user named the trial
     kept: Mapping[str, str] = field(default_factory=dict)  # the lasting path of each cached file
+    drops_p_min: bool = False
 
     @property
     def engine(self) -> str:
@@ -105,6 +106,8 @@ class Translation:
             self._left[packed.name] = packed
         for name in _STATED_BY_TRIAL:
             self._left.pop(name, None)
+        if deployment.drops_p_min:
+            self.take("--spec-draft-p-min")
 
     def method_in(self, spellings: Spellings, engine: str | None = None) -> str:
         """The server's word for the trial's method, or "" without drafting. `engine` is the server's own."""
@@ -179,6 +182,34 @@ def choose_deployment(result: SweepResult, trial_id: str | None, name: str | Non
     if trial.error:
         raise RefusedError(f"the trial {trial.id} failed", detail=trial.error, fix="Choose another with --trial.")
     return Deployment(result, trial, name or _entry_name(result.inputs["target"].name), trial_id is not None)
+
+
+def without_p_min(deployment: Deployment) -> tuple[Deployment, list[str]]:
+    """For a server that can't end a draft early: the winner's drafter, at the length that is then best."""
+    winner, result = deployment.trial, deployment.result
+    if deployment.is_chosen or not deployment.drafts or P_MIN not in winner.settings:
+        return deployment, []
+    if not winner.settings[P_MIN]:
+        return replace(deployment, drops_p_min=True), []
+    own = f",{P_MIN}={winner.settings[P_MIN]}"
+    plain_series = [winner.series.replace(own, other) for other in ("", f",{P_MIN}=0") if own in winner.series]
+    speedups = {each.n_max: each.estimated_speedup for each in result.estimates if each.series in plain_series}
+    speedups |= {each.n_max: each.speedup for each in result.trials if each.series in plain_series and each.speedup}
+    if speedups:
+        n_max = max(speedups, key=speedups.__getitem__)
+        reason = f"the best without it, at about {speedups[n_max]:.2f}x"
+        undrafted = (each.speedup for each in result.trials if each.method == NO_DRAFTING and each.speedup)
+        if speedups[n_max] <= max(undrafted, default=1):
+            raise RefusedError(
+                f"this server has no {P_MIN}, and drafting does not pay without it",
+                detail=f"The result's best figure without it is {speedups[n_max]:.2f}x.",
+                fix="Serve the model with llama-server, or go on without drafting.",
+            )
+    else:
+        drafted, steps = sum(sample.drafted for sample in winner.samples), sum(map(steps_of, winner.samples))
+        n_max, reason = max(round(drafted / (steps or 1)), 1), "the mean length of the drafts that it left"
+    mark = f"The winner had {P_MIN} {winner.settings[P_MIN]}, which this server lacks. An n-max of {n_max} is {reason}."
+    return replace(deployment, trial=winner.model_copy(update={"n_max": n_max}), drops_p_min=True), [mark]
 
 
 def comments(notes: Iterable[str]) -> str:

@@ -7,6 +7,7 @@ from specdec.catalog import DFLASH, IK, LLAMA_CPP, LLAMA_SERVER, METHODS, Engine
 from specdec.errors import RefusedError
 from specdec.exports.deployment import Deployment, ServerSettings, Translation
 from specdec.quoting import file_name, shell_line
+from specdec.sources.ollama import is_blob
 from specdec.toolchain.llamacpp.drafting import SPEC_TYPES, ik_flags, llama_flags
 
 # Both engines know these, with the same meaning.
@@ -33,7 +34,7 @@ def engines_own(deployment: Deployment) -> ServerSettings:
 def gguf_files(deployment: Deployment, server: str) -> tuple[str, str | None]:
     """The target's file and the drafter's."""
     target, drafter = deployment.target.file, deployment.drafter.file if deployment.drafter else None
-    if not target or not all(file.lower().endswith(".gguf") for file in (target, drafter) if file):
+    if not target or not all(file.lower().endswith(".gguf") or is_blob(file) for file in (target, drafter) if file):
         raise RefusedError(
             f"{server} loads GGUF files, and this result was not measured with any",
             detail=f"The sweep ran on {deployment.engine}" + (f", with {file_name(target)}." if target else "."),

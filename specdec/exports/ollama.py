@@ -1,9 +1,12 @@
 """A Modelfile for Ollama."""
 
+import re
+
 from specdec.catalog import NGRAM_KINDS, by_method
 from specdec.entries.change import cannot_express
 from specdec.exports.deployment import Deployment, ServerSettings, Translation
 from specdec.exports.llamacpp import gguf_files
+from specdec.sources.ollama import is_blob, loras_of
 
 _SERVER = "Ollama"
 # A DRAFT of the architecture dflash, which DFlash2 shares, runs as DFlash. It takes any other for an MTP head.
@@ -19,6 +22,7 @@ _METHODS = by_method(
         **dict.fromkeys(NGRAM_KINDS),
     }
 )
+_INSTALLED_NAME = re.compile(r"\w[\w./-]*:[\w.-]+")
 _PARAMETERS = {
     "num_gpu": "--n-gpu-layers",
     "main_gpu": "--main-gpu",
@@ -35,6 +39,11 @@ def modelfile(deployment: Deployment) -> ServerSettings:
     # An n-max of 0 is written too: it turns off the drafting that a file may bring.
     parameters = {"draft_num_predict": deployment.trial.n_max, "num_ctx": context}
     parameters |= {name: measured.take_number(flag) for name, flag in _PARAMETERS.items()}
+    name = deployment.target.name
+    if is_blob(target) and _INSTALLED_NAME.fullmatch(name):  # by its name, it keeps its template, parameters and LoRA
+        target = name
+        if measured.peek("--lora") in [str(lora) for lora in loras_of(name)]:
+            measured.take("--lora")
     lines = [f"FROM {_path(target)}", *([f"DRAFT {_path(drafter)}"] if drafter else [])]
     lines += [f"PARAMETER {name} {value}" for name, value in parameters.items() if value is not None]
 

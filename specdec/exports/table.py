@@ -17,6 +17,7 @@ class Server:
     file_name: str  # in a recipe's output folder
     dialect_of: EngineName | None = None  # whose drafter GGUFs it loads, if only one engine's
     format: Format | None = None  # of the file that holds its command, if --into can update that
+    has_p_min: bool = True
 
     def settings(self, deployment: Deployment) -> ServerSettings:
         settings = self.write(deployment)
@@ -30,10 +31,10 @@ SERVERS = {
     "router-ini": Server(llamacpp.llama_server, "router.ini", LLAMA_CPP, INI),
     "llama-swap": Server(llamacpp.engines_own, "llama-swap.yaml", format=SWAP),
     "ik": Server(llamacpp.ik_server, "ik.sh", IK, COMMAND),
-    "tabbyapi": Server(tabbyapi.config, "tabbyapi.yml"),
-    "ollama": Server(ollama.modelfile, "Modelfile", LLAMA_CPP),
-    "vllm": Server(python_servers.vllm, "vllm.sh"),
-    "sglang": Server(python_servers.sglang, "sglang.sh"),
+    "tabbyapi": Server(tabbyapi.config, "tabbyapi.yml", has_p_min=False),
+    "ollama": Server(ollama.modelfile, "Modelfile", LLAMA_CPP, has_p_min=False),
+    "vllm": Server(python_servers.vllm, "vllm.sh", has_p_min=False),
+    "sglang": Server(python_servers.sglang, "sglang.sh", has_p_min=False),
 }
 
 

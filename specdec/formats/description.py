@@ -168,6 +168,7 @@ class Target(Model):
     context_length: int | None = None  # the tokens that it was trained to hold
     longest_mtp_draft: int | None = None  # llama.cpp drafts one token with each layer of a head that has several
     shared_caches: Mapping[str, tuple[int, int | None]] = field(default_factory=dict)  # for a Gemma assistant
+    has_ollamas_layout: bool = False  # which Ollama's own llama-server rewrites as it loads
 
     @property
     def embedding_scale(self) -> float | None:

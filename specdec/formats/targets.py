@@ -20,6 +20,9 @@ _METADATA_FILES = (CONFIG, "generation_config.json", *hf_tokenizer.TOKENIZER_FIL
 _MTP_KEYS = ("mtp_num_hidden_layers", "num_nextn_predict_layers")
 _EXPERT_KEYS = ("num_experts", "num_local_experts", "n_routed_experts")
 _MTP_TENSOR = re.compile(r"(?:^|\.)(?:mtp|nextn|eh_proj)[._]")
+# Ollama's own names for architectures, and the other parts of a model that it keeps in the same file.
+_OLLAMAS_ARCHITECTURES = ("gptoss", "qwen25vl", "glm4moelite", "deepseekocr", "glmocr", "olmo3", "nemotron_h_omni")
+_OLLAMAS_TENSORS = ("v.", "a.", "mm.", "mtp.")
 
 
 class _Config(BaseModel):
@@ -127,6 +130,8 @@ def _described(source: Source, header: GgufHeader) -> Target:
         context_length=header.get(f"{architecture}.context_length", int),
         longest_mtp_draft=extra_layers if extra_layers > 1 else None,
         shared_caches=sidecars.shared_caches(header),
+        has_ollamas_layout=architecture in _OLLAMAS_ARCHITECTURES
+        or any(name.startswith(_OLLAMAS_TENSORS) for name in header.tensors),
     )
 
 

@@ -5,20 +5,28 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from pydantic import BaseModel, Field, ValidationError
 
-from specdec import progress, storage
+from specdec import storage
 from specdec.errors import InputError
 
 _SERVICE_STORE = Path("/usr/share/ollama/.ollama/models")  # where the Linux installer's service keeps them
 _LAYOUTS = ("manifests", "manifests-v2")  # the later one wins
 _REGISTRIES, _LIBRARY = ("registry.ollama.ai", "ollama.com"), "library"
 _DIGEST = r"^sha256[:-][0-9a-f]{64}$"
+_BLOB = re.compile(r"(^|[/\\])sha256-[0-9a-f]{64}$")
 _WEIGHTS, _ADAPTER = "application/vnd.ollama.image.model", "application/vnd.ollama.image.adapter"
 _LARGEST_MANIFEST = 4 * 2**20
 # owner/model without a tag is the Hub's way to name a model.
 _NAME = re.compile(r"[\w.-]+(?::[\w.-]+)?|[\w-]+/[\w.-]+:[\w.-]+", re.ASCII)
+
+
+class Installed(NamedTuple):
+    name: str
+    weights: Path
+    loras: tuple[Path, ...] = ()
 
 
 class _Layer(BaseModel):
@@ -67,18 +75,25 @@ def _stores() -> list[Path]:
     return [storage.user_path(chosen)] if chosen else [_SERVICE_STORE, storage.user_path("~/.ollama/models")]
 
 
-def locate(path: Path) -> tuple[Path, str] | None:
-    """The GGUF and Ollama's name for it, if the path is one of Ollama's manifests or blobs."""
+def is_blob(file: str) -> bool:
+    return bool(_BLOB.search(file))
+
+
+def locate(path: Path) -> Installed | None:
+    """The model, if the path is one of Ollama's manifests or blobs. A blob means the weights without any LoRA."""
     if len(path.parents) > 4 and path.parts[-5] in _LAYOUTS and (path.parents[4] / "blobs").is_dir() and path.is_file():
-        if _blobs(path, _ADAPTER):
-            progress.warn(f"{name_of(path)} has a LoRA adapter, which specdec does not apply.")
-        return _weights(path), name_of(path)
-    if path.parent.name == "blobs" and path.name.startswith("sha256-"):
+        return Installed(name_of(path), _weights(path), tuple(_blobs(path, _ADAPTER)))
+    if path.parent.name == "blobs" and is_blob(path.name):
         for manifest in sorted(_manifests(path.parent.parent), key=lambda manifest: len(name_of(manifest))):
             with suppress(InputError, OSError):
-                if _weights(manifest) == path:
-                    return path, name_of(manifest)
+                if _weights(manifest) == path and not _blobs(manifest, _ADAPTER):
+                    return Installed(name_of(manifest), path)
     return None
+
+
+def loras_of(name: str) -> list[Path]:
+    manifest = manifests_by_name().get(name.lower())
+    return _blobs(manifest, _ADAPTER) if manifest else []
 
 
 def name_of(manifest: Path) -> str:

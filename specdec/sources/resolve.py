@@ -17,8 +17,7 @@ def open_source(name: ModelName, prefer: tuple[str, ...] = ()) -> Source:
 
         return HubSource(reference, prefer)
     if installed := ollama.locate(reference):
-        blob, label = installed
-        return LocalSource(blob, label=label)
+        return LocalSource(installed.weights, label=installed.name, loras=installed.loras)
     return LocalSource(reference, prefer)
 
 

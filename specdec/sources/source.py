@@ -21,6 +21,7 @@ class Source(ABC):
     gguf: str | None = None  # the chosen GGUF, if the model is one
     repo: str | None = None
     commit: str | None = None
+    loras: tuple[Path, ...] = ()  # that Ollama applies to the weights
 
     @abstractmethod
     def size(self, name: str) -> int: ...
@@ -62,7 +63,10 @@ class Source(ABC):
 
 
 class LocalSource(Source):
-    def __init__(self, path: Path, prefer: tuple[str, ...] = (), *, label: str = "") -> None:
+    def __init__(
+        self, path: Path, prefer: tuple[str, ...] = (), *, label: str = "", loras: tuple[Path, ...] = ()
+    ) -> None:
+        self.loras = loras
         self.folder = path if path.is_dir() else path.parent
         nested = (*self.folder.glob("additional_chat_templates/*"),)
         found = (file for file in (*self.folder.iterdir(), *nested) if file.is_file())

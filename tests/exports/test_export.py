@@ -9,7 +9,7 @@ import yaml
 import specdec
 from specdec.errors import InputError, RefusedError
 from specdec.exports.table import SERVERS
-from specdec.results.result import Estimate
+from specdec.results.result import Estimate, steps_of
 from tests.support import cli
 from tests.support.exllama import wide_drafter
 from tests.support.models import DEMO, header_of
@@ -141,6 +141,44 @@ def test_ollama_gets_the_context_of_one_request():
     ]
 
 
+def won_with_p_min(estimated):
+    """As tune leaves it: one trial that drafts, and estimates of each length without p-min."""
+    result = make_result()
+    winner = result.trial("dflash-4")
+    winner.series, winner.settings = "dflash,p-min=0.5", {"p-min": 0.5}
+    winner.command += ["--spec-draft-p-min", "0.5"]
+    result.trials = [result.trial("none"), winner]
+    common = {"method": "dflash", "estimated_accepted_length": 2}
+    result.estimates = [
+        Estimate(id=f"{series}-{n}", series=series, n_max=n, estimated_speedup=speedup, **common)
+        for series, n, speedup in [*(("dflash", *item) for item in estimated.items()), ("another", 7, 9.0)]
+    ]
+    return result
+
+
+def test_a_server_without_p_min_gets_the_length_that_is_best_without_it():
+    result = won_with_p_min({1: 1.1, 2: 1.25, 4: 1.2})
+    exported = specdec.export(result, "ollama")
+    assert (exported.n_max, exported.measured) == (2, False)
+    assert "draft_num_predict 2\n" in exported.text and "p-min 0.5" in exported.text and "1.25x" in exported.text
+    assert specdec.export(result, "vllm").n_max == 2
+    assert specdec.export(result, "ik").n_max == 4
+    with pytest.raises(RefusedError, match="can't express --spec-draft-p-min"):
+        specdec.export(result, "ollama", trial="dflash-4")
+
+
+def test_drafting_that_pays_only_with_p_min_is_not_exported_without_it():
+    with pytest.raises(RefusedError, match=r"(?s)does not pay without.*0\.90x"):
+        specdec.export(won_with_p_min({1: 0.9, 2: 0.8}), "ollama")
+
+
+def test_without_other_figures_the_length_is_that_of_the_drafts_that_p_min_left():
+    result = won_with_p_min({})
+    for sample in result.trial("dflash-4").samples:
+        sample.drafted = 3 * steps_of(sample)
+    assert specdec.export(result, "ollama").n_max == 3
+
+
 def test_tabbyapi_gets_the_measured_folders_and_caches():
     result = on_exllama(make_result("/m/27B", "/d/x-exl3", ["--ctx-size", "1000"], settings={"cache-type": "q4"}))
     result.inputs["drafter"].file = "/d/the-other-tap-shift"
@@ -167,7 +205,7 @@ def test_tabbyapi_gets_the_measured_folders_and_caches():
         ("llama-swap", {"target": "/m/${env.HF_TOKEN}.gguf"}, "HF_TOKEN"),
         ("llama-swap", {"target": "/m/a\nb.gguf"}, "b.gguf"),
         ("ollama", {"target": '/m/a"b.gguf'}, "b.gguf"),
-        ("ollama", {"settings": {"p-min": 0.5}}, "p-min"),
+        ("ollama", {"settings": {"spec-draft-n-min": 2}}, "n-min"),
         ("vllm", {"engine_flags": ["--draft-p-min", "0.5"]}, "p-min"),
         ("ik", {"settings": {"split-mode": "tensor"}}, "split-mode"),
         ("tabbyapi", {"settings": {"cache-type": "iq4_nl"}}, "iq4_nl"),

@@ -1,15 +1,23 @@
 import hashlib
 import json
+import shlex
 
+import numpy as np
 import pytest
 
 import specdec
-from specdec.errors import InputError
+from specdec.conversion.gguf.writer import write_gguf
+from specdec.errors import InputError, RefusedError
+from specdec.formats.gguf_values import scalar
 from specdec.sources.reference import HubReference, parse_reference
 from specdec.sources.resolve import open_source
-from tests.support.models import DEMO
+from specdec.toolchain.llamacpp.diagnosis import explain
+from tests.support.lettered import as_tensor
+from tests.support.models import DEMO, header_of
+from tests.support.serving_build import ServingBuild
 
 MODEL = "application/vnd.ollama.image.model"
+QUICK = {"n_max": 2, "passes": 2, "prompts": ["Hi"]}
 
 
 @pytest.fixture
@@ -96,3 +104,44 @@ def test_a_drafter_is_verified_against_an_installed_model(store, smol_gguf):
     install(store, "library/smollm2/135m", {"layers": [{"mediaType": MODEL, "digest": f"sha256:{digest}"}]})
     verification = specdec.verify(DEMO, "smollm2:135m")
     assert (verification.compatible, verification.target) == (True, "smollm2:135m")
+
+
+@pytest.mark.parametrize(("architecture", "tensor"), [("gptoss", "blk.0.attn_norm"), ("gemma3", "v.blk.0.attn_q")])
+def test_a_model_in_ollamas_own_layout_is_refused_before_a_start(store, build, gguf_target, architecture, tensor):
+    values = {key.replace("llama.", f"{architecture}."): value for key, value in header_of(gguf_target).values.items()}
+    values["general.architecture"] = scalar(architecture)
+    write_gguf(store / "own.gguf", values, [as_tensor(f"{tensor}.weight", np.ones(64))])
+    install(store, "library/big/20b", manifest(store, (store / "own.gguf").read_bytes()))
+    with pytest.raises(RefusedError, match=r"(?s)llama.cpp can't load big:20b.*from the Hub"):
+        specdec.sweep(target="big:20b", server=build.path, **QUICK)
+    assert not build.starts()
+    ollamas_own = ServingBuild(store / "ollama")
+    assert specdec.sweep(target="big:20b", server=ollamas_own.path, **QUICK).trials
+
+
+def test_a_blob_that_fails_to_load_is_not_blamed_on_the_build():
+    blob, cause = "/m/blobs/sha256-12", "error loading model: wrong number of tensors\n"
+    assert "from the Hub" in explain("it failed", f"{cause}failed to load model, '{blob}'").fix
+    assert "Update" in explain("it failed", f"loading model '{blob}'\n{cause}failed to load draft model, 'd'").fix
+
+
+def test_a_modelfile_builds_on_the_installed_model(store, build, gguf_target):
+    install(store, "library/small/v1", manifest(store, gguf_target.read_bytes()))
+    result = specdec.sweep(target="small:v1", server=build.path, **QUICK)
+    assert "\nFROM small:v1\n" in specdec.export(result, "ollama", trial="none").text
+    assert result.inputs["target"].file in specdec.export(result, "ik", trial="none").command
+
+
+def test_a_model_is_not_measured_without_its_lora(store, build, gguf_target):
+    content, lora = manifest(store, gguf_target.read_bytes()), blob(store, b"lora")
+    install(store, "library/the-base/v1", content)
+    content["layers"].append({"mediaType": "application/vnd.ollama.image.adapter", "digest": lora})
+    install(store, "library/mine/v1", content)
+    with pytest.raises(InputError, match="has a LoRA") as refusal:
+        specdec.sweep(target="mine:v1", server=build.path, **QUICK)
+    flags = shlex.split(refusal.value.fix.partition(" -- ")[2])
+    assert flags == ["--lora", str(store / "blobs" / lora.replace(":", "-"))]
+    result = specdec.sweep(target="mine:v1", server=build.path, engine_flags=flags, **QUICK)
+    text = specdec.export(result, "ollama", trial="none").text
+    assert "\nFROM mine:v1\n" in text and "--lora" not in text
+    assert open_source(result.inputs["target"].file).label == "the-base:v1"

@@ -17,6 +17,7 @@ FROM_ELSEWHERE = {
     *("Insufficient Memory", "Illegal instruction"),  # Metal, and shells
     *("error: unknown argument: ", "unable to load model"),  # ik_llama.cpp and old builds
     "encoder requires n_ubatch >= n_tokens",  # forks
+    *("blobs/sha256-", "blobs\\sha256-"),  # the paths of Ollama's models
 }
 # Words with a value filled in, and the format that gives them.
 FILLED_IN = {

@@ -25,6 +25,7 @@ HARMLESS = ("requires ctx_other", "failed to measure the memory of the extra mod
 _VERIFY = "Run specdec verify DRAFTER --target TARGET."
 _REPAIR = "Run specdec repair DRAFTER --target TARGET."
 _UPDATE = "Update llama.cpp, or run specdec engine install."
+USE_HUB_GGUF = "Name a GGUF of the same model from the Hub, as OWNER/REPO:QUANT."
 _FULL_MEMORY = (
     *("out of memory", "failed to allocate", "unable to allocate", "OutOfDeviceMemory", "Insufficient Memory"),
     *("bad_alloc", "bad allocation", "_M_range_check", "invalid vector subscript"),
@@ -143,6 +144,12 @@ RUNNING = (
     ),
 )
 LOADING = (
+    Symptom(
+        ("failed to load model, '",),
+        "it could not load a model of Ollama's, many of which have a layout of their own",
+        USE_HUB_GGUF,
+        given=("blobs/sha256-", "blobs\\sha256-"),
+    ),
     Symptom(
         ("architecture: 'dflash-draft'", "-dflash-draft'"),
         "the drafter's GGUF was made for a fork of llama.cpp",
