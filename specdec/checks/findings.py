@@ -56,7 +56,7 @@ class ServerFacts:
 class AnyPair:
     """A drafter with a target, and all else that the checks may look at."""
 
-    drafter: Drafter | Sidecar
+    drafter: Drafter | Target  # a Sidecar, or a plain draft model
     target: Target
     _: KW_ONLY
     engine: EngineName = LLAMA_CPP

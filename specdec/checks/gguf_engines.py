@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from specdec.checks import build_features, support
-from specdec.checks.findings import AnyPair, Finding, Pair, Severity
+from specdec.checks.findings import Finding, Pair, Severity, SidecarPair
 from specdec.checks.fixes import MEASURE, OTHER_ENGINE, repair_fix
 from specdec.formats import dialects, hidden_states
 
@@ -37,7 +37,7 @@ def features(pair: Pair) -> Iterator[Finding]:
         yield Finding("rope", "warning", message, MEASURE)
 
 
-def method_in_server(pair: AnyPair) -> Iterator[Finding]:
+def method_in_server(pair: Pair | SidecarPair) -> Iterator[Finding]:
     found = pair.server
     if not found or not found.name:
         return

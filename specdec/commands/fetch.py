@@ -8,7 +8,8 @@ from specdec.checks.findings import Pair
 from specdec.errors import InputError
 from specdec.formats.description import Model
 from specdec.formats.reader import read_any_drafter, read_target
-from specdec.pairing.pairs import pair_up_any
+from specdec.formats.wrong_role import NotADrafterError
+from specdec.pairing.pairs import draft_model_pairs, pair_up_any, require_compatible
 from specdec.pairing.search import FoundDrafters, find_drafters
 from specdec.sources.reference import ModelName
 from specdec.sources.resolve import open_drafter, open_source
@@ -41,8 +42,16 @@ def fetch(drafter: ModelName | None = None, target: ModelName | None = None) -> 
         if target is None:
             raise InputError("there is nothing to fetch", fix="Name a drafter, or --target to list those that fit it.")
         return find_drafters(target)
-    found = read_any_drafter(open_drafter(drafter))
-    pair = pair_up_any(found, None if target is None else read_target(open_source(target)))
+    source = open_drafter(drafter)
+    try:
+        found = read_any_drafter(source)
+    except NotADrafterError:
+        if not (pairs := draft_model_pairs(source, target)):
+            raise
+        pair = pairs[0]
+        require_compatible(pair)
+    else:
+        pair = pair_up_any(found, None if target is None else read_target(open_source(target)))
     return Fetched(
         drafter=_download(pair.drafter, pair.drafter.files),
         target=_download(pair.target, pair.target.metadata_files),

@@ -7,8 +7,9 @@ from specdec.checks.findings import Finding, Verification
 from specdec.checks.verification import combine
 from specdec.errors import InputError, RefusedError, SpecdecError
 from specdec.formats.reader import read_any_drafter, read_target
+from specdec.formats.wrong_role import NotADrafterError
 from specdec.pairing.judging import judge
-from specdec.pairing.pairs import pair_up_any
+from specdec.pairing.pairs import draft_model_pairs, pair_up_any, verify_pair
 from specdec.sources.reference import ModelName
 from specdec.sources.resolve import open_each, open_each_drafter
 from specdec.sources.source import Source
@@ -35,9 +36,16 @@ def verify(
         except RefusedError as error:
             results.append(_unread(each, "unsupported", error))
         except InputError as error:
-            if len(sources) == 1:
+            if isinstance(error, NotADrafterError) and (pairs := draft_model_pairs(each, target)):
+                if deep or source:
+                    raise InputError(
+                        "--deep and --source don't apply to a draft model", fix="Leave them out."
+                    ) from None
+                results += [verify_pair(pair, chosen or (named.flavour if named else None)) for pair in pairs]
+            elif len(sources) == 1:
                 raise
-            results.append(_unread(each, "unreadable", error))
+            else:
+                results.append(_unread(each, "unreadable", error))
     for described in [None] if target is None else map(read_target, open_each(target)):
         results += [judge(pair_up_any(one, described, source), chosen, named, deep=deep) for one in drafters]
     return results[0] if len(results) == 1 else combine(results)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from specdec import storage
+from specdec import progress, storage
 from specdec.catalog import (
     DFLASH,
     DRAFT_MODEL,
@@ -19,7 +19,7 @@ from specdec.catalog import (
     key_affects,
     method_labels,
 )
-from specdec.checks.findings import Pair, SidecarPair
+from specdec.checks.findings import AnyPair, Pair, SidecarPair
 from specdec.conversion.gguf.draft_vocab import CutHead
 from specdec.engines.options import SweepOptions
 from specdec.engines.plan import require_reachable
@@ -75,7 +75,7 @@ class Models:
         """The drafters that are read as models of their own, each with its method."""
         named = {DRAFT_MODEL: self._options.draft_models, EAGLE3: self._options.eagle3}
         sidecars = [(drafter.method, drafter) for drafter in self._named_drafters if isinstance(drafter, Sidecar)]
-        return [*sidecars, *((how, _small_model(how, name, self.target)) for how in named for name in named[how])]
+        return [*sidecars, *((how, _small_model(how, name)) for how in named for name in named[how])]
 
     def as_run(self, pair: Pair) -> list[Pair]:
         """The pair, and its drafter with the running target too if that is another."""
@@ -147,7 +147,7 @@ def longest_draft(model: Target) -> int:
 
 
 def check_drafting(options: SweepOptions, models: Models, engine: EngineName = LLAMA_CPP) -> None:
-    """Each method has what it drafts with, and each length and varied key bears on some trial."""
+    """Each method has what it drafts with, and each length is within its reach."""
     require_runnable_as_it_is(models.target, options.servers, options.engine_flags)
     for family in (family for family in options.families if family not in _named_families(models)):
         if METHODS[family].named_by:
@@ -157,18 +157,15 @@ def check_drafting(options: SweepOptions, models: Models, engine: EngineName = L
             fix = f"{models.target.label} has no MTP head. Name a file that has one, or the head's own as the drafter."
             raise InputError(f"the method {MTP} has nothing to draft with", fix=fix)
     for _, model in models.small:
-        if isinstance(model, Sidecar):
-            require_compatible(SidecarPair(model, models.target), engine)
+        pair = SidecarPair(model, models.target) if isinstance(model, Sidecar) else AnyPair(model, models.target)
+        require_compatible(pair, engine)
     _require_enough_layers(options, models)
     families = chosen_families(options, models)
     if families == [DFLASH]:
         require_reachable(options.n_max, max(drafter.longest_draft for drafter in models.drafters))
     for key in options.vary:
         if not any(key_affects(key, family) for family in (*families, *options.ngram_kinds)):
-            raise InputError(
-                f"--vary {key} has no effect on {method_labels(families)} drafting",
-                fix="Leave it out, or add a way of drafting that uses it.",
-            )
+            progress.warn(f"--vary {key} is unused: it has no effect on {method_labels(families)} drafting.")
 
 
 def require_runnable_as_it_is(target: Target, servers: Sequence[str | Path], engine_flags: Sequence[str]) -> None:
@@ -215,7 +212,7 @@ def _pinned(model: Model, file: Path) -> PinnedModel:
     )
 
 
-def _small_model(method: str, name: ModelName, target: Target) -> Target:
+def _small_model(method: str, name: ModelName) -> Target:
     source = open_source(name, (EAGLE3,) if method == EAGLE3 else ())
     if method == EAGLE3 and not source.gguf:
         raise InputError(
@@ -227,14 +224,4 @@ def _small_model(method: str, name: ModelName, target: Target) -> Target:
     if isinstance(model, Drafter | Sidecar):
         message = f"{model.label} drafts by {METHODS[model.method].label}, not as a {METHODS[method].label}"
         raise InputError(message, fix="Name it as the drafter, without a flag.")
-    ours, theirs = (found.vocabulary.tokens if found.vocabulary else () for found in (target, model))
-    # Families pad their vocabularies differently and add special tokens at the end. Converters differ in spaces.
-    differing = sum(one.replace("▁", " ") != other.replace("▁", " ") for one, other in zip(ours, theirs, strict=False))
-    if differing > min(len(ours), len(theirs)) // 20:
-        raise other_family(model, target, f"{differing} of their token ids mean different things.")
     return model
-
-
-def other_family(model: Target, target: Target, detail: str) -> RefusedError:
-    fix = "Use a drafter of the target's own family."
-    return RefusedError(f"{model.label} can't draft for {target.label}", detail=detail, fix=fix)

@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from specdec import progress
 from specdec.catalog import EXLLAMA, LLAMA_CPP, EngineName
-from specdec.checks.findings import IncompatibleError, Origin, Pair, ServerFacts, SidecarPair, Verification
+from specdec.checks.draft_model import check_draft_model
+from specdec.checks.findings import AnyPair, IncompatibleError, Origin, Pair, ServerFacts, SidecarPair, Verification
 from specdec.checks.sidecar_fit import check_sidecar
 from specdec.checks.verification import check_pair
 from specdec.errors import InputError, SpecdecError
@@ -14,19 +15,39 @@ from specdec.formats.description import Drafter, Sidecar, Target
 from specdec.formats.reader import read_drafter, read_target
 from specdec.formats.targets import read_hf_target
 from specdec.formats.token_map import read_token_map
+from specdec.formats.wrong_role import NotATargetError
 from specdec.pairing.origin import find_origin
 from specdec.sources.gguf_names import BLOCK_DRAFTERS
 from specdec.sources.intended_target import IntendedTarget, find_intended_targets, is_drafter_name, is_repo_name
 from specdec.sources.names import published_drafter
 from specdec.sources.published import published_target
 from specdec.sources.reference import HubReference, ModelName
-from specdec.sources.resolve import open_source
+from specdec.sources.resolve import open_each, open_source
+from specdec.sources.source import Source
 
 
 def open_pair(drafter_name: ModelName, target_name: ModelName | None, source: ModelName | None = None) -> Pair:
     """Read the descriptions. No weights are downloaded. `source` is the drafter that a GGUF was made from."""
     drafter = read_drafter(open_source(drafter_name, BLOCK_DRAFTERS))
     return pair_up(drafter, None if target_name is None else read_target(open_source(target_name)), source)
+
+
+def draft_model_pairs(source: Source, target_name: ModelName | None) -> list[AnyPair]:
+    """For a plain model in a drafter's place. There are none if the two names seem to be swapped."""
+    with suppress(NotATargetError):
+        targets = [] if target_name is None else [*map(read_target, open_each(target_name))]
+        with suppress(InputError):  # it is no language model
+            model = read_target(source)
+            # A head of one layer, as EAGLE's, may have the config of a whole model.
+            if model.depth > 1 and all(times_smaller(model, target) > 1 for target in targets):
+                return [AnyPair(model, target) for target in targets]
+    return []
+
+
+def times_smaller(model: Target, target: Target) -> float:
+    """Weights are compared in proportion only, and whatever their type."""
+    own, whole = (each.depth * each.hidden_size**2 for each in (model, target))
+    return whole / max(own, 1)
 
 
 def pair_up_any(
@@ -59,20 +80,22 @@ def pair_up(drafter: Drafter, target: Target | None, source: ModelName | None = 
     return Pair(drafter, _read_hub_target(trained_for), trained_for, candidates[0].how, origin=origin)
 
 
-def default_engine(drafters: Sequence[Drafter | Sidecar], target: Target) -> EngineName:
+def default_engine(drafters: Sequence[Drafter | Target], target: Target) -> EngineName:
     """The one rule by which every command picks an engine from the files."""
     is_exl3 = any(model.format == "exl3" for model in (*drafters, target))
     # `convert --bits 16` writes plain safetensors, which llama.cpp can take too.
-    is_written_for_exllama = any(d.format == "safetensors" and "bits" in d.provenance for d in drafters)
+    is_written_for_exllama = any(
+        isinstance(d, Drafter) and d.format == "safetensors" and "bits" in d.provenance for d in drafters
+    )
     return EXLLAMA if is_exl3 or (is_written_for_exllama and target.format != "gguf") else LLAMA_CPP
 
 
-def verify_pair(
-    pair: Pair | SidecarPair, engine: EngineName | None = None, server: ServerFacts | None = None
-) -> Verification:
+def verify_pair(pair: AnyPair, engine: EngineName | None = None, server: ServerFacts | None = None) -> Verification:
     pair = replace(pair, engine=engine or default_engine([pair.drafter], pair.target), server=server)
     if isinstance(pair, SidecarPair):
         return check_sidecar(pair)
+    if not isinstance(pair, Pair):
+        return check_draft_model(pair)
     drafter, target = pair.drafter, pair.target
     trained_target = target if pair.is_named_target else None
     knows_depth = drafter.target_depth or (pair.original and pair.original.target_depth)
@@ -86,7 +109,7 @@ def verify_pair(
     return check_pair(replace(pair, trained_target=trained_target, token_map=token_map))
 
 
-def require_compatible(pair: Pair | SidecarPair, engine: EngineName | None = None) -> Verification:
+def require_compatible(pair: AnyPair, engine: EngineName | None = None) -> Verification:
     verification = verify_pair(pair, engine)
     if not verification.compatible:
         raise IncompatibleError(verification)

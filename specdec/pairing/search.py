@@ -1,24 +1,30 @@
-"""Find the drafters that fit a target: those beside it, and the published ones."""
+"""Find the drafters that fit a target: those on this machine, and the published ones."""
 
+import math
+from collections.abc import Iterator
+from contextlib import suppress
 from itertools import zip_longest
 from pathlib import Path
 
 from pydantic import BaseModel
 
 from specdec import progress
-from specdec.checks.findings import Verification
+from specdec.catalog import DRAFT_MODEL
+from specdec.checks.findings import AnyPair, Verification
 from specdec.checks.fixes import is_repairable
 from specdec.errors import SpecdecError
-from specdec.formats.description import Target
-from specdec.formats.reader import read_any_drafter, read_target
-from specdec.pairing.pairs import pair_up_any, verify_pair
-from specdec.sources import names
+from specdec.formats.description import Drafter, Sidecar, Target
+from specdec.formats.reader import read_any_drafter, read_model, read_target
+from specdec.pairing.pairs import pair_up_any, times_smaller, verify_pair
+from specdec.sources import hub_cache, names, ollama
 from specdec.sources.gguf_names import BLOCK_DRAFTERS, drafter_prefix, gguf_candidates, without_prefix
 from specdec.sources.published import PUBLISHED_TARGETS
 from specdec.sources.reference import HubReference, ModelName
 from specdec.sources.resolve import open_each_drafter, open_source
+from specdec.sources.source import LocalSource
 
-_MOST_CANDIDATES = 12  # each costs a header
+_MOST_CANDIDATES, _MOST_NEARBY = 12, 24  # each costs a header
+_SMALLER = 5  # how many times smaller than its target a draft model must be to pay
 _MOST_NAMES = 3
 _OFFICIAL_OWNER = "z-lab"
 
@@ -60,19 +66,21 @@ def find_drafters(target_name: ModelName) -> FoundDrafters:
     owners = {_OFFICIAL_OWNER, *(_owner(repo) for repo in (model, publisher) if repo)}
     ranked = sorted(dict.fromkeys(repos), key=lambda repo: _owner(repo) not in owners)[:_MOST_CANDIDATES]
     candidates = beside | {repo: HubReference(repo) for repo in ranked if repo != target.source.repo or not beside}
-    drafters, unread = [], []
+    drafters, unread = list(_nearby(target)), []
     with progress.Task("Checking drafters", len(candidates)) as task:
         for name, place in candidates.items():
             try:
                 official = isinstance(place, HubReference) and _owner(name) in owners
-                drafters += _if_it_fits(place, target, official=official)
+                # A repository of several quants is judged by its first.
+                drafters += _if_it_fits(read_any_drafter(open_each_drafter(place)[0]), target, official=official)
             except SpecdecError:
                 unread.append(name)
             task.advance()
+    each_once = {drafter.name: drafter for drafter in drafters}.values()
     return FoundDrafters(
         target=target.label,
         has_mtp=target.has_mtp,
-        drafters=sorted(drafters, key=lambda drafter: drafter.is_for_a_relative),
+        drafters=sorted(each_once, key=lambda drafter: (drafter.method == DRAFT_MODEL, drafter.is_for_a_relative)),
         unread=unread,
         searched=searched,
     )
@@ -104,13 +112,47 @@ def _beside(target: Target) -> dict[str, Path | HubReference]:
     return {file: places[file] for file in files if drafter_prefix(file) and not is_for_another(without_prefix(file))}
 
 
-def _if_it_fits(place: Path | HubReference, target: Target, *, official: bool) -> list[FoundDrafter]:
-    """A repository of several quants is judged by its first."""
-    drafter = read_any_drafter(open_each_drafter(place)[0])
-    verification = verify_pair(pair_up_any(drafter, target))
+def _nearby(target: Target) -> Iterator[FoundDrafter]:
+    """The drafters and the much smaller models on this machine, known by their content. The smallest come first."""
+    size = sum(map(target.source.size, target.weight_files))
+    places = [place for place in dict.fromkeys(_places(target)) if 0 < _size(place) < size]
+    for place in sorted(places, key=_size)[:_MOST_NEARBY]:
+        with suppress(SpecdecError, OSError):  # a stranger among the files is no fault of this run
+            model = read_model(open_source(place))
+            if isinstance(model, Drafter | Sidecar) or _is_small_relative(model, target):
+                yield from _if_it_fits(model, target, official=False)
+
+
+def _places(target: Target) -> Iterator[Path]:
+    """Whatever lies beside it; and in the stores of the Hub's client and of Ollama, what bears its family's name."""
+    if isinstance(target.source, LocalSource):
+        folder = target.source.folder if target.source.gguf else target.source.folder.resolve().parent
+        with suppress(OSError):
+            yield from (folder / name for name in gguf_candidates(file.name for file in folder.glob("*.gguf")))
+            yield from (config.parent for config in folder.glob("*/config.json"))
+    family = {names.words(name)[:1] for name in target.all_names}
+    stored = {**hub_cache.gguf_files(), **ollama.weights_by_name()}
+    yield from (place for name, place in stored.items() if names.words(name)[:1] in family)
+
+
+def _size(place: Path) -> int:
+    files = place.glob("*.safetensors") if place.is_dir() else [place]
+    return sum(file.stat().st_size for file in files if file.is_file())
+
+
+def _is_small_relative(model: Target, target: Target) -> bool:
+    is_alike = model.format == target.format and math.isclose(model.vocab_size, target.vocab_size, rel_tol=0.01)
+    return is_alike and times_smaller(model, target) > _SMALLER
+
+
+def _if_it_fits(model: Drafter | Target, target: Target, *, official: bool) -> list[FoundDrafter]:
+    if isinstance(model, Drafter | Sidecar):
+        method, verification = model.method, verify_pair(pair_up_any(model, target))
+    else:
+        method, verification = DRAFT_MODEL, verify_pair(AnyPair(model, target))
     errors = [finding for finding in verification.findings if finding.severity == "error"]
     if not all(map(is_repairable, errors)):
         return []
-    facts = {"method": drafter.method, "format": drafter.format}
-    name = drafter.label if drafter.source.repo else drafter.source.reference
+    facts = {"method": method, "format": model.format}
+    name = model.label if model.source.repo else model.source.reference
     return [FoundDrafter(name=name, official=official, needs_repair=bool(errors), verification=verification, **facts)]

@@ -12,7 +12,6 @@ from specdec.engines.registry import choose
 from specdec.errors import SpecdecError
 from specdec.formats.description import Drafter, Sidecar, Target
 from specdec.formats.reader import read_model
-from specdec.pairing.nearby import models_nearby
 from specdec.pairing.search import find_drafters
 from specdec.results.result import Skipped
 from specdec.sources.reference import ModelName
@@ -61,12 +60,10 @@ def _found(options: SweepOptions, target: Target, gathered: Gathered) -> Iterato
     """The one in use, then those on this machine, then the published ones. Draft models come last."""
     in_use = last_value(options.entry.drafting, "--spec-draft-model") if options.entry else None
     yield from _readable([in_use] if in_use else [])
-    nearby = list(models_nearby(target))
-    yield from (model for model in nearby if _method(model) != DRAFT_MODEL)
     with progress.listening(lambda event: None):  # what it could not reach is said once, below
         published = find_drafters(options.target or target.source.reference)
     if not published.searched:
-        has_none = not (published.drafters or target.has_mtp) and {*map(_method, nearby)} <= {DRAFT_MODEL}
+        has_none = not target.has_mtp and all(found.method == DRAFT_MODEL for found in published.drafters)
         what = "drafters that only a search of the Hub would find"
         gathered.leave_out(what, "it could not be searched", might_win=has_none and not in_use)
     for name in published.unread:
@@ -76,7 +73,6 @@ def _found(options: SweepOptions, target: Target, gathered: Gathered) -> Iterato
             gathered.leave_out(found.name, "it needs specdec repair")
         else:
             yield from _readable([found.name])
-    yield from (model for model in nearby if _method(model) == DRAFT_MODEL)
 
 
 def _usable(models: Iterable[Drafter | Target], gathered: Gathered) -> list[Drafter | Target]:

@@ -33,21 +33,16 @@ def test_self_contained_is_refused_on_exllama(exllama, exllama_target):
     assert exllama.calls("load") == []
 
 
-def test_varying_p_min_is_refused_with_ngrams_alone(build, gguf_target):
-    arguments = ["--server", build.path, "--methods", "ngram", "--vary", "p-min=0,0.5", "--n-max", 2, "--passes", 2]
-    done = cli.specdec("sweep", "--target", gguf_target, *arguments)
-    assert done.returncode == 2, done.stdout
-    assert "p-min" in done.stderr
-    assert build.starts() == []
-
-
-@pytest.mark.parametrize(
-    ("verb", "arguments"), [("sweep", ("--n-max", 2, "--passes", 2)), ("convert", ())], ids=["sweep", "convert"]
-)
-def test_python_may_name_an_environment_for_exllama(verb, arguments, exllama_target, environment, tmp_path):
-    drafter = wide_drafter(tmp_path / "drafter")
-    cli.specdec_json(verb, drafter, "--target", exllama_target, "--bits", 4, "--python", environment, *arguments)
-    assert (environment / "used").exists()
+def test_a_varied_key_without_effect_is_named_and_makes_no_trials(build, gguf_target):
+    recipe = gguf_target.with_name("recipe.toml")
+    recipe.write_text(
+        f'format = 1\ntarget = "./{gguf_target.name}"\n[sweep]\nmethods = ["ngram"]\nn_max = [4]\npasses = 2\n'
+        "vary = { p-min = [0, 0.5] }\n"
+    )
+    done = cli.specdec("run", recipe, "--server", build.path, "--json")
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("--vary p-min is unused") == 1
+    assert len(build.starts()) == 4 and not any("p-min" in word for start in build.starts() for word in start)
 
 
 def test_a_held_gpu_is_named_before_the_first_start(build, gguf_target, monkeypatch):

@@ -147,7 +147,8 @@ def won_with_p_min(estimated):
     winner = result.trial("dflash-4")
     winner.series, winner.settings = "dflash,p-min=0.5", {"p-min": 0.5}
     winner.command += ["--spec-draft-p-min", "0.5"]
-    result.trials = [result.trial("none"), winner]
+    winner.speedup, winner.speedup_interval, winner.speed_by_start = 1.4, (1.3, 1.5), []
+    result.trials, result.recommendation.leader = [result.trial("none"), winner], winner.id
     common = {"method": "dflash", "estimated_accepted_length": 2}
     result.estimates = [
         Estimate(id=f"{series}-{n}", series=series, n_max=n, estimated_speedup=speedup, **common)

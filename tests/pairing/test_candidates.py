@@ -6,7 +6,9 @@ import specdec
 from tests.support.cli import specdec as run
 from tests.support.cli import specdec_json
 from tests.support.dialects import in_dialect
+from tests.support.lettered import TOKENS, lettered_drafter, lettered_target
 from tests.support.models import DEMO, edit_json, make_drafter
+from tests.support.serving_build import hollow_gguf
 
 
 def test_the_drafters_for_a_target_are_listed(hub, original, sound, tiny_target, tmp_path):
@@ -43,6 +45,19 @@ def test_the_drafters_beside_a_target_are_listed(hub, smol_gguf, tmp_path, on_th
     answer = specdec_json("fetch", "--target", target, env=hub.env)
     assert [found["name"] for found in answer["drafters"]] == [f"{place}/dflash-smol-F16.gguf"]
     assert answer["unread"] == [f"{place}/{method}-smol-F16.gguf" for method in ("eagle3", "mtp")]
+
+
+def test_what_lies_beside_a_target_is_known_by_its_content(tmp_path):
+    folder = tmp_path / "models"
+    folder.mkdir()
+    target = lettered_target(folder / "target.gguf")
+    converted = specdec.convert(lettered_drafter(tmp_path / "drafter"), target, output=folder).output
+    small = hollow_gguf(folder / "small.gguf", depth=0, tokens=TOKENS)
+    hollow_gguf(folder / "other-family.gguf", depth=0, tokens=TOKENS[::-1])
+    (folder / "stranger.gguf").write_text("not a model")
+    found = specdec.fetch(target=target)
+    assert [(each.name, each.method) for each in found.drafters] == [(str(converted), "dflash"), (str(small), "draft")]
+    assert found.unread == []
 
 
 def test_a_target_is_searched_for_without_its_quantisers_prefix(hub, original, tiny_target):

@@ -28,19 +28,19 @@ class ServingBuild:
         return [json.loads(line) for line in self._starts.read_text().splitlines()]
 
 
-def hollow_gguf(path, has_mtp=False):
+def hollow_gguf(path, has_mtp=False, depth=12, tokens=None):
     """Enough of a model for specdec to describe, though no engine loads it. It fits `make_drafter(vocab_size=32)`."""
     import numpy as np
     from gguf import GGUFWriter
 
     writer = GGUFWriter(path, "llama")
     writer.add_embedding_length(64)
-    writer.add_block_count(12 + has_mtp)
+    writer.add_block_count(depth + has_mtp)
     if has_mtp:
         writer.add_uint32("llama.nextn_predict_layers", 1)
         writer.add_tensor("blk.12.nextn.enorm.weight", np.ones(64, np.float32))
     writer.add_tokenizer_model("gpt2")
-    writer.add_token_list([f"t{number}" for number in range(32)])
+    writer.add_token_list(tokens or [f"t{number}" for number in range(32)])
     writer.add_token_merges(["t 1"])
     writer.add_tensor("token_embd.weight", np.ones((32, 64), np.float32))
     writer.write_header_to_file()

@@ -25,7 +25,6 @@ from specdec.engines.models import (
     chosen_families,
     chosen_methods,
     longest_draft,
-    other_family,
 )
 from specdec.engines.options import SweepOptions, flag_of
 from specdec.engines.plan import held_against, make_plan
@@ -41,7 +40,6 @@ from specdec.toolchain.llamacpp.drafting import read_drafting
 from specdec.toolchain.llamacpp.flags import last_value
 
 _SERVERS: dict[EngineName, type[LlamaServer]] = {LLAMA_CPP: LlamaServer, IK: IkServer}
-_VOCABULARY_SLACK = 128  # the engine's own limit for a draft model
 
 
 class LlamaServerAdapter(Adapter):
@@ -163,10 +161,6 @@ def _check_models(options: SweepOptions, models: Models, flavour: EngineName) ->
         # Where the split is varied, only the trials that can't run fail, and the others are still compared.
         if set(_values_of(options, "split-mode")) == {"tensor"} and not options.self_contained:
             require_splittable(pair, "tensor")
-    for _, model in models.small:
-        if abs(model.vocab_size - models.target.vocab_size) > _VOCABULARY_SLACK:
-            detail = f"Their vocabularies have {model.vocab_size} and {models.target.vocab_size} tokens."
-            raise other_family(model, models.target, detail)
 
 
 def _file_candidates(files: Sequence[DrafterFile], models: Models, inputs: Inputs) -> Iterator[Candidate]:
