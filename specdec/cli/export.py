@@ -7,6 +7,7 @@ from specdec import progress
 from specdec.catalog import LLAMA_SERVER
 from specdec.cli import options
 from specdec.cli.boundary import session
+from specdec.quoting import shell_line
 
 if TYPE_CHECKING:
     from specdec.cli.terminal import Terminal
@@ -64,14 +65,19 @@ def export(
             yes=terminal.consent(yes),
         )
         for note in exported.notes:
-            if into or note not in exported.text:
+            if into or note not in _printed_text(exported):
                 progress.note(note)
         terminal.show(exported, _render)
 
 
+def _printed_text(exported: "Exported") -> str:
+    """The measured command stands alone, so that a shell can run it as $(specdec export)."""
+    return f"{shell_line(exported.command)}\n" if exported.measured and exported.command else exported.text
+
+
 def _render(terminal: "Terminal", exported: "Exported") -> None:
     if not exported.into:
-        terminal.document(exported.text)
+        terminal.document(_printed_text(exported))
         return
     entry = f"{exported.name} in {exported.into}"
     terminal.document(exported.diff)

@@ -20,7 +20,7 @@ from specdec.exports.smoke_test import try_serving
 from specdec.kept_files import in_cache
 from specdec.quoting import file_name
 from specdec.results.result import Served, SweepResult
-from specdec.results.verdict import judge, kinds_dropped
+from specdec.results.verdict import drafting_dropped, judge
 from specdec.search.tuned_sweep import confirm_on_entry
 from specdec.toolchain.llamacpp.drafting import read_drafting
 from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, split_command, values_of
@@ -100,7 +100,9 @@ def export_into(
     if not preview.diff:
         return preview
     present = read_drafting(entry.drafting)
-    if prompts is None and (dropped := kinds_dropped((*present.stack, present.method), deployment.trial)):
+    if prompts is None and (
+        dropped := drafting_dropped(result, deployment.trial, (*present.stack, present.method), None)
+    ):
         raise RefusedError(
             f"this would take out the entry's {' and '.join(dropped)}, which only your own prompts can judge",
             fix="Add --prompts FILE.",

@@ -58,7 +58,7 @@ class Redactor:
         if known := "|".join(map(re.escape, sorted(self._shown, key=len, reverse=True))):
             text = re.sub(known, lambda found: self._shown[found[0]], text)
         for host, name in self._servers.items():  # numbered, since they may be all that tells two trials apart
-            text = re.sub(rf"(\w+://)?(?<![\w.-]){re.escape(host)}(?![\w:-])", name, text)
+            text = re.sub(rf"(\w+://)?(?<![\w.-]){re.escape(host)}(?![\w-]|:\w)", name, text)
         text = _FOLDERS.sub("", _HOME.sub("~", _SECRETS.sub(HIDDEN, text)))
         home = str(Path.home())
         return re.sub(rf"(?<!\w){re.escape(home)}(?!\w)", "~", text) if len(home) > 1 else text

@@ -30,7 +30,8 @@ def explained(result: SweepResult, verdict: Verdict) -> Verdict:
 
 def greedy_note(result: SweepResult) -> list[str]:
     """For figures that a server does not have unless its clients ask for them."""
-    if result.workload.temperature or result.workload.sampling_varies or result.entry:
+    is_greedy = not (result.workload.temperature or result.workload.sampling_varies)
+    if result.entry or not (is_greedy and result.recommendation.best_drafting):
         return []
     return ["Measured at temperature 0. Requests that sample, as servers do by default, may gain less."]
 
@@ -66,9 +67,8 @@ def _headline(result: SweepResult, verdict: Verdict) -> str:
             return f"With prompts this long {name} does not pay: answers come faster, but whole requests run at {gain}."
     standing = f"The best tried is {name}, at {gain}."
     if not tests_drafting:
-        return (
-            f"Nothing {'is' if verdict.outcome == 'no-gain' else 'was shown to be'} faster than {present}. {standing}"
-        )
+        verb = "is" if verdict.outcome == "no-gain" else "was shown to be"
+        return f"Nothing {verb} faster than {present}. {standing}"
     if all(row.method == NO_DRAFTING or is_lookup(row.method) for row in result.rows):
         lost = "were not shown to" if verdict.cause == "noise" else "do not"
         return f"No drafter was tried, and n-grams {lost} pay here. {standing}"
@@ -87,6 +87,9 @@ def _conditions(result: SweepResult, verdict: Verdict, leader: Trial) -> Iterato
         answers = f"answers of up to {work.max_tokens} tokens"
         yield f"Measured at temperature {work.temperature:g}, {load} at a time, on {answers}."
     yield from greedy_note(result)
+    interval = verdict.whole_requests and verdict.whole_requests.interval
+    if verdict.cause == "noise" and interval and interval[0] > 1:
+        yield "The answers were not shown to come clearly faster, so that gain may be chance."
     if verdict.cause != "looping" and any(sample.looping for sample in leader.samples):
         yield "Answers that repeat themselves do not count towards the gain."
     if verdict.outcome == "faster" and verdict.drops:
@@ -96,7 +99,8 @@ def _conditions(result: SweepResult, verdict: Verdict, leader: Trial) -> Iterato
 
 def _ties(result: SweepResult, leader: Trial) -> Iterator[str]:
     advice = result.recommendation
-    tied = [trial for trial in result.trials if trial.id in advice.ties and trial is not leader]
+    compared = (leader.id, advice.baseline)  # by the headline
+    tied = [trial for trial in result.trials if trial.id in advice.ties and trial.id not in compared]
     if not tied or leader.id != advice.leader:
         return
     more = f" and {len(tied) - _MOST_NAMES} more" if len(tied) > _MOST_NAMES else ""

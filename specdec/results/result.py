@@ -17,7 +17,9 @@ Cause = Literal[
     "gain", "slower", "slow-prompts", "noise", "untried", "load", "capacity", "looping", "reasoning", "seen-prompts",
     "fault", "failures", "nothing-to-compare"
 ]  # fmt: skip
-NextStep = Literal["download", "verify", "more-time", "better-drafter", "own-prompts", "longer-answers", "state-load"]
+NextStep = Literal[
+    "download", "verify", "more-time", "better-drafter", "own-prompts", "longer-answers", "state-load", "set-context"
+]  # fmt: skip
 
 
 class Measurement(BaseModel):
@@ -49,8 +51,11 @@ class Served(BaseModel):
     sampling: dict[str, Any] = {}  # for a request that sets none
 
     def losses_from(self, old: "Served") -> list[str]:
-        losses = [f"a slot's context goes from {old.context:,} to {self.context:,}"] * (self.context < old.context)
-        losses += [f"its slots go from {old.slots} to {self.slots}"] * (self.slots != old.slots)
+        losses = []
+        if self.context < old.context:
+            losses.append(f"a slot's context goes from {old.context:,} to {self.context:,}")
+        if self.slots != old.slots:
+            losses.append(f"its slots go from {old.slots} to {self.slots}")
         changed = (name for name, value in old.sampling.items() if self.sampling.get(name) != value)
         return losses + [f"{name} goes from {old.sampling[name]} to {self.sampling.get(name)}" for name in changed]
 
@@ -236,10 +241,11 @@ class SweepResult(BaseModel):
 
     @model_validator(mode="after")
     def _name_leader(self) -> Self:
-        """Version 0.1.0 kept only the verdict that followed from these two."""
+        """Version 0.1.0 kept only the verdict that followed from these two, and its doubts as warnings."""
         advice = self.recommendation
         if advice.others_ruled_out is None:
-            advice.others_ruled_out = advice.verdict == "no-gain"
+            has_doubts = any(re.search(r"^Not tried|the estimates mislead", warning) for warning in self.warnings)
+            advice.others_ruled_out = advice.verdict == "no-gain" and not has_doubts
             rivals = {t.id: t.tokens_per_second or 0 for t in self.trials if t.id != advice.baseline and not t.error}
             named = (name for name in (advice.trial, advice.best_drafting) if name in rivals)
             advice.leader = next(named, max(rivals, key=rivals.__getitem__, default=None))
@@ -267,8 +273,8 @@ class SweepResult(BaseModel):
         was_drafting_tried = any(trial.method != NO_DRAFTING for trial in self.trials)
         if self.recommendation.baseline is None or (was_drafting_tried and self.recommendation.best_drafting is None):
             return True
-        working = [trial for trial in self.trials if not trial.error]
-        return len(working) == 1 and len(self.trials) > 1
+        working = [trial.id for trial in self.trials if not trial.error]
+        return self.recommendation.baseline not in working or (len(working) == 1 and len(self.trials) > 1)
 
     def trial(self, trial_id: str) -> Trial:
         return next(trial for trial in self.trials if trial.id == trial_id)

@@ -1,8 +1,9 @@
 """Does it pay, and may a server be changed for it? `judge` alone answers; everything else reads its verdict."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from specdec.catalog import CURRENT, METHODS, NGRAM, NGRAM_SIMPLE, NO_DRAFTING, is_lookup
+from specdec.quoting import file_name
 from specdec.results import explanations
 from specdec.results.result import Cause, Gain, NextStep, Outcome, SweepResult, Trial, Verdict, steps_of
 from specdec.results.statistics import WORTHWHILE_SPEEDUP
@@ -11,6 +12,12 @@ from specdec.results.whole_requests import request_gains
 _HARMLESS_LOSS = 0.95  # how far below 1 the interval with all slots busy may reach
 _ONLY_REASONING = 0.99  # of a reply's text
 _LEARNT = 1.5  # times fewer steps for the same answer
+_STEP_FOR: dict[Cause, NextStep] = {
+    "fault": "verify",
+    "reasoning": "longer-answers",
+    "load": "state-load",
+    "capacity": "set-context",
+}
 
 
 def judge(result: SweepResult) -> Verdict:
@@ -49,52 +56,55 @@ def judged(result: SweepResult) -> SweepResult:
 
 def _leader(result: SweepResult, fastest_writer: Trial, baseline: Trial, gains: Mapping[str, Gain]) -> Trial:
     """If slow prompts eat the gain of the one that writes fastest, another may still pay."""
-    own = gains.get(fastest_writer.id)
-    if not own or _pays(own) or not _writes_faster(fastest_writer):
+    paying = [trial for trial in _rivals(result, baseline, gains) if _pays(trial, baseline, gains)]
+    if fastest_writer in paying or not _writes_faster(fastest_writer):
         return fastest_writer
-    paying = [trial for trial in _rivals(result, baseline, gains) if _pays(gains[trial.id])]
     return max(paying, key=lambda trial: gains[trial.id].speedup, default=fastest_writer)
 
 
 def _rivals(result: SweepResult, baseline: Trial, gains: Mapping[str, Gain]) -> list[Trial]:
+    others = (trial for trial in result.trials if trial.id in gains and trial is not baseline)
+    return [trial for trial in others if not _never_drafted(trial, baseline)]
+
+
+def _never_drafted(trial: Trial, baseline: Trial) -> bool:
     """N-grams that found nothing to draft decode as the baseline does: only noise could tell the two apart."""
-
-    def is_the_baseline_again(trial: Trial) -> bool:
-        is_alike = baseline.method == NO_DRAFTING and trial.settings == baseline.settings and is_lookup(trial.method)
-        return trial is baseline or (is_alike and bool(trial.samples) and not any(s.drafted for s in trial.samples))
-
-    return [trial for trial in result.trials if trial.id in gains and not is_the_baseline_again(trial)]
+    if baseline.method != NO_DRAFTING or trial.settings != baseline.settings or not is_lookup(trial.method):
+        return False
+    return bool(trial.samples) and not any(sample.drafted for sample in trial.samples)
 
 
 def _outcome(
     result: SweepResult, leader: Trial, baseline: Trial, gains: Mapping[str, Gain], under_load: Gain | None
 ) -> tuple[Outcome, Cause]:
     rivals = _rivals(result, baseline, gains)
+    pays = leader in rivals and _pays(leader, baseline, gains)
     if _has_seen_prompts(leader) or _has_seen_prompts(baseline):
         return "inconclusive", "seen-prompts"
-    if leader in rivals and _pays(gains[leader.id]):
+    if result.faulty_trials and not pays:
+        return "inconclusive", "fault"
+    is_about_drafting = {leader.method, baseline.method} != {NO_DRAFTING}
+    if is_about_drafting and _most([sample.reasoning_share >= _ONLY_REASONING for sample in leader.samples]):
+        return "inconclusive", "reasoning"
+    if pays:
         flaw = _flaw_of_a_gain(result, leader, under_load)
         return ("inconclusive", flaw) if flaw else ("faster", "gain")
-    if result.faulty_trials:
-        return "inconclusive", "fault"
-    all_lose = all(_loses(gains[trial.id]) for trial in rivals)
-    is_complete = result.recommendation.others_ruled_out and not any(each.might_win for each in result.untried)
-    outcome: Outcome = "no-gain" if all_lose and is_complete else "inconclusive"
-    if leader in rivals and _writes_faster(leader) and gains[leader.id].speedup < 1:
-        return outcome, "slow-prompts"
-    return outcome, "noise" if not all_lose else "slower" if is_complete else "untried"
+
+    if not all(_loses(gains[trial.id]) for trial in rivals):
+        return "inconclusive", "noise"
+    if not result.recommendation.others_ruled_out or any(each.might_win for each in result.untried):
+        return "inconclusive", "slow-prompts" if _writes_faster(leader) else "untried"
+    return "no-gain", "slow-prompts" if _writes_faster(leader) else "slower"
 
 
 def _flaw_of_a_gain(result: SweepResult, leader: Trial, under_load: Gain | None) -> Cause | None:
     """Why a measured gain would not be the user's."""
-    samples, entry = leader.samples, result.entry
-    if leader.method != NO_DRAFTING and 2 * sum(sample.looping for sample in samples) > len(samples):
+    entry = result.entry
+    if leader.method != NO_DRAFTING and _most([sample.looping for sample in leader.samples]):
         return "looping"
-    if 2 * sum(sample.reasoning_share >= _ONLY_REASONING for sample in samples) > len(samples):
-        return "reasoning"
     if entry and leader.served and leader.served.losses_from(entry.served):
         return "capacity"
-    if entry and entry.must_gain_under_load and not (under_load and _is_no_loss(under_load)):
+    if entry and entry.must_gain_under_load and not _is_no_loss(under_load):
         return "load"
     return None
 
@@ -107,29 +117,33 @@ def _gain_under_load(result: SweepResult, leader: Trial, baseline: Trial) -> Gai
 
 
 def _drafting_dropped(result: SweepResult, leader: Trial, baseline: Trial) -> list[str]:
-    is_judged_by_strangers = baseline.id == CURRENT and not result.workload.own_prompts
-    return kinds_dropped((*baseline.stack, baseline.method), leader) if is_judged_by_strangers else []
+    if baseline.id != CURRENT or result.workload.own_prompts:
+        return []
+    return drafting_dropped(result, leader, (*baseline.stack, baseline.method), baseline.drafter)
 
 
-def kinds_dropped(present: Iterable[str], trial: Trial) -> list[str]:
-    """The user's kinds of drafting that the trial lacks. Only their own prompts can show that those are no use."""
+def drafting_dropped(result: SweepResult, trial: Trial, methods: Iterable[str], drafter: str | None) -> list[str]:
+    """What the trial lacks of the user's drafting. Only their own prompts can show that it is no use."""
+    kept = {*map(_kind_of, (NO_DRAFTING, trial.method, *trial.stack))}
+    if dropped := [method for method in methods if _kind_of(method) not in kept]:
+        return dropped
+    # By name, since a kept file lies in another folder. Theirs may have been adapted to their text.
+    source = result.inputs.get(trial.drafter_input or "")
+    own_names = {file_name(path) for path in (trial.drafter, source and source.reference) if path}
+    return [file_name(drafter)] if drafter and file_name(drafter) not in own_names else []
 
-    def kind(method: str) -> str:
-        return NGRAM_SIMPLE if method == NGRAM else METHODS[method].family if method in METHODS else method
 
-    kept = {*map(kind, (NO_DRAFTING, trial.method, *trial.stack))}
-    return [method for method in present if kind(method) not in kept]
+def _kind_of(method: str) -> str:
+    if method == NGRAM:
+        return NGRAM_SIMPLE
+    return METHODS[method].family if method in METHODS else method
 
 
 def _next_step(result: SweepResult, verdict: Verdict) -> NextStep | None:
     if any(each.needs_consent for each in result.untried):
         return "download"
-    if verdict.cause == "fault":
-        return "verify"
-    if verdict.cause == "reasoning":
-        return "longer-answers"
-    if verdict.cause == "load":
-        return "state-load"
+    if verdict.cause in _STEP_FOR:
+        return _STEP_FOR[verdict.cause]
     if verdict.cause == "noise" and verdict.whole_requests and verdict.whole_requests.speedup >= WORTHWHILE_SPEEDUP:
         return "more-time"
     if verdict.cause in ("noise", "slower", "untried") and explanations.is_held_back_by_acceptance(result):
@@ -139,26 +153,38 @@ def _next_step(result: SweepResult, verdict: Verdict) -> NextStep | None:
 
 def _has_seen_prompts(trial: Trial) -> bool:
     """Also for a server that does not say how it drafts: the same answer should take as many steps each time."""
+    if trial.has_seen_prompts or "url" not in trial.settings:
+        return trial.has_seen_prompts
     first = {sample.prompt: sample for sample in reversed(trial.samples)}
     last = {sample.prompt: sample for sample in trial.samples}
     same = [prompt for prompt in first if first[prompt].text_digest == last[prompt].text_digest]
-    has_learnt = "url" in trial.settings and sum(steps_of(first[p]) for p in same) > _LEARNT * sum(
-        steps_of(last[p]) for p in same
-    )
-    return trial.has_seen_prompts or has_learnt
+    return sum(steps_of(first[prompt]) for prompt in same) > _LEARNT * sum(steps_of(last[prompt]) for prompt in same)
 
 
-def _pays(gain: Gain) -> bool:
-    return gain.interval is not None and gain.interval[0] > 1 and gain.speedup >= WORTHWHILE_SPEEDUP
+def _most(facts: Sequence[bool]) -> bool:
+    return 2 * sum(facts) > len(facts)
+
+
+def _pays(trial: Trial, baseline: Trial, gains: Mapping[str, Gain]) -> bool:
+    """Drafting reads no prompt faster, so its gain must show in the answers too."""
+    adds_drafting = baseline.method == NO_DRAFTING and trial.method != NO_DRAFTING
+    gain = gains[trial.id]
+    return _is_gain(gain.speedup, gain.interval) and (_writes_faster(trial) or not adds_drafting)
+
+
+def _writes_faster(trial: Trial) -> bool:
+    return _is_gain(trial.speedup or 0, trial.speedup_interval)
+
+
+def _is_gain(speedup: float, interval: tuple[float, float] | None) -> bool:
+    return interval is not None and interval[0] > 1 and speedup >= WORTHWHILE_SPEEDUP
 
 
 def _loses(gain: Gain) -> bool:
     return gain.interval is not None and gain.interval[1] < WORTHWHILE_SPEEDUP
 
 
-def _is_no_loss(gain: Gain) -> bool:
-    return gain.interval is not None and gain.interval[0] >= _HARMLESS_LOSS and gain.speedup >= 1
-
-
-def _writes_faster(trial: Trial) -> bool:
-    return trial.speedup_interval is not None and trial.speedup_interval[0] > 1
+def _is_no_loss(gain: Gain | None) -> bool:
+    if gain is None or gain.interval is None:
+        return False
+    return gain.speedup >= 1 and gain.interval[0] >= _HARMLESS_LOSS

@@ -11,8 +11,8 @@ from specdec.results.statistics import Comparison, Observation
 def request_gains(trials: Sequence[Trial], baseline: Trial) -> dict[str, Gain]:
     """Of each trial that ran, against the baseline. All of them help to estimate the noise."""
     working = [trial for trial in trials if not trial.error]
-    if not all(map(_has_its_starts, working)):  # a shared result may have been cut down to its table
-        return {t.id: Gain(speedup=t.speedup, interval=t.speedup_interval) for t in working if t.speedup}
+    if not all(map(_has_its_starts, working)):
+        return {trial.id: _gain_from_table(trial, trial.speedup, baseline) for trial in working if trial.speedup}
     prompt_share = sum(s.prompt_tokens for s in baseline.samples) / sum(s.timed_tokens for s in baseline.samples)
     comparison = Comparison([start for trial in working for start in _starts(trial, prompt_share)])
     return {
@@ -21,6 +21,17 @@ def request_gains(trials: Sequence[Trial], baseline: Trial) -> dict[str, Gain]:
         )
         for trial in working
     }
+
+
+def _gain_from_table(trial: Trial, answer_speedup: float, baseline: Trial) -> Gain:
+    """A shared result may have been cut down to its table."""
+    speedup = answer_speedup
+    if trial.request_seconds and baseline.request_seconds:
+        speedup = min(baseline.request_seconds / trial.request_seconds, answer_speedup)
+    if trial.speedup_interval is None:
+        return Gain(speedup=speedup, interval=None)
+    low, high = (bound * speedup / answer_speedup for bound in trial.speedup_interval)
+    return Gain(speedup=speedup, interval=(low, high))
 
 
 def _has_its_starts(trial: Trial) -> bool:

@@ -13,7 +13,7 @@ from specdec.results.result import Estimate, steps_of
 from tests.support import cli
 from tests.support.exllama import wide_drafter
 from tests.support.models import DEMO, header_of
-from tests.support.results import COMMIT, HOSTILE, drafting_by, make_result, saved, words_seen_by_sh
+from tests.support.results import COMMIT, HOSTILE, LOSING, drafting_by, make_result, saved, words_seen_by_sh
 from tests.support.variants import as_dflash2
 
 TARGET = "/models/My Model-Q4_K_M.gguf"
@@ -30,19 +30,28 @@ def test_the_command_is_the_measured_one_and_nothing_else_is_printed(tmp_path):
     result = make_result(engine_flags=["-c", "8192", "--chat-template-kwargs", '{"a":\t1}'], settings={"p-min": 0.5})
     done = cli.specdec("export", saved(result, tmp_path / "r.json"), "--for", "llama-server", "--allow", "flags")
     assert shlex.split(done.stdout) == result.trial("dflash-4").command
+    assert "temperature 0" in done.stderr
+
+
+@pytest.mark.parametrize("server", SERVERS)
+def test_settings_say_that_their_gain_was_measured_greedily(server):
+    result = make_result()
+    assert "# Measured at temperature 0." in specdec.export(result, server).text
+    assert "temperature" not in specdec.export(result, server, trial="none").text
+    result.workload.temperature = 0.7
+    assert "temperature" not in specdec.export(result, server).text
 
 
 def test_without_a_gain_the_baseline_is_exported_and_the_best_drafting_trial_named():
-    result = make_result()
-    result.recommendation.trial, result.recommendation.verdict = "none", "no-gain"
-    exported = specdec.export(result, "ollama")
+    exported = specdec.export(make_result(speeds=LOSING), "ollama")
     assert "DRAFT" not in exported.text and "draft_num_predict 0" in exported.text
     assert any("--trial dflash-4" in note for note in exported.notes)
 
 
 def test_the_ini_has_every_flag_under_its_long_name():
     flags = ["-c", "4096", "--mlock", "-ot", "a=CPU", "-ot", "b=CPU", "--seed", "-1"]
-    assert specdec.export(make_result(engine_flags=flags, settings={"split-mode": "tensor"}), "router-ini").text == (
+    text = specdec.export(make_result(engine_flags=flags, settings={"split-mode": "tensor"}), "router-ini").text
+    assert text.partition("\n")[2] == (
         f"[My-Model-Q4_K_M]\nmodel = {TARGET}\nspec-draft-model = /models/d.gguf\nspec-type = draft-dflash\n"
         "spec-draft-n-max = 4\nctx-size = 4096\nmlock = true\noverride-tensor = a=CPU,b=CPU\nseed = -1\n"
         "split-mode = tensor\n"

@@ -223,10 +223,10 @@ def test_servers_held_against_each_other_prove_nothing_about_drafting_and_stay_n
     for trial, host in zip(result.trials, ("ann.example:80", "ann.example:8080"), strict=True):
         trial.id, trial.settings, trial.command = host, {"url": f"http://{host}"}, []
     first, second = (trial.id for trial in result.trials)
-    advice = {"trial": second, "best_drafting": second, "baseline": first, "ties": []}
+    advice = {"trial": second, "leader": second, "best_drafting": second, "baseline": first}
     result.recommendation = result.recommendation.model_copy(update=advice)
     for text in (rendered(result, tmp_path)[form] for form in ("html", "md")):
-        assert "Against server-1, the fastest is server-2" in text and "ann." not in text and "pays" not in text
+        assert "Another setting beats server-1: with server-2," in text and "ann." not in text and "pays" not in text
 
 
 def test_compared_results_say_how_they_differ(tmp_path):
@@ -317,11 +317,11 @@ def test_builds_that_differ_only_in_their_folders_stay_apart(tmp_path):
     for trial, folder in zip(result.trials, ("cuda", "vulkan"), strict=True):
         trial.id = trial.command[0] = f"/home/ann/{folder}/llama-server"
     first, second = result.trials
-    advice = {"trial": second.id, "best_drafting": second.id, "baseline": first.id, "ties": []}
+    advice = {"trial": second.id, "leader": second.id, "best_drafting": second.id, "baseline": first.id}
     result.recommendation = result.recommendation.model_copy(update=advice)
     (section,) = specdec.report(saved(result, tmp_path / "r.json")).sections
     assert section.row(section.best_drafting).tokens_per_second == second.tokens_per_second
-    assert section.headline.startswith("Against llama-server #1, the fastest is llama-server #2 at")
+    assert section.headline.startswith("Another setting beats llama-server #1: with llama-server #2,")
     assert section.commands["llama-server #2"].startswith("llama-server -m")
 
 

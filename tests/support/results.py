@@ -1,15 +1,21 @@
 """Results to publish, varied from one that a real sweep wrote (with its paths shortened)."""
 
 import json
+import math
 import subprocess
 
 from specdec.results.result import SweepResult
+from specdec.results.statistics import Comparison, Observation
+from specdec.results.verdict import judged
 from specdec.toolchain.llamacpp.drafting import llama_flags
 from specdec.toolchain.llamacpp.flags import option_flags
 from tests.support.models import DATA
 
 COMMIT = "0123456789abcdef0123456789abcdef01234567"
 HOSTILE = "=cmd|'/c calc'!A1 <script>alert(\"x\")</script> `id` $(id) *a* [b](c) &amp;"
+GAINING = {"none": [26, 26.2], "dflash-2": [32, 32.1], "dflash-4": [39, 39.4], "dflash-8": [30, 30.3]}
+LOSING = {"none": [26, 26.2], "dflash-2": [18, 18.1], "dflash-4": [20, 20.2], "dflash-8": [15, 15.1]}
+NOISY = {"none": [26, 26.2], "dflash-2": [18, 27], "dflash-4": [31, 19], "dflash-8": [15, 22]}
 
 
 def make_result(
@@ -18,9 +24,10 @@ def make_result(
     engine_flags=("-c", "4096", "-np", "1"),
     program="/opt/llama-server",
     settings=None,
+    speeds=GAINING,
     **changes,
 ):
-    """The trials are none and dflash-2, -4 and -8. dflash-4 is recommended."""
+    """The trials are none and dflash-2, -4 and -8. dflash-4 leads."""
     stored = json.loads((DATA / "result.json").read_text()) | changes
     result = SweepResult.model_validate(stored)
     result.inputs["target"].name = str(target).rpartition("/")[2]
@@ -32,9 +39,25 @@ def make_result(
         drafting = llama_flags(trial.method, trial.n_max, trial.drafter) if trial.n_max else []
         varied = option_flags(trial.settings)
         trial.command = [str(program), "-m", str(target), *drafting, *engine_flags, *varied]
-    advice = {"trial": "dflash-4", "method": "dflash", "n_max": 4, "verdict": "faster", "best_drafting": "dflash-4"}
+    advice = {"leader": "dflash-4", "best_drafting": "dflash-4", "others_ruled_out": True, "ties": []}
     result.recommendation = result.recommendation.model_copy(update=advice)
-    return result
+    set_speeds(result.trials, speeds)
+    return judged(result)
+
+
+def set_speeds(trials, speeds, prompt_speeds=None):
+    """Each trial's tokens a second, in its two starts. The first trial is the baseline."""
+    starts = [Observation(t.id, number, math.log(speed)) for t in trials for number, speed in enumerate(speeds[t.id])]
+    comparison, baseline = Comparison(starts), trials[0].id
+    for trial in trials:
+        trial.speed_by_start, trial.tokens_per_second = [*speeds[trial.id]], comparison.speed(trial.id)
+        trial.speedup = comparison.ratio(trial.id, baseline)
+        trial.speedup_interval = comparison.interval(trial.id, baseline)
+        trial.prompt_tokens_per_second = (prompt_speeds or {}).get(trial.id, 500)
+        for sample in trial.samples:
+            sample.seconds = sample.timed_tokens / trial.speed_by_start[sample.start]
+            sample.prompt_seconds = sample.prompt_tokens / trial.prompt_tokens_per_second
+        trial.request_seconds = sum(s.seconds + s.prompt_seconds for s in trial.samples) / len(trial.samples)
 
 
 def saved(result, path):
