@@ -5,6 +5,7 @@ import typer
 import specdec
 from specdec.cli import options
 from specdec.cli.boundary import session
+from specdec.keywords import AdaptKeywords
 
 if TYPE_CHECKING:
     from specdec.adaptation.result import Adapted, Change
@@ -15,36 +16,25 @@ def _option(metavar: str, text: str, *names: str) -> Any:
     return typer.Option(*names, metavar=metavar, help=text)
 
 
+@options.with_flags(AdaptKeywords)
 def adapt(
     command: typer.Context,
     drafter: options.DrafterArgument,
     target: Annotated[str, _option("GGUF", "The very file that you serve.", "--target", "-t")],
     prompts: Annotated[str, _option("FILE", "Your prompts, in any form that sweep reads. Some hundred are best.")],
     output: Annotated[str, _option("FOLDER", "Where the adapted drafter goes.", "--output", "-o")],
-    budget: Annotated[str | None, _option("TIME", "For answers, hidden states and training. Default: 30m.")] = None,
     n_max: Annotated[int | None, _option("N", "The draft length to train for and measure at. Default: 4.")] = None,
     source: Annotated[str | None, _option("DRAFTER", "The safetensors original of a GGUF drafter.")] = None,
-    system: Annotated[str | None, _option("TEXT", "A system prompt.")] = None,
-    max_tokens: Annotated[int | None, _option("N", "The longest answer. Default: 512 on a GPU, else 128.")] = None,
-    temperature: Annotated[
-        float | None, _option("T", "Default: a logged request's own, or 0, which is greedy.")
-    ] = None,
-    top_p: Annotated[float | None, _option("P", "Default: a logged request's own, or 1.")] = None,
-    top_k: Annotated[int | None, _option("K", "Default: a logged request's own, or the engine's.")] = None,
-    min_p: Annotated[float | None, _option("P", "Default: a logged request's own, or the engine's.")] = None,
-    thinking: Annotated[
-        bool | None, typer.Option("--thinking/--no-thinking", help="Default: as the chat template has it.")
-    ] = None,
+    *,
     server: options.ServerOption = None,
     force: Annotated[bool, typer.Option("--force", help="Replace an adapted drafter in the folder.")] = False,
     yes: options.YesOption = False,
     as_json: options.JsonOption = False,
+    **flags: object,
 ) -> None:
     """Fine-tune a drafter on your model's answers to your prompts."""
-    arguments = {name: value for name, value in command.params.items() if name != "as_json"}
     with session(as_json) as terminal:
-        arguments |= {"engine_flags": options.engine_flags(command), "yes": terminal.consent(yes)}
-        terminal.show(specdec.adapt(**arguments), _render)
+        terminal.show(specdec.adapt(**options.keywords(command, terminal)), _render)
 
 
 def _render(terminal: "Terminal", adapted: "Adapted") -> None:

@@ -5,6 +5,7 @@ import typer
 import specdec
 from specdec.cli import options
 from specdec.cli.boundary import session
+from specdec.keywords import Converting
 from specdec.progress import format_size
 
 if TYPE_CHECKING:
@@ -12,7 +13,9 @@ if TYPE_CHECKING:
     from specdec.conversion.drafter import Converted
 
 
+@options.with_flags(Converting)
 def convert(
+    command: typer.Context,
     drafter: options.DrafterArgument,
     target: options.TargetOption = None,
     to: Annotated[
@@ -28,14 +31,7 @@ def convert(
     prompts: Annotated[
         str | None, typer.Option(metavar="FILE", help="Your prompts and their answers, to choose those rows from.")
     ] = None,
-    causal: options.CausalOption = None,
-    self_contained: Annotated[
-        bool,
-        typer.Option("--self-contained", help="GGUF: add the target's embeddings and head, for a split by tensor."),
-    ] = False,
-    bits: Annotated[
-        float | None, typer.Option(metavar="B", help="EXL3: bits a weight, 1 to 8, or 16 for unquantised. Default: 4.")
-    ] = None,
+    *,
     tap_shift: Annotated[
         int | None, typer.Option(metavar="0|1", help="EXL3: added to the layer ids. Default: the config's, or 0.")
     ] = None,
@@ -45,33 +41,14 @@ def convert(
     python: Annotated[
         str | None, typer.Option(metavar="PATH", help="EXL3: the Python that has ExLlamaV3. Default: specdec's own.")
     ] = None,
-    save_recipe: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Also write these options as a recipe, with its lock file.")
-    ] = None,
+    save_recipe: options.SaveRecipeOption = None,
     yes: options.YesOption = False,
     as_json: options.JsonOption = False,
+    **flags: object,
 ) -> None:
     """Verify a drafter and convert it for an engine, or take the MTP head out of a GGUF."""
     with session(as_json) as terminal:
-        converted = specdec.convert(
-            drafter,
-            target,
-            to=to,
-            quant=quant,
-            draft_vocab=draft_vocab,
-            prompts=prompts,
-            causal=causal,
-            self_contained=self_contained,
-            bits=bits,
-            tap_shift=tap_shift,
-            output=output,
-            force=force,
-            server=server,
-            python=python,
-            save_recipe=save_recipe,
-            yes=terminal.consent(yes),
-        )
-        terminal.show(converted, _render)
+        terminal.show(specdec.convert(**options.keywords(command, terminal)), _render)
 
 
 def _render(terminal: "Terminal", converted: "Converted") -> None:

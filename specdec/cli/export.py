@@ -20,6 +20,7 @@ AllowOption = Annotated[
 
 
 def export(
+    command: typer.Context,
     result: Annotated[
         str | None, typer.Argument(metavar="RESULT", help="A sweep's result file. Default: the last one measured.")
     ] = None,
@@ -53,17 +54,7 @@ def export(
 ) -> None:
     """Write a measured setting for a server."""
     with session(as_json) as terminal:
-        exported = specdec.export(
-            result,
-            server,
-            trial=trial,
-            name=name,
-            into=into,
-            prompts=prompts,
-            dry_run=dry_run,
-            allow=allow or (),
-            yes=terminal.consent(yes),
-        )
+        exported = specdec.export(**options.keywords(command, terminal))
         for note in exported.notes:
             if into or note not in _printed_text(exported):
                 progress.note(note)

@@ -1,14 +1,19 @@
 """The arguments that several commands share."""
 
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand, TyperOption
 
 from specdec.cli.flag_hints import Own, mistakes
+from specdec.keywords import Flag, Function, flags_of, signature_with
 from specdec.quoting import visible
 
-_ENGINE_FLAGS = "specdec.engine_flags"
+if TYPE_CHECKING:
+    from specdec.cli.terminal import Terminal
+
+_ENGINE_FLAGS = "engine_flags"
 
 DrafterArgument = Annotated[
     str,
@@ -22,10 +27,6 @@ TargetOption = Annotated[
         "--target", "-t", metavar="TARGET", help="The model to speed up. Default: the one that the drafter names."
     ),
 ]
-CausalOption = Annotated[
-    bool | None,
-    typer.Option("--causal/--no-causal", help="Attention inside a drafted block. Default: as the drafter was trained."),
-]
 ServerOption = Annotated[str | None, typer.Option(metavar="PATH", help="The llama-server, or llama, to use.")]
 OutputOption = Annotated[
     str | None, typer.Option("--output", "-o", metavar="OUT", help="A file or folder. Default: specdec's cache.")
@@ -37,15 +38,8 @@ FromOption = Annotated[
     typer.Option("--from", metavar="SETTINGS", help="A llama-swap file, a router's INI or a saved command line."),
 ]
 EntryOption = Annotated[str | None, typer.Option("--name", metavar="ENTRY", help="Its entry, if it has several.")]
-PromptsOption = Annotated[
-    str | None,
-    typer.Option(
-        metavar="FILE",
-        help="Text with one prompt a line, JSON, JSON Lines or a log of requests. Default: built-in ones.",
-    ),
-]
-ThinkingOption = Annotated[
-    bool | None, typer.Option("--thinking/--no-thinking", help="Default: as the chat template has it.")
+SaveRecipeOption = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Also write these options as a recipe, with its lock file.")
 ]
 FreshOption = Annotated[bool, typer.Option("--fresh", help="Don't go on from an interrupted sweep.")]
 VerboseOption = Annotated[bool, typer.Option("--verbose", help="Name the engine's log of each start.")]
@@ -73,5 +67,27 @@ class EngineFlagsCommand(TyperCommand):
         return [*super().collect_usage_pieces(ctx), "[-- ENGINE FLAGS]"]
 
 
-def engine_flags(context: typer.Context) -> list[str]:
-    return list(context.meta[_ENGINE_FLAGS])
+def with_flags(table: type) -> Callable[[Function], Function]:
+    """Give a command a flag for each row of the table, at the `*` of its signature."""
+
+    def decorate(command: Function) -> Function:
+        rows = {name: flag for name, flag in flags_of(table).items() if name != _ENGINE_FLAGS}
+        added = {name: (_option(name, flag, command.__name__), flag.unset) for name, flag in rows.items()}
+        vars(command)["__signature__"] = signature_with(command, added)
+        return command
+
+    return decorate
+
+
+def _option(name: str, flag: Flag, command: str) -> Any:
+    word = name.replace("_", "-")
+    spelling = f"--{word}/--no-{word}" if flag.in_python == bool | None else f"--{word}"
+    return Annotated[flag.plain_type | None, typer.Option(spelling, metavar=flag.metavar, help=flag.help_for(command))]
+
+
+def keywords(command: typer.Context, terminal: "Terminal") -> dict[str, Any]:
+    """What was typed, for the Python function of the same name."""
+    given = {name: value for name, value in command.params.items() if name not in ("as_json", "verbose")}
+    if _ENGINE_FLAGS in command.meta:
+        given[_ENGINE_FLAGS] = command.meta[_ENGINE_FLAGS]
+    return {name: value for name, value in given.items() if value is not None} | {"yes": terminal.consent(given["yes"])}

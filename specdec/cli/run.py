@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def run(
-    context: typer.Context,
+    command: typer.Context,
     recipe: Annotated[str, typer.Argument(metavar="RECIPE", help="A TOML recipe.")],
     locked: Annotated[bool, typer.Option("--locked", help="Rebuild what the lock file pins, or exit with 1.")] = False,
     update: Annotated[bool, typer.Option("--update", help="Move the pins, and show the change.")] = False,
@@ -46,23 +46,7 @@ def run(
 ) -> None:
     """Fetch, verify, convert and sweep as a recipe says, and pin it in a lock file."""
     with session(as_json, verbose) as terminal:
-        ran = specdec.run(
-            recipe,
-            locked=locked,
-            update=update,
-            dry_run=dry_run,
-            fresh=fresh,
-            allow=allow or (),
-            folder=folder,
-            target=target,
-            target_weights=target_weights,
-            drafter=drafter,
-            server=server,
-            python=python,
-            engine_flags=options.engine_flags(context),
-            output=output,
-            yes=terminal.consent(yes),
-        )
+        ran = specdec.run(**options.keywords(command, terminal))
         terminal.show(ran, _render_plan if dry_run else _render)
     if ran.result and ran.result.has_too_many_failures:
         raise typer.Exit(ExternalError.exit_code)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from pydantic import Field
 
@@ -14,6 +14,7 @@ from specdec.entries.settings_file import open_settings
 from specdec.errors import InputError, RefusedError
 from specdec.exports.applying import Applied, apply_result
 from specdec.exports.keeping import with_lasting_command
+from specdec.keywords import TuneKeywords, takes
 from specdec.results.result import Gain, NextStep, SweepResult
 from specdec.results.result_file import require_result_file
 from specdec.results.verdict import judge
@@ -23,7 +24,6 @@ from specdec.search.sweep import prepared_sweep
 from specdec.search.tuned_sweep import about_entry, measure_tuned
 from specdec.sources.reference import ModelName
 
-_NO_OPTIONS = ("model", "from_file", "name", "apply", "output", "yes")
 _REASONING_TOKENS = 2048
 
 
@@ -37,6 +37,7 @@ class Tuning(SweepResult):
     purpose: str = Field(default="", exclude=True)  # of that command
 
 
+@takes(TuneKeywords)
 def tune(
     model: ModelName | None = None,
     *,
@@ -44,32 +45,26 @@ def tune(
     from_file: str | Path | None = None,
     name: str | None = None,
     apply: bool = False,
-    prompts: str | Path | Sequence[Any] | None = None,
-    budget: str | float | None = None,
-    max_tokens: int | None = None,
-    temperature: float | None = None,
-    thinking: bool | None = None,
-    concurrency: int | None = None,
     fresh: bool = False,
     server: str | Path | None = None,
-    engine_flags: Sequence[str] | None = None,
     output: str | Path | None = None,
     yes: progress.Consent = False,
+    **given: Unpack[TuneKeywords],
 ) -> Tuning:
     """Find what may draft for the model, choose the most promising, and measure that against how it runs now.
 
     The arguments are the command's flags; `from_file` is --from.
     """
-    arguments = dict(locals())
+    arguments = {"model": model, "drafter": drafter, "from_file": from_file, "name": name, "apply": apply, **given}
+    arguments |= {"fresh": fresh, "server": server, "output": output, "yes": yes}
     if not (model or from_file):
         raise InputError("there is no model to tune", fix="Name it, or your server's settings with --from.")
     if apply and not from_file:
         raise InputError("--apply changes the entry that --from names", fix="Add --from FILE in place of the model.")
-    parsed = parse_options(target=model, **{key: value for key, value in arguments.items() if key not in _NO_OPTIONS})
+    parsed = parse_options(target=model, drafter=drafter, fresh=fresh, server=server, **given)
     entry, result_file = named_entry(from_file, name, parsed), storage.user_path(output) if output else None
-    is_overruled = (
-        engine_flags or temperature is not None or thinking is not None or (server and entry and entry.program)
-    )
+    sets_requests = parsed.temperature is not None or parsed.thinking is not None
+    is_overruled = parsed.engine_flags or sets_requests or (server and entry and entry.program)
     if apply and is_overruled:
         raise InputError(
             "with engine flags, --server, --temperature or --thinking, the entry is not measured as it will be served",
@@ -142,7 +137,7 @@ def _next_command(tuning: Tuning, arguments: Mapping[str, Any]) -> tuple[str, li
         case "state-load":
             return "If it mostly gets one request at a time, say so:", _again(arguments, concurrency=1)
         case "better-drafter" if drafter and best.method in ADAPTABLE:
-            prompts = arguments["prompts"] if isinstance(arguments["prompts"], str | Path) else "FILE"
+            prompts = arguments["prompts"] if isinstance(arguments.get("prompts"), str | Path) else "FILE"
             options = ["--target", target.file or target.reference, "--prompts", str(prompts), "-o", "adapted"]
             purpose = "Teach it this model and your work, with 150 or more of your prompts:"
             return purpose, ["specdec", "adapt", drafter, *options]
@@ -155,8 +150,8 @@ def _again(arguments: Mapping[str, Any], **changes: object) -> list[str]:
     """The same command, with these changes."""
     given = {**arguments, **changes}
     words = ["specdec", "tune", *map(str, filter(None, [given.pop("model")]))]
-    engine_flags = given.pop("engine_flags") or []
-    if isinstance(given["prompts"], list | tuple):
+    engine_flags = given.pop("engine_flags", None) or []
+    if isinstance(given.get("prompts"), list | tuple):
         given["prompts"] = "FILE"
     for key, value in given.items():
         flag = "--from" if key == "from_file" else f"--{key.replace('_', '-')}"

@@ -1,6 +1,5 @@
-"""All that a sweep can be told, by flags, by a recipe or from Python. It is parsed here, once."""
+"""The values of a sweep's options (see keywords.py), from flags, a recipe or Python. They are parsed here, once."""
 
-import difflib
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -22,19 +21,14 @@ from specdec.conversion.gguf.draft_vocab import FULL, DraftVocab, parse_draft_vo
 from specdec.conversion.gguf.quants import DEFAULT_QUANT, parse_quant
 from specdec.entries.entry import Entry
 from specdec.errors import InputError
+from specdec.keywords import SweepKeywords, flags_of
 from specdec.sources.reference import ModelName
 from specdec.workload.requests import RequestOptions, Sampling
 
 Lengths = list[int] | Literal["auto"] | None
 
 # The options that the command takes one at a time, by their flags' names.
-_PLURALS = {
-    "drafter": "drafters",
-    "draft_model": "draft_models",
-    "server": "servers",
-    "python": "pythons",
-    "url": "urls",
-}
+_PLURALS = {"drafter": "drafters"} | {name: flag.key for name, flag in flags_of(SweepKeywords).items() if flag.key}
 _UNIT_SECONDS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600}
 _RANGE = re.compile(r"([1-9]\d{0,2})(?:-([1-9]\d{0,2}))?")
 
@@ -195,11 +189,6 @@ class SweepOptions(RequestOptions):
 def parse_options(**given: Any) -> SweepOptions:
     """None is an option that was not given."""
     named = {_PLURALS.get(name, name): value for name, value in given.items() if value is not None}
-    for name in given:
-        if _PLURALS.get(name, name) not in SweepOptions.model_fields:
-            close = difflib.get_close_matches(name, SweepOptions.model_fields, n=1)
-            fix = f"Did you mean {close[0]}?" if close else "See: help(specdec.sweep)"
-            raise InputError(f"sweep has no such option: {name}", fix=fix)
     try:
         return SweepOptions(**named)
     except ValidationError as error:

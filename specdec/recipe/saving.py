@@ -59,7 +59,7 @@ def save_sweep_recipe(
         sweep["draft_vocab"] = [*(wanted for wanted in options.draft_vocab if wanted == FULL), *lists]
     top = {"drafter": _one_or_all(sweep.pop("drafters", []))}
     top |= {key: sweep.pop(key, None) for key in ("target", "target_weights")}
-    convert = {key: sweep.pop(key) for key in ConvertTable.model_fields if key in sweep and key != "prompts"}
+    convert = {key: sweep.pop(key) for key in list(sweep) if key in ConvertTable.model_fields and key != "prompts"}
     for key in convert.keys() & {"quant", "draft_vocab"}:
         convert[key] = _one_or_all([_spelt(value, file) for value in convert[key]])
     _save(file, _given(top | {"convert": convert or None, "sweep": sweep}), flags)

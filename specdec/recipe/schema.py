@@ -1,26 +1,43 @@
 """What a recipe may say. recipes/recipe.schema.json is made from this, with the docstrings as descriptions."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, create_model
 
-from specdec.catalog import Option
 from specdec.conversion.gguf.draft_vocab import FULL, is_list_name, parse_draft_vocab
 from specdec.engines.options import Family
 from specdec.engines.registry import engine_names
 from specdec.exports.table import SERVERS
-
-if TYPE_CHECKING:
-    ServerName = str
-else:
-    ServerName = Literal[tuple(SERVERS)]
+from specdec.keywords import Converting, RecipeSweep, flags_of
 
 
 class _Table(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, use_attribute_docstrings=True, allow_inf_nan=False)
 
 
-class ConvertTable(_Table):
+def _keys_of(table: type, **own_types: Any) -> type[_Table]:
+    fields: dict[str, Any] = {}
+    for name, flag in flags_of(table).items():
+        kind = own_types.get(name) or flag.in_recipe or flag.plain_type
+        fields[flag.key or name] = (kind | None, Field(None, description=flag.help_for("sweep")))
+    return create_model(table.__name__, __base__=_Table, **fields)
+
+
+if TYPE_CHECKING:
+    ServerName = str
+
+    class _ConvertKeys(_Table):
+        def __getattr__(self, key: str) -> Any: ...
+
+    _SweepKeys = _ConvertKeys
+else:
+    ServerName = Literal[tuple(SERVERS)]
+    _Engine = Annotated[str, WithJsonSchema({"enum": engine_names(), "type": "string"})]
+    _ConvertKeys = _keys_of(Converting)
+    _SweepKeys = _keys_of(RecipeSweep, methods=list[Family], engine=_Engine)
+
+
+class ConvertTable(_ConvertKeys):
     """How the drafter is converted."""
 
     to: Literal["gguf", "exl3"] | None = None
@@ -31,12 +48,6 @@ class ConvertTable(_Table):
     """The rows of the drafter's own output head: a number, "auto", "full" or a saved list (.json), or several."""
     prompts: str | None = None
     """A file of prompts and answers to choose those rows from. Default: the sweep's, but for those it measures."""
-    causal: bool | None = None
-    """Attention inside a drafted block. Default: as the drafter was trained."""
-    self_contained: bool | None = None
-    """Copy the target's embeddings and head into the GGUF."""
-    bits: float | None = None
-    """Bits a weight in EXL3."""
     tap_shift: Literal[0, 1] | None = None
     """What ExLlamaV3 adds to the layer ids."""
     output: str | None = None
@@ -56,51 +67,12 @@ class ConvertTable(_Table):
         return any(parse_draft_vocab(name) != FULL for name in self.heads)
 
 
-class SweepTable(_Table):
-    """What is measured. Without this table, a recipe only converts."""
+class SweepTable(_SweepKeys):
+    """What is measured. Without this table, a recipe only converts.
 
-    methods: list[Family] | None = None
-    """Default: all that the models allow."""
-    draft_models: list[str] | None = None
-    """Small models to draft with."""
-    eagle3: list[str] | None = None
-    """EAGLE-3 drafters, as GGUF."""
-    n_max: list[int] | str | None = None
-    """The draft lengths to try, or "auto"."""
-    vary: dict[str, list[Option]] | None = None
-    """Other settings to compare, each with its values."""
-    prompts: str | None = None
-    """A file of prompts. Default: the built-in ones."""
-    system: str | None = None
-    """A system prompt."""
-    max_tokens: int | None = None
-    """The longest answer."""
-    temperature: float | None = None
-    top_p: float | None = None
-    top_k: int | None = None
-    min_p: float | None = None
-    thinking: bool | None = None
-    """Default: as the chat template has it."""
-    depth: int | None = None
-    """Tokens of filler before each prompt."""
-    concurrency: int | None = None
-    """Requests at a time."""
-    context: int | None = None
-    """Tokens a request. Default: enough for the prompts."""
-    budget: str | float | None = None
-    """A time limit, such as "10m"."""
-    passes: int | None = None
-    """Starts of each setting. Default: until the winner is clear."""
-    engine: Annotated[str, WithJsonSchema({"enum": engine_names(), "type": "string"})] | None = None
-    """Default: by the target's format."""
-    engine_flags: list[str] | None = None
-    """One word an item. Flags other than those that tune speed and memory need --allow flags."""
-    servers: list[str] | None = None
-    """Builds of llama-server or ik_llama.cpp. Needs --allow programs."""
-    pythons: list[str] | None = None
-    """Python programs that have the engine installed. Needs --allow programs."""
-    urls: list[str] | None = None
-    """Running servers to measure. Needs --allow urls."""
+    Programs, addresses and flags other than those that tune speed and memory need `specdec run --allow`.
+    """
+
     output: str = "result.json"
     """The result's name in the output folder."""
 

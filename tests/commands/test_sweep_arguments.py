@@ -1,11 +1,14 @@
 """`specdec.sweep` takes what the command takes, in the forms that Python has for it."""
 
+import inspect
 import re
 from itertools import pairwise
 
 import pytest
+import typer
 
 import specdec
+from specdec.cli.main import app
 from tests.support import cli
 from tests.support.models import DEMO_EXL3, write_json
 from tests.support.openai_server import stand_in
@@ -68,3 +71,17 @@ def test_an_unknown_keyword_is_refused_as_no_such_option(build, gguf_target):
         specdec.sweep(target=gguf_target, server=build.path, top_q=40)
     assert refusal.value.exit_code == 2
     assert re.search(r"top[-_]q", str(refusal.value))
+
+
+@pytest.mark.parametrize("keyword", ["drafter", "draft_model", "server", "python", "url"])
+def test_a_recipes_plural_is_shown_its_keyword(keyword):
+    with pytest.raises(specdec.SpecdecError, match="no such option") as refusal:
+        specdec.sweep(**{f"{keyword}s": "a"})
+    assert refusal.value.fix == f"Did you mean {keyword}?"
+
+
+@pytest.mark.parametrize("verb", ["sweep", "tune", "adapt", "convert", "export", "run"])
+def test_a_function_has_a_keyword_for_each_flag_and_no_other(verb):
+    flags = {parameter.name for parameter in typer.main.get_command(app).commands[verb].params}
+    keywords = inspect.signature(getattr(specdec, verb)).parameters.keys()
+    assert keywords - {"engine_flags"} == flags - {"as_json", "verbose"}

@@ -13,6 +13,7 @@ import specdec
 from specdec.engines import registry
 from specdec.engines.options import SweepOptions, flag_of
 from specdec.errors import InputError
+from specdec.keywords import SweepKeywords, flags_of
 from tests.support.exllama import wide_drafter, wide_target
 from tests.support.models import DATA, DEMO, DEMO_EXL3, make_drafter
 from tests.support.openai_server import stand_in
@@ -34,7 +35,6 @@ ANY_ENGINE = {
     },
     **{"vary": {"cache-type": "q8_0"}, "engine_flags": ["-b", "64"]},
     **dict.fromkeys(("drafters", "target", "target_weights", "draft_models", "eagle3"), DEMO),
-    "current": {"drafting": ["--spec-type", "ngram-simple"], "sampling": {}, "environment": {}},
     **{"servers": "llama-server", "pythons": "python", "urls": "http://127.0.0.1:9", "engine": "llama-cpp-python"},
 }
 
@@ -121,8 +121,13 @@ CASES = {
 }
 
 
+def sweep(options):
+    keywords = {"drafters": "drafter"} | {flag.key: name for name, flag in flags_of(SweepKeywords).items()}
+    specdec.sweep(**{keywords.get(option, option): value for option, value in options.items()})
+
+
 def what_is_run(case, **changes):
-    specdec.sweep(**case.usual | changes)
+    sweep(case.usual | changes)
     seen = {}
     for file in case.records():
         seen[file] = re.sub(r'"--(port|api-key-file)", "[^"]+"', "", file.read_text())
@@ -136,7 +141,7 @@ def interrupt(case):
             raise KeyboardInterrupt
 
     with specdec.listening(listen), pytest.raises(KeyboardInterrupt):
-        specdec.sweep(**case.usual)
+        sweep(case.usual)
     for file in case.records():
         file.unlink()
 
@@ -145,7 +150,7 @@ def interrupt(case):
 def test_each_option_changes_what_is_run_or_is_refused(adapter, request, internet):
     fixture, clashing = CASES[type(adapter).__name__]
     case = request.getfixturevalue(fixture)
-    assert ANY_ENGINE.keys() == SweepOptions.model_fields.keys()
+    assert ANY_ENGINE.keys() == SweepOptions.model_fields.keys() - {"entry"}
     what_is_run(case)  # it converts, which later sweeps need not
     usual = what_is_run(case)
     assert usual == what_is_run(case), "or any option would seem to change something"

@@ -14,7 +14,7 @@ from tests.support.exllama import wide_drafter
 from tests.support.models import DEMO, DEMO_EXL3
 
 
-@pytest.mark.parametrize(("options", "message"), [({"bits": 4}, "--quant"), ({"pythons": "python"}, "--python")])
+@pytest.mark.parametrize(("options", "message"), [({"bits": 4}, "--quant"), ({"python": "python"}, "--python")])
 def test_another_engines_option_is_refused(options, message, smol_gguf):
     with pytest.raises(InputError, match=message):
         specdec.sweep(DEMO, smol_gguf, engine="llama-server", **options)

@@ -38,7 +38,7 @@ def urls(internet, tmp_path_factory):
 
 @pytest.mark.parametrize("concurrency", [1, 4])
 def test_the_exported_command_drafts_as_well_as_the_authors_code(urls, concurrency):
-    result = specdec.sweep(urls=urls, prompts=DATA / "prompts.json", max_tokens=128, passes=2, concurrency=concurrency)
+    result = specdec.sweep(url=urls, prompts=DATA / "prompts.json", max_tokens=128, passes=2, concurrency=concurrency)
     plain, drafting = result.trials
     print(result.engine.version, plain.tokens_per_second, drafting.model_dump(exclude={"samples"}), result.warnings)
     assert (plain.error, drafting.error) == (None, None)

@@ -17,12 +17,12 @@ from tests.support.openai_server import stand_in
 
 FUNCTIONS = {name: value for name in specdec.__all__ if inspect.isfunction(value := getattr(specdec, name))}
 SWEEP_KEYWORDS = {
-    **dict.fromkeys(["drafters", "target_weights", "draft_models", "eagle3"], DEMO),
+    **dict.fromkeys(["drafter", "target_weights", "draft_model", "eagle3"], DEMO),
     **{"methods": "dflash,ngram", "quant": ["bf16"], "causal": True, "self_contained": True, "bits": 4},
     **{"prompts": DATA / "prompts.json", "system": "Be brief.", "max_tokens": 8, "temperature": 0.5, "top_p": 0.9},
     **{"thinking": False, "depth": 64, "concurrency": 2, "context": 512, "budget": "1m", "passes": 2, "fresh": True},
     **{"n_max": [2, 4], "vary": {"p-min": [0, 0.5]}, "engine": "llama-server", "engine_flags": ["-t", "1"]},
-    **{"servers": ["llama-server"], "pythons": ["python"]},
+    **{"server": ["llama-server"], "python": ["python"]},
 }
 
 
@@ -93,7 +93,7 @@ def test_sweep_takes_its_keywords(tmp_path):
 
     assert str(tmp_path) in refusal() != refusal(no_such_keyword=1)
     with stand_in("vllm") as server:
-        keywords = SWEEP_KEYWORDS | {"urls": [server.url]}
+        keywords = SWEEP_KEYWORDS | {"url": [server.url]}
         assert {key: refusal(**{key: value}) for key, value in keywords.items()} == dict.fromkeys(keywords, refusal())
 
 

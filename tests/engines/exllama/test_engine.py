@@ -132,7 +132,7 @@ def test_a_draft_model_with_other_token_ids_is_refused(target, tmp_path):
     ids |= {token: len(ids) + 99 - number for token, number in ids.items() if number >= 100}
     (other / "tokenizer.json").write_text(json.dumps(tokenizer))
     with pytest.raises(RefusedError, match="token ids"):
-        sweep(None, target, engine="exllamav3", draft_models=other)
+        sweep(None, target, engine="exllamav3", draft_model=other)
 
 
 THINKING = """{{ bos_token }}

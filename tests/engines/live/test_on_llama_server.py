@@ -33,9 +33,9 @@ def test_acceptance_equals_a_managed_sweeps(llama_server, smol_gguf, workload, m
     managed = swept.trial("dflash-4")
     with serving([*managed.command, "--metrics", "--api-key", KEY]) as client:
         with pytest.raises(ExternalError, match="SPECDEC_API_KEY"):
-            specdec.sweep(urls=str(client.base_url), **workload)
+            specdec.sweep(url=str(client.base_url), **workload)
         monkeypatch.setenv("SPECDEC_API_KEY", KEY)
-        result = specdec.sweep(urls=f"{client.base_url}/v1/", **workload)
+        result = specdec.sweep(url=f"{client.base_url}/v1/", **workload)
     (live,) = result.trials
     assert (live.method, live.n_max) == ("dflash", 4)
     assert live.acceptance_rate == managed.acceptance_rate > 0
@@ -54,7 +54,7 @@ def test_two_presets_of_a_router_are_compared(llama_server, smol_gguf, workload,
     with serving([llama_server, "--models-preset", tmp_path / "presets.ini"]) as client:
         url = str(client.base_url)
         with pytest.raises(InputError, match=r"It has: .*drafted"):
-            specdec.sweep(urls=url)
+            specdec.sweep(url=url)
         saved = tmp_path / "result.json"
         done = cli.specdec("sweep", "--url", f"{url}#drafted", "--url", f"{url}#plain", *flags, "-o", saved)
     assert done.returncode == 0, done.stderr

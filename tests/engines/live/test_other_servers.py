@@ -31,7 +31,7 @@ VLLM_FIGURES = {
 @pytest.fixture
 def measure(tmp_path):
     write_json(tmp_path / "prompts.json", ["Count."])
-    return lambda *urls: specdec.sweep(urls=list(urls), prompts=tmp_path / "prompts.json", passes=2)
+    return lambda *urls: specdec.sweep(url=list(urls), prompts=tmp_path / "prompts.json", passes=2)
 
 
 @pytest.mark.parametrize(
@@ -97,9 +97,9 @@ def asked_of(server):
 def test_a_server_that_may_remember_gets_prompts_that_it_has_not_had():
     prompts = [f"Question {number}?" for number in range(30)]
     with stand_in("other") as server:
-        sweeps = [specdec.sweep(urls=server.url, prompts=prompts) for _ in range(2)]
+        sweeps = [specdec.sweep(url=server.url, prompts=prompts) for _ in range(2)]
         assert sorted(text for text in asked_of(server) if text in prompts) == sorted(prompts)
-        sweeps.append(specdec.sweep(urls=server.url.replace("127.0.0.1", "localhost"), prompts=prompts[:2]))
+        sweeps.append(specdec.sweep(url=server.url.replace("127.0.0.1", "localhost"), prompts=prompts[:2]))
     found = [(sweep.workload.prompts, sweep.trials[0].has_seen_prompts) for sweep in sweeps]
     assert found == [(24, False), (6, False), (2, True)]
 
@@ -107,8 +107,8 @@ def test_a_server_that_may_remember_gets_prompts_that_it_has_not_had():
 def test_an_answer_that_a_later_turn_held_counts_as_seen():
     turns = [{"role": role, "content": role} for role in ("user", "assistant")] + [{"role": "user", "content": "And?"}]
     with stand_in("other") as server:
-        specdec.sweep(urls=server.url, prompts=[{"messages": turns}])
-        assert specdec.sweep(urls=server.url, prompts=["user"]).trials[0].has_seen_prompts
+        specdec.sweep(url=server.url, prompts=[{"messages": turns}])
+        assert specdec.sweep(url=server.url, prompts=["user"]).trials[0].has_seen_prompts
 
 
 def test_only_the_server_that_had_the_prompts_has_seen_them(measure):
@@ -137,9 +137,9 @@ def test_a_restart_that_does_not_show_can_be_told(measure):
 def test_ollama_is_asked_not_to_think_in_its_own_way_and_what_it_ignores_is_named():
     prompts = [{"prompt": "Count.", "repeat_penalty": 1.1, "stop": "."}]
     with stand_in("library", {"/": "Ollama is running", "/api/version": {"version": "0.40.0"}}) as server:
-        result = specdec.sweep(urls=server.url, prompts=prompts, passes=2, thinking=False, top_k=20)
+        result = specdec.sweep(url=server.url, prompts=prompts, passes=2, thinking=False, top_k=20)
         assert server.requests[-1]["reasoning_effort"] == "none"
-        plain = specdec.sweep(urls=server.url, prompts=["Count."], passes=2)
+        plain = specdec.sweep(url=server.url, prompts=["Count."], passes=2)
         assert "reasoning_effort" not in server.requests[-1]
     assert (result.engine.name, result.engine.version) == ("Ollama", "0.40.0")
     assert (result.notes, plain.notes) == (["model ignores repeat_penalty, top_k, and used its own settings."], [])
@@ -226,5 +226,5 @@ def test_a_malformed_address_is_refused_without_repeating_it(text):
 )
 def test_a_setting_that_cant_be_changed_is_refused_before_any_request(option):
     with stand_in("other") as server, pytest.raises(InputError, match="changes nothing"):
-        specdec.sweep(urls=server.url, **option)
+        specdec.sweep(url=server.url, **option)
     assert not server.authorisations

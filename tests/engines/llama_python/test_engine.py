@@ -23,7 +23,7 @@ def test_prompt_lookup_is_swept_and_the_command_loads_it(smol_gguf, tmp_path):
     write_json(tmp_path / "prompts.json", ["Say this five times: the cat sat on the mat."])
     flags = [*ONE_THREAD, "-b", "32"]
     workload = {"prompts": tmp_path / "prompts.json", "max_tokens": 24, "passes": 2, "engine_flags": flags}
-    result = specdec.sweep(target=smol_gguf, pythons=PYTHON, n_max=[4], **workload)
+    result = specdec.sweep(target=smol_gguf, python=PYTHON, n_max=[4], **workload)
     plain, lookup = result.trials
     assert (result.engine.name, plain.error, lookup.error) == ("llama-cpp-python", None, None)
     assert plain.acceptance_rate is None and 0 < lookup.acceptance_rate <= 1
@@ -35,9 +35,9 @@ def test_prompt_lookup_is_swept_and_the_command_loads_it(smol_gguf, tmp_path):
 @real
 def test_what_the_library_would_ignore_or_cant_do_is_explained(smol_gguf):
     with pytest.raises(InputError, match="n_cpu_moe"):
-        specdec.sweep(target=smol_gguf, pythons=PYTHON, vary={"n-cpu-moe": [1, 2]})
+        specdec.sweep(target=smol_gguf, python=PYTHON, vary={"n-cpu-moe": [1, 2]})
     with pytest.raises(ExternalError, match="context"):
-        specdec.sweep(target=smol_gguf, pythons=PYTHON, n_max=[2], depth=600, context=64, engine_flags=ONE_THREAD)
+        specdec.sweep(target=smol_gguf, python=PYTHON, n_max=[2], depth=600, context=64, engine_flags=ONE_THREAD)
 
 
 def test_dflash_is_refused_with_the_way_to_run_it(smol_gguf):
@@ -48,7 +48,7 @@ def test_dflash_is_refused_with_the_way_to_run_it(smol_gguf):
 def test_an_environment_without_it_gets_the_install_command(smol_gguf, tmp_path):
     venv.create(tmp_path / "bare", symlinks=os.name != "nt")
     with pytest.raises(InputError, match=r"bare.* -m pip install llama-cpp-python"):
-        specdec.sweep(target=smol_gguf, pythons=tmp_path / "bare")
+        specdec.sweep(target=smol_gguf, python=tmp_path / "bare")
 
 
 def test_drafts_are_accepted_as_far_as_the_answer_follows_them():

@@ -54,7 +54,7 @@ def test_drafters_quants_and_ngram_side_by_side(sweep, smol_gguf):
 
 
 def test_a_small_model_drafts_for_a_larger_one(sweep, smol_gguf, with_converter):
-    result = sweep(None, "HuggingFaceTB/SmolLM2-360M-Instruct", draft_models=smol_gguf, max_tokens=10)
+    result = sweep(None, "HuggingFaceTB/SmolLM2-360M-Instruct", draft_model=smol_gguf, max_tokens=10)
     assert result.trial("draft-3").mean_accepted_length > 1.5
 
 
@@ -66,7 +66,7 @@ def test_an_mtp_head_is_detected_and_run(sweep, smol_gguf, tmp_path):
 
 def test_experts_on_the_cpu_at_a_long_context(sweep, smol_gguf, tmp_path):
     model = tiny_models.mixture_of_experts(tmp_path / "moe.gguf", smol_gguf)
-    result = sweep(None, model, draft_models=model, vary={"n-cpu-moe": ["auto", 3]}, depth=5000)
+    result = sweep(None, model, draft_model=model, vary={"n-cpu-moe": ["auto", 3]}, depth=5000)
     assert [trial.settings["n-cpu-moe"] for trial in result.trials] == [0, 3, 0, 3]
     assert result.trials[-1].command[-2:] == ["--n-cpu-moe", "3"]
     assert all(5000 < sample.prompt_tokens < 5100 for sample in result.trials[0].samples)
@@ -87,7 +87,7 @@ def test_concurrent_sampled_requests_with_varied_options(sweep, smol_gguf):
 def test_auto_follows_made_up_acceptance(sweep, smol_gguf, tmp_path):
     model = tiny_models.mixture_of_experts(tmp_path / "moe.gguf", smol_gguf)
     flags = [*ONE_THREAD, "--spec-synth-rates", "1,1"]
-    result = sweep(None, model, draft_models=model, n_max="auto", passes=None, budget=1, engine_flags=flags)
+    result = sweep(None, model, draft_model=model, n_max="auto", passes=None, budget=1, engine_flags=flags)
     assert result.synthetic
     lengths = {trial.n_max: trial.mean_accepted_length for trial in result.trials[1:]}
     lengths |= {estimate.n_max: estimate.estimated_accepted_length for estimate in result.estimates}
