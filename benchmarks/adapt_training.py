@@ -15,7 +15,7 @@ from gguf import GGMLQuantizationType as Type
 
 from benchmarks import models
 from specdec.adaptation import preflight
-from specdec.adaptation.trainable_drafter import Student
+from specdec.adaptation.trainable_drafter import TrainableDrafter
 from specdec.adaptation.training import Trainer
 from specdec.conversion.gguf.writer import write_gguf
 from specdec.formats.gguf_values import STRING, array, scalar
@@ -46,7 +46,7 @@ def main(folder: Path) -> None:
     pair, draw, device = write_pair(folder), random.Random(0), torch.device("cuda")
     planned = preflight.training_needs(pair, ANSWER, on_gpu=True)
     print(f"{torch.cuda.get_device_name()}: {planned}")
-    student = Student(pair, device, folder)
+    trainable = TrainableDrafter(pair, device, folder)
     words = draw.sample(range(pair.target.vocab_size), 30_000)
 
     def report(stage, **figures):
@@ -58,11 +58,11 @@ def main(folder: Path) -> None:
 
     texts = (draw.choices(words, k=PROMPT + ANSWER) for _ in range(10))
     chats = [chat_with_states(folder, pair.drafter, text, PROMPT, i % 5 == 1)[0] for i, text in enumerate(texts)]
-    student.accepted_length(student.original, chats[:1], 4)
+    trainable.accepted_length(trainable.original, chats[:1], 4)
     report("check")
 
     every_word = replace(chats[0], tokens=words)  # the head of a long run
-    trainer = Trainer(student, [*chats, every_word], 4, low_rank=planned.low_rank)
+    trainer = Trainer(trainable, [*chats, every_word], 4, low_rank=planned.low_rank)
     trainer.step(chats[:4], 1)
     start, steps, tokens = time.monotonic(), trainer.steps, trainer.tokens
     while time.monotonic() - start < SECONDS:

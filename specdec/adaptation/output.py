@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import yaml
 
-from specdec import storage
+from specdec import own_files, storage
 from specdec.adaptation.result import Adapted
 from specdec.checks.findings import Pair
 from specdec.errors import InputError
@@ -28,9 +28,8 @@ _LEGAL = re.compile(r"(licen[sc]e|notice|copying)[^/]*", re.IGNORECASE)
 _LICENCE = re.compile(r"^license(?:_name)?: *['\"]?([\w.+-]+)", re.MULTILINE)
 
 
-def require_place(folder: Path, inputs: Iterable[Path], *, force: bool) -> None:
+def require_place(folder: Path, drafter: Drafter, *, force: bool) -> None:
     """A new or empty folder, an output that a kill left unfinished, or with `force` a whole one."""
-    storage.require_not_input(folder, inputs, "Choose another output folder.")
     storage.require_writable(folder / _CARD)
     if not folder.exists() or all(file.name.endswith(".partial") for file in folder.iterdir()):
         return
@@ -38,6 +37,23 @@ def require_place(folder: Path, inputs: Iterable[Path], *, force: bool) -> None:
     if not is_own or ((folder / CONFIG).exists() and not force):
         fix = "Choose another folder, or add --force to replace it." if is_own else "Name a new or an empty folder."
         raise InputError(f"{folder} exists already", fix=fix)
+    for name in () if force else (_CARD, *_copied_names(drafter)):
+        own_files.require_replaceable(folder / name, "Choose another folder, or add --force to replace it.")
+    for file in _other_weights(folder, drafter):
+        own_files.require_replaceable(file, "It would be loaded with the new drafter. Move it, or use another folder.")
+
+
+def _copied_names(drafter: Drafter) -> list[str]:
+    source = drafter.source
+    has_code = "auto_map" in read_config(source)  # other programs load it; specdec never does
+    beside = [n for n in source.files if n == INDEX or _LEGAL.fullmatch(n) or (has_code and n.endswith(".py"))]
+    return list(dict.fromkeys((*drafter.files, *(name for name in beside if "/" not in name))))
+
+
+def _other_weights(folder: Path, drafter: Drafter) -> list[Path]:
+    """Those that no file of the new drafter replaces."""
+    names = _copied_names(drafter)
+    return [file for file in (*folder.glob("*.safetensors"), *folder.glob(INDEX)) if file.name not in names]
 
 
 def write_drafter(drafter: Drafter, changes: Iterable[tuple[str, "Tensor"]], folder: Path) -> None:
@@ -45,11 +61,9 @@ def write_drafter(drafter: Drafter, changes: Iterable[tuple[str, "Tensor"]], fol
     import torch
 
     source, types = drafter.source, {"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32}
-    has_code = "auto_map" in read_config(source)  # other programs load it; specdec never does
-    beside = [n for n in source.files if n == INDEX or _LEGAL.fullmatch(n) or (has_code and n.endswith(".py"))]
     with storage.replacing(folder) as partial:
         partial.mkdir()
-        for name in (*drafter.files, *(name for name in beside if "/" not in name)):
+        for name in _copied_names(drafter):
             shutil.copyfile(source.path(name), partial / name)
         for name, change in changes:
             tensor = drafter.tensors[name]
@@ -63,16 +77,21 @@ def write_drafter(drafter: Drafter, changes: Iterable[tuple[str, "Tensor"]], fol
         storage.remove(folder)
 
 
-def publish(adapted: Path, pair: Pair, result: Adapted) -> None:
+def publish(adapted: Path, pair: Pair, result: Adapted, *, force: bool) -> None:
     """An earlier output is replaced, and what the user has put beside it stays."""
     folder = Path(result.output)
-    folder.mkdir(parents=True, exist_ok=True)
-    # The card comes first, since it marks the folder as an output, and the config last, since it makes it a drafter.
-    storage.write_text(folder / _CARD, _card(pair, result))
-    for earlier in (folder / CONFIG, folder / INDEX, *folder.glob("model*.safetensors")):
-        earlier.unlink(missing_ok=True)
+    try:
+        require_place(folder, pair.drafter, force=force)  # again, after so long
+    except InputError as error:
+        error.detail = "The training is kept: the same command with another -o only writes the drafter."
+        raise
+    # The card marks the folder as an output, and the config, which comes last, makes it a drafter.
+    (folder / CONFIG).unlink(missing_ok=True)
+    own_files.write_text(folder / _CARD, _card(pair, result), force=force)
+    for file in _other_weights(folder, pair.drafter):
+        own_files.remove(file)
     for file in sorted(adapted.iterdir(), key=lambda file: file.name == CONFIG):
-        with storage.replacing(folder / file.name) as partial:
+        with own_files.writing(folder / file.name, force=force) as partial:
             shutil.copyfile(file, partial)
 
 

@@ -86,7 +86,7 @@ def _other_features(drafter: Drafter) -> Iterator[str]:
 
 
 @dataclass(frozen=True)
-class Training:
+class TrainingNeeds:
     """The memory that training takes."""
 
     low_rank: bool
@@ -98,7 +98,7 @@ class Training:
         return 12 * self.trained_weights  # each with Adam's two means
 
 
-def training_needs(pair: Pair, longest_answer: int, *, on_gpu: bool) -> Training:
+def training_needs(pair: Pair, longest_answer: int, *, on_gpu: bool) -> TrainingNeeds:
     drafter = pair.drafter
     shapes = [shape for name, shape in required_shapes(drafter).items() if name != HEAD]
     weights = sum(map(math.prod, shapes))
@@ -114,10 +114,10 @@ def training_needs(pair: Pair, longest_answer: int, *, on_gpu: bool) -> Training
     # Only the check of the states holds the whole head.
     head = size * rows * drafter.hidden_size
     beside_weights = max(head, head // 4 + 16 * trained + activations)
-    return Training(low_rank, trained, size * weights + beside_weights + _TORCH_BYTES)
+    return TrainingNeeds(low_rank, trained, size * weights + beside_weights + _TORCH_BYTES)
 
 
-def require_memory(needs: Training, free_on_gpu: int | None) -> None:
+def require_memory(needs: TrainingNeeds, free_on_gpu: int | None) -> None:
     free = psutil.virtual_memory().available if free_on_gpu is None else free_on_gpu
     if free < needs.memory_bytes:
         raise ExternalError(

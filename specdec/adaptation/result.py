@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 from pydantic import BaseModel
 
-from specdec.errors import ExternalError
+from specdec.errors import ExternalError, RefusedError
 
 _RESAMPLES = 2000
 
@@ -26,8 +26,13 @@ class Change(BaseModel):
     prompts: int
     verdict: Literal["gain", "loss", "unclear"]
 
+    @property
+    def in_percent(self) -> str:
+        low, high = self.interval
+        return f"{self.ratio - 1:+.1%} ({low - 1:+.1%} to {high - 1:+.1%})"
 
-class Effort(BaseModel):
+
+class TrainingRecord(BaseModel):
     device: str
     low_rank: bool
     answers: int  # to the user's prompts
@@ -46,7 +51,26 @@ class Adapted(BaseModel):
     after: Acceptance
     held_out: Change
     general: Change
-    training: Effort
+    training: TrainingRecord
+
+    @property
+    def is_worse(self) -> bool:
+        """A few held-out prompts seldom prove a loss, and there is no reason to hand over a drafter that seems one."""
+        return self.held_out.ratio < 1
+
+
+class WorseDrafterError(RefusedError):
+    def __init__(self, result: Adapted) -> None:
+        figures = [
+            f"{each.prompts} {name} prompts: {each.before:.2f} before, {each.after:.2f} after, {each.in_percent}"
+            for name, each in (("held-out", result.held_out), ("general", result.general))
+        ]
+        super().__init__(
+            "the adapted drafter is worse than its original, so it was not written",
+            detail="\n".join([f"Accepted length at n-max {result.n_max}, with the change's 95% interval:", *figures]),
+            fix="Keep the original, or try more prompts and a larger --budget.",
+        )
+        self.facts = result.model_dump(mode="json") | {"output": None}
 
 
 def mean_length(counts: Sequence[Count]) -> float:

@@ -24,17 +24,17 @@ _SAMPLE = 200
 
 @dataclass(frozen=True)
 class Split:
-    lessons: list[tuple[Request, bool]]  # in the order of answering, each with whether it is a general one
+    training: list[tuple[Request, bool]]  # in the order of answering, each with whether it is a general one
     held_out: list[Request]
     general: list[Request]  # held out too
 
     @property
     def requests(self) -> list[Request]:
-        return [*(request for request, _ in self.lessons), *self.held_out, *self.general]
+        return [*(request for request, _ in self.training), *self.held_out, *self.general]
 
     def with_max_tokens(self, tokens: int) -> "Split":
         return Split(
-            [(replace(request, max_tokens=tokens), is_general) for request, is_general in self.lessons],
+            [(replace(request, max_tokens=tokens), is_general) for request, is_general in self.training],
             [replace(request, max_tokens=tokens) for request in self.held_out],
             [replace(request, max_tokens=tokens) for request in self.general],
         )
@@ -60,11 +60,11 @@ def split_prompts(options: SweepOptions) -> Split:
     else:
         progress.note(counts)
 
-    lessons = [(request, False) for request in _requests(own, options)]
+    training = [(request, False) for request in _requests(own, options)]
     for number, request in enumerate(_requests(list(each_prompt(_GENERAL)), options)):
-        if (place := number * _GENERAL_EVERY + 1) < len(lessons):
-            lessons.insert(place, (request, True))
-    return Split(lessons, _requests(held_out, options), _requests(list(each_prompt(None)), options))
+        if (place := number * _GENERAL_EVERY + 1) < len(training):
+            training.insert(place, (request, True))
+    return Split(training, _requests(held_out, options), _requests(list(each_prompt(None)), options))
 
 
 def hold_out(prompts: Sequence[Prompt]) -> tuple[list[Prompt], list[Prompt]]:

@@ -5,15 +5,16 @@ from pathlib import Path
 
 from specdec import progress, storage
 from specdec.adaptation import output, preflight
-from specdec.adaptation.result import Adapted
+from specdec.adaptation.result import Adapted, WorseDrafterError
 from specdec.adaptation.serving import Serving, context_for
 from specdec.adaptation.split import Split, split_prompts
 from specdec.adaptation.states import KEPT_OF_A_PROMPT, StatesReader, bytes_a_token
-from specdec.adaptation.work import working
+from specdec.adaptation.work import Work, working
 from specdec.catalog import LLAMA_CPP
 from specdec.checks.findings import Pair
 from specdec.conversion.gguf.target import approve_target, runnable_target
 from specdec.engines.llamacpp import flags
+from specdec.engines.models import require_runnable_as_it_is
 from specdec.engines.options import SweepOptions
 from specdec.errors import InputError
 from specdec.progress import Consent, format_size
@@ -40,7 +41,9 @@ def adapt_drafter(
             f"--n-max can't be {n_max}", fix=f"{drafter.label} drafts 1 to {drafter.longest_draft} tokens."
         )
     prompt_files = [storage.user_path(options.prompts)] if isinstance(options.prompts, Path) else []
-    output.require_place(folder, [*pair.local_files, *prompt_files], force=force)
+    storage.require_not_input(folder, [*pair.local_files, *prompt_files], "Choose another output folder.")
+    output.require_place(folder, drafter, force=force)
+    require_runnable_as_it_is(target, (), options.engine_flags)  # the reader of states is never Ollama's
     flags.check_user_flags(options.engine_flags)
     if flags.fakes_acceptance(options.engine_flags):
         raise InputError("a drafter can't be judged by made-up acceptance", fix="Leave out --spec-synth-*.")
@@ -83,10 +86,25 @@ def adapt_drafter(
             f"{format_size(states_bytes + other_bytes)} of disk, and about {format_size(training.memory_bytes)} of "
             f"memory to train {trained} on the {'GPU' if on_gpu else 'CPU'}."
         )
+        _follow_budget(work, budget)
         if work.done:
             progress.note(f"Going on from an interrupted run, which had used {work.spent:.0f} s of the budget.")
         reader = StatesReader(program, target_file, options.engine_flags, drafter, work.folder)
-        return Steps(pair, split, serving, reader, work, training, device, budget, n_max, states_bytes).run(folder)
+        steps = Steps(pair, split, serving, reader, work, training, device, budget, n_max, states_bytes)
+        result = steps.run(folder)
+        if not result.is_worse:
+            output.publish(steps.adapted, pair, result, force=force)
+    if result.is_worse:  # only now, since the run is over and its working files are to go
+        raise WorseDrafterError(result)
+    return result
+
+
+def _follow_budget(work: Work, budget: float) -> None:
+    """With another budget, an interrupted run keeps its answers and trains anew. Finished training is not cut down."""
+    earlier = work.done.get("answered", budget)
+    if budget > earlier or (budget < earlier and "trained" not in work.done):
+        work.checkpoint.unlink(missing_ok=True)
+        work.go_back_before("answered")
 
 
 def _room_for_states(pair: Pair, split: Split, folder: Path, other_bytes: int) -> int:
@@ -94,7 +112,7 @@ def _room_for_states(pair: Pair, split: Split, folder: Path, other_bytes: int) -
     sizes = [
         bytes_a_token(pair.drafter)
         * (min(size_of(request) // _BYTES_A_TOKEN + _TEMPLATE_TOKENS, KEPT_OF_A_PROMPT) + request.max_tokens)
-        for request, _ in split.lessons
+        for request, _ in split.training
     ]
     written = sum(file.stat().st_size for file in folder.iterdir())
     storage.require_space(folder, other_bytes + 2 * sum(sizes[:_LEAST_CHATS_ON_DISK]) - written)

@@ -11,12 +11,12 @@ import torch
 
 from specdec import progress
 from specdec.adaptation import output
-from specdec.adaptation.preflight import Training
-from specdec.adaptation.result import Acceptance, Adapted, Count, Effort, compare, mean_length
+from specdec.adaptation.preflight import TrainingNeeds
+from specdec.adaptation.result import Acceptance, Adapted, Count, TrainingRecord, compare, mean_length
 from specdec.adaptation.serving import Chat, Serving
 from specdec.adaptation.split import Split
 from specdec.adaptation.states import StatesReader, bytes_a_token, first_kept
-from specdec.adaptation.trainable_drafter import Student
+from specdec.adaptation.trainable_drafter import TrainableDrafter
 from specdec.adaptation.training import Trainer
 from specdec.adaptation.work import Work
 from specdec.checks.findings import Pair
@@ -39,14 +39,19 @@ class Steps:
     serving: Serving
     reader: StatesReader
     work: Work
-    needs: Training
+    needs: TrainingNeeds
     device: torch.device
     budget: float
     n_max: int
     most_states_bytes: int
 
+    @property
+    def adapted(self) -> Path:
+        """The working copy of the new drafter."""
+        return self.work.folder / "adapted"
+
     def run(self, folder: Path) -> Adapted:
-        work, adapted = self.work, self.work.folder / "adapted"
+        work = self.work
         original = self._drafting(self.pair)
         if "check" not in work.done:
             work.record("check", self._check(original))
@@ -55,15 +60,15 @@ class Steps:
         if "trained" not in work.done:
             chats = self._chats()
             self.reader.read(chats)
-            effort = self._on_device(lambda student: self._train(student, chats, adapted))
-            work.record("trained", effort.model_dump())
+            record = self._on_device(lambda trainable: self._train(trainable, chats))
+            work.record("trained", record.model_dump())
         before = self._measure("original", original)
-        new_pair = replace(self.pair, drafter=read_drafter(LocalSource(adapted)))
+        new_pair = replace(self.pair, drafter=read_drafter(LocalSource(self.adapted)))
         after = self._measure("adapted", self._drafting(new_pair, work.folder / "adapted.gguf"))
 
         cut = len(self.split.held_out)
         held_out, general = compare(before[:cut], after[:cut]), compare(before[cut:], after[cut:])
-        result = Adapted(
+        return Adapted(
             output=str(folder),
             drafter=self.pair.drafter.label,
             target=self.pair.target.label,
@@ -72,10 +77,8 @@ class Steps:
             after=Acceptance(mean_accepted_length=held_out.after, general_mean_accepted_length=general.after),
             held_out=held_out,
             general=general,
-            training=Effort(**work.done["trained"]),
+            training=TrainingRecord(**work.done["trained"]),
         )
-        output.publish(adapted, self.pair, result)
-        return result
 
     def _drafting(self, pair: Pair, file: Path | None = None) -> Setting:
         drafter = write_gguf_drafter(pair, GgufOptions(), file, force=bool(file))
@@ -89,7 +92,7 @@ class Steps:
                 counted = [session.counted_chat(request) for request in requests[:_CHECKED_CHATS]]
             chats = [chat for chat, _ in counted]
             pace = self.reader.read(chats, anew=True)
-            ours = self._on_device(lambda student: student.accepted_length(student.original, chats, self.n_max))
+            ours = self._on_device(lambda trainable: trainable.accepted_length(trainable.original, chats, self.n_max))
         served = mean_length([count for _, count in counted])
         figures = f"a mean accepted length of {ours:.2f}, and the server counts {served:.2f}"
         if abs(ours / served - 1) > _TOLERANCE:
@@ -104,7 +107,7 @@ class Steps:
     def _answer(self, states_pace: float) -> None:
         """Until the answers and their states will have had their share of the budget, or of the disk."""
         work, slots, allowed = self.work, self.serving.slots, _COLLECTING_SHARE * self.budget
-        waiting = deque(each for each in enumerate(self.split.lessons) if f"chat {each[0]}" not in work.done)
+        waiting = deque(each for each in enumerate(self.split.training) if f"chat {each[0]}" not in work.done)
         chats = self._chats()
         running: dict[Future[Chat], int] = {}
         failures: list[ExternalError] = []
@@ -124,8 +127,8 @@ class Steps:
         ):
             while True:
                 while waiting and len(running) < slots and (not chats or share_used() < 1):
-                    number, lesson = waiting.popleft()
-                    running[pool.submit(session.chat, *lesson)] = number
+                    number, (request, is_general) = waiting.popleft()
+                    running[pool.submit(session.chat, request, is_general)] = number
                 if not running:
                     break
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -137,26 +140,26 @@ class Steps:
                         if not session.is_alive or len(failures) > len(chats) + slots:
                             raise
                         failures.append(error)
-                task.reach(int(1000 * min(1, max(share_used(), len(chats) / len(self.split.lessons)))))
+                task.reach(int(1000 * min(1, max(share_used(), len(chats) / len(self.split.training)))))
         if failures:
             progress.warn(f"{len(failures)} of the prompts got no answer: {failures[0].message}. {failures[0].detail}")
         if all(chat.is_general for chat in self._chats()):
             raise ExternalError("the target gave no answer to learn from", fix="Try the prompts with specdec sweep.")
-        work.record("answered", True)
+        work.record("answered", self.budget)
 
     def _chats(self) -> list[Chat]:
-        chats = (self.work.done.get(f"chat {number}") for number in range(len(self.split.lessons)))
+        chats = (self.work.done.get(f"chat {number}") for number in range(len(self.split.training)))
         return [chat for chat in (Chat(**fields) for fields in chats if fields) if chat.answer_length > 1]
 
-    def _train(self, student: Student, chats: Sequence[Chat], adapted: Path) -> Effort:
+    def _train(self, trainable: TrainableDrafter, chats: Sequence[Chat]) -> TrainingRecord:
         work = self.work
         if "training seconds" not in work.done:
             work.record("training seconds", max(self.budget - work.spent, _LEAST_TRAINING_SHARE * self.budget))
-        trainer = Trainer(student, chats, self.n_max, low_rank=self.needs.low_rank)
-        trainer.train(work.done["training seconds"], work.folder / "checkpoint")
-        output.write_drafter(self.pair.drafter, trainer.changes(), adapted)
+        trainer = Trainer(trainable, chats, self.n_max, low_rank=self.needs.low_rank)
+        trainer.train(work.done["training seconds"], work.checkpoint)
+        output.write_drafter(self.pair.drafter, trainer.changes(), self.adapted)
         general = sum(chat.is_general for chat in chats)
-        return Effort(
+        return TrainingRecord(
             device=self.device.type,
             low_rank=self.needs.low_rank,
             answers=len(chats) - general,
@@ -166,10 +169,10 @@ class Steps:
             seconds=work.spent,
         )
 
-    def _on_device(self, job: Callable[[Student], _Outcome]) -> _Outcome:
+    def _on_device(self, job: Callable[[TrainableDrafter], _Outcome]) -> _Outcome:
         """The drafter and the server take turns on the GPU."""
         try:
-            outcome = job(Student(self.pair, self.device, self.reader.folder))
+            outcome = job(TrainableDrafter(self.pair, self.device, self.reader.folder))
         except torch.OutOfMemoryError as error:
             raise OutOfMemoryError("the GPU's memory ran out", fix="Stop what else holds it, and run again.") from error
         torch.cuda.empty_cache()

@@ -33,7 +33,7 @@ class Blocks:
     is_inside: Tensor  # False beyond the chat's end
 
 
-class Student:
+class TrainableDrafter:
     def __init__(self, pair: Pair, device: torch.device, states: Path) -> None:
         drafter, target = pair.drafter, pair.target
         self.drafter, self.device, self._states = drafter, device, states

@@ -3,7 +3,9 @@
 import math
 import random
 import time
+import zipfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -16,7 +18,8 @@ from specdec import progress, storage
 from specdec.adaptation.network import DOWN, UP, Network, Weights
 from specdec.adaptation.preflight import PLACES, RANK
 from specdec.adaptation.serving import Chat
-from specdec.adaptation.trainable_drafter import Student
+from specdec.adaptation.trainable_drafter import TrainableDrafter
+from specdec.errors import ExternalError
 from specdec.formats.tensor_layout import HEAD
 
 _RATE = 6.0  # a step, as a share of a tensor's own size, times the hidden size
@@ -32,20 +35,23 @@ _FROZEN = ("selector_predecessor.weight", "selector_successor.weight")
 
 
 class Trainer:
-    def __init__(self, student: Student, chats: Sequence[Chat], n_max: int, *, low_rank: bool) -> None:
-        self._student, self._chats, self._n_max = student, chats, n_max
+    def __init__(self, trainable: TrainableDrafter, chats: Sequence[Chat], n_max: int, *, low_rank: bool) -> None:
+        self._trainable, self._chats, self._n_max = trainable, chats, n_max
         self.steps = self.tokens = 0
-        updates, rates = _first_updates(student.original, low_rank)
-        self.network = replace(student.original, updates=updates)
+        updates, rates = _first_updates(trainable.original, low_rank)
+        self.network = replace(trainable.original, updates=updates)
         groups = [{"params": [tensor.requires_grad_()], "peak": rates[name]} for name, tensor in updates.items()]
         self._optimiser = torch.optim.Adam(groups, betas=(0.9, 0.98), fused=True)
 
-        used = torch.tensor(sorted({token for chat in chats for token in chat.tokens}), device=student.device)
-        is_kept = torch.isin(student.tokens, used)
+        used = torch.tensor(sorted({token for chat in chats for token in chat.tokens}), device=trainable.device)
+        is_kept = torch.isin(trainable.tokens, used)
         is_kept[: len(is_kept) // _HEAD_SHARE] = True  # tokenizers give common tokens low ids
-        self._head, self._head_tokens = student.rows(HEAD, is_kept.nonzero()[:, 0].tolist()), student.tokens[is_kept]
-        self._column = torch.full((int(max(used.max(), student.tokens.max())) + 1,), -1, device=student.device)
-        self._column[self._head_tokens] = torch.arange(len(self._head), device=student.device)
+        self._head, self._head_tokens = (
+            trainable.rows(HEAD, is_kept.nonzero()[:, 0].tolist()),
+            trainable.tokens[is_kept],
+        )
+        self._column = torch.full((int(max(used.max(), trainable.tokens.max())) + 1,), -1, device=trainable.device)
+        self._column[self._head_tokens] = torch.arange(len(self._head), device=trainable.device)
 
     def train(self, seconds: float, checkpoint: Path) -> None:
         """Until the time is over or more would only learn the chats by heart. It goes on from `checkpoint`."""
@@ -66,7 +72,7 @@ class Trainer:
     def step(self, chats: Sequence[Chat], rate: float) -> None:
         self.steps += 1
         draw = random.Random(self.steps)
-        length = self._n_max if self.steps % _WHOLE_BLOCKS_EVERY else self._student.drafter.longest_draft
+        length = self._n_max if self.steps % _WHOLE_BLOCKS_EVERY else self._trainable.drafter.longest_draft
         for chat in chats:
             places = range(chat.prompt_length, len(chat.tokens) - 1)
             count = min(PLACES, len(places) / _TOKENS_AN_ANCHOR * (self._n_max + 1)) / (length + 1)
@@ -90,13 +96,13 @@ class Trainer:
                 yield name, (_KEPT * updates[name + UP]) @ updates[name + DOWN]
 
     def _loss(self, chat: Chat, anchors: Sequence[int], length: int) -> Tensor:
-        blocks = self._student.run(self.network, chat, anchors, length)
+        blocks = self._trainable.run(self.network, chat, anchors, length)
         logits = self.network.logits(blocks.hidden, self._head)
         columns = self._column[blocks.truth]
         if chat.is_general:  # here the drafter is only to stay as it was
             with torch.no_grad():
-                original = self._student.original
-                wanted = original.logits(self._student.run(original, chat, anchors, length).hidden, self._head)
+                original = self._trainable.original
+                wanted = original.logits(self._trainable.run(original, chat, anchors, length).hidden, self._head)
             losses = -(wanted.softmax(-1) * logits.log_softmax(-1)).sum(-1)
         else:
             losses = functional.cross_entropy(
@@ -106,7 +112,7 @@ class Trainer:
         # A place counts by what it adds to the expected accepted length (D-PACE's weights, smoothed by a half).
         reached = ((1 + torch.exp(-losses.detach())) / 2).cumprod(dim=1) * blocks.is_inside
         weights = reached.flip(1).cumsum(dim=1).flip(1)
-        if self._student.drafter.selector:
+        if self._trainable.drafter.selector:
             candidates, scores = self.network.choices(blocks.hidden, logits, self._head_tokens, blocks.previous)
             losses = losses - (scores.log_softmax(-1) * (candidates == blocks.truth[..., None])).sum(-1)
         return (losses * weights).sum()
@@ -118,17 +124,34 @@ class Trainer:
 
     def _save(self, checkpoint: Path, done: float) -> None:
         counts = {"done": done, "steps": self.steps, "tokens": self.tokens}
-        with storage.replacing(checkpoint) as partial, partial.open("wb") as file:
-            torch.save({"updates": self.network.updates, "optimiser": self._optimiser.state_dict(), **counts}, file)
+        try:
+            with storage.replacing(checkpoint) as partial, partial.open("wb") as file:
+                torch.save({"updates": self.network.updates, "optimiser": self._optimiser.state_dict(), **counts}, file)
+        except (OSError, RuntimeError) as error:  # torch answers a failed write with an error of its own
+            raise ExternalError(
+                f"the checkpoint of training can't be written in {checkpoint.parent}",
+                detail=f"{error.__context__ or error}.",
+                fix="Free some space. The same command then goes on from the last checkpoint.",
+            ) from error
 
     @torch.no_grad()
     def _load(self, checkpoint: Path) -> float:
+        if not _is_whole(checkpoint):
+            progress.note("The checkpoint of the interrupted run is damaged, so training starts anew.")
+            return 0.0
         saved = torch.load(checkpoint, "cpu", weights_only=True)
         for name, tensor in self.network.updates.items():
             tensor.copy_(saved["updates"][name])
         self._optimiser.load_state_dict(saved["optimiser"])
         self.steps, self.tokens = saved["steps"], saved["tokens"]
         return float(saved["done"])
+
+
+def _is_whole(checkpoint: Path) -> bool:
+    """It is a zip file, whose checksums torch writes and does not read."""
+    with suppress(zipfile.BadZipFile, EOFError, ValueError, OSError), zipfile.ZipFile(checkpoint) as archive:
+        return archive.testzip() is None
+    return False
 
 
 def _first_updates(network: Network, low_rank: bool) -> tuple[Weights, dict[str, float]]:

@@ -1,6 +1,7 @@
 """The working files of one run, from which it goes on after an interruption."""
 
 import json
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -15,6 +16,10 @@ class Work:
 
     def __init__(self, folder: Path) -> None:
         self.folder, self._journal = folder, folder / "journal.jsonl"
+        self.checkpoint = folder / "checkpoint"
+        self._read()
+
+    def _read(self) -> None:
         self.done: dict[str, Any] = {}
         self._spent_before = 0.0
         for line in self._journal.read_bytes().splitlines() if self._journal.exists() else ():
@@ -30,8 +35,14 @@ class Work:
 
     def record(self, key: str, value: object) -> None:
         self.done[key] = value
-        with self._journal.open("a", encoding="ascii") as journal:
-            journal.write("\n" + json.dumps([key, value, self.spent]))
+        with self._journal.open("ab") as journal:
+            journal.write(b"\n" + json.dumps([key, value, self.spent]).encode())
+
+    def go_back_before(self, key: str) -> None:
+        """Forget that record and all later ones, with the time that they took."""
+        earlier, _, _ = self._journal.read_bytes().partition(f"\n[{json.dumps(key)},".encode())
+        os.truncate(self._journal, len(earlier))
+        self._read()
 
 
 @contextmanager

@@ -38,10 +38,10 @@ def adapt(
 
 
 def _render(terminal: "Terminal", adapted: "Adapted") -> None:
-    effort, own, general = adapted.training, adapted.held_out, adapted.general
+    training, own, general = adapted.training, adapted.held_out, adapted.general
     terminal.line(
-        f"Trained for {effort.steps:,} steps on {effort.answers:,} answers to your prompts "
-        f"and {effort.general_answers} to general ones."
+        f"Trained for {training.steps:,} steps on {training.answers:,} answers to your prompts "
+        f"and {training.general_answers} to general ones."
     )
     terminal.table(
         (f"accepted length at n-max {adapted.n_max}", "before", "after", "change (95% interval)"),
@@ -53,13 +53,10 @@ def _render(terminal: "Terminal", adapted: "Adapted") -> None:
     if own.verdict == "gain":
         terminal.line(f"It drafts {own.ratio - 1:.0%} more tokens a round on prompts like yours.", "bold")
     else:
-        found = "It is worse" if own.verdict == "loss" else "No gain could be shown"
-        terminal.line(f"{found} on your prompts: keep the original, or try more prompts and a larger budget.", "bold")
+        terminal.line("No gain could be shown: keep the original, or try more prompts and a larger budget.", "bold")
     terminal.line("The adapted drafter, whose speed specdec sweep measures, is at:")
     terminal.line(adapted.output)
 
 
 def _row(name: str, change: "Change") -> tuple[str, ...]:
-    low, high = change.interval
-    difference = f"{change.ratio - 1:+.1%} ({low - 1:+.1%} to {high - 1:+.1%})"
-    return f"{change.prompts} {name}", f"{change.before:.2f}", f"{change.after:.2f}", difference
+    return f"{change.prompts} {name}", f"{change.before:.2f}", f"{change.after:.2f}", change.in_percent

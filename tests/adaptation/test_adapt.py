@@ -7,12 +7,14 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
 import specdec
+from specdec import own_files
 from specdec.adaptation.result import compare
 from specdec.adaptation.states import StatesReader
 from specdec.errors import ExternalError, InputError, RefusedError
@@ -131,6 +133,8 @@ def test_dflash2_from_its_gguf_with_a_prompt_that_is_too_long(job, tmp_path):
     job["prompts"] = [*varied_prompts(20), "9 8 7 " * 2000]
     earlier = tiny_drafter(tmp_path / "adapted", shards=2)
     (earlier / "README.md").write_text("<!-- Written by specdec adapt. -->")
+    for file in earlier.iterdir():
+        own_files.adopt(file)
     (earlier / "notes.txt").write_text("mine")
     events = []
     with specdec.listening(events.append):
@@ -139,6 +143,55 @@ def test_dflash2_from_its_gguf_with_a_prompt_that_is_too_long(job, tmp_path):
     assert result.drafter == "second"
     assert result.after.mean_accepted_length > result.before.mean_accepted_length
     assert any("exceeds the available context" in event.message for event in events)
+
+
+def when(step, action):
+    return specdec.listening(lambda event: event.kind == "start" and event.message.startswith(step) and action())
+
+
+def interrupt():
+    raise KeyboardInterrupt
+
+
+def test_a_model_that_came_meanwhile_stays_and_the_work_is_not_lost(job, tmp_path):
+    weights = Path(job["output"], "model-00001-of-00002.safetensors")
+
+    def put_it_there():
+        weights.parent.mkdir()
+        weights.write_text("mine")
+
+    job |= {"prompts": varied_prompts(15), "max_tokens": 8, "budget": "1h", "force": True}
+    with when("Measuring the adapted", put_it_there), pytest.raises(InputError, match="exists already"):
+        specdec.adapt(**job)
+    assert [(file, file.read_text()) for file in weights.parent.iterdir()] == [(weights, "mine")]
+    with when("Training", interrupt):
+        elsewhere = Path(specdec.adapt(**job | {"output": tmp_path / "elsewhere"}).output)
+
+    shutil.copy(weights, elsewhere)
+    with when("Checking", interrupt), pytest.raises(InputError, match="no record of writing it"):
+        specdec.adapt(**job | {"output": elsewhere})
+
+
+def test_a_resumed_run_uses_a_larger_budget(job):
+    with when("Measuring the original", interrupt), pytest.raises(KeyboardInterrupt):
+        specdec.adapt(**job, budget="1s")
+    training = specdec.adapt(**job, budget="1h").training
+    assert (training.answers, training.steps) == (24, 60)  # as in a new run
+
+
+def test_a_worse_drafter_is_a_failure_and_replaces_nothing(job, home, monkeypatch):
+    earlier = tiny_drafter(Path(job["output"]))
+    (earlier / "README.md").write_text("<!-- Written by specdec adapt. -->")
+    before = {file: file.read_bytes() for file in earlier.iterdir()}
+    counts = {"original": [(10, 6)] * 16, "adapted": [(10, 4), (10, 7)] * 8}  # too noisy to prove a loss
+    monkeypatch.setattr("specdec.adaptation.steps.Steps._measure", lambda self, name, setting: counts[name])
+    with pytest.raises(RefusedError, match=r"(?s)worse.*1\.60 before, 1\.55 after") as refusal:
+        specdec.adapt(**job, budget="1s", force=True)
+    facts = refusal.value.facts
+    assert [facts[moment]["mean_accepted_length"] for moment in ("before", "after")] == [1.6, 1.55]
+    assert facts["output"] is None
+    assert {file: file.read_bytes() for file in earlier.iterdir()} == before
+    assert not list(home.glob("*/adapting/*"))
 
 
 def test_states_that_are_not_the_servers_stop_it_before_the_long_work(job, smol_gguf, monkeypatch):

@@ -10,7 +10,7 @@ import torch
 from safetensors.torch import load_file
 from transformers import Qwen3Config
 
-from specdec.adaptation.trainable_drafter import Student
+from specdec.adaptation.trainable_drafter import TrainableDrafter
 from specdec.formats.tensor_layout import EMBEDDINGS, HEAD
 from specdec.pairing.pairs import open_pair
 from specdec.toolchain.llamacpp.source_tree import PIP
@@ -49,10 +49,15 @@ def test_many_blocks_at_once_are_the_authors_one_by_one(kind, authors, tiny_gguf
     weights = load_file(folder / "model.safetensors")
     theirs.load_state_dict({name.replace("codebook", "codebook.weight"): w for name, w in weights.items()})
 
-    student = Student(open_pair(folder, tiny_gguf), torch.device("cpu"), tmp_path)
-    chat, states = chat_with_states(tmp_path, student.drafter, range(1000, 1040), 3)
-    anchors, network, table, head = [30, 3, 12, 13], student.original, student.rows(EMBEDDINGS), student.rows(HEAD)
-    blocks = student.run(network, chat, anchors, 7)
+    trainable = TrainableDrafter(open_pair(folder, tiny_gguf), torch.device("cpu"), tmp_path)
+    chat, states = chat_with_states(tmp_path, trainable.drafter, range(1000, 1040), 3)
+    anchors, network, table, head = (
+        [30, 3, 12, 13],
+        trainable.original,
+        trainable.rows(EMBEDDINGS),
+        trainable.rows(HEAD),
+    )
+    blocks = trainable.run(network, chat, anchors, 7)
     logits = network.logits(blocks.hidden, head)
 
     for row, anchor in enumerate(anchors):
@@ -68,5 +73,5 @@ def test_many_blocks_at_once_are_the_authors_one_by_one(kind, authors, tiny_gguf
             first = torch.tensor([chat.tokens[anchor]])
             path = theirs.candidate_selector.select(hidden, expected, first, 0)[0][0]
             previous = torch.cat([first, path[:-1]])
-            candidates, scores = network.choices(blocks.hidden[row], logits[row], student.tokens, previous)
+            candidates, scores = network.choices(blocks.hidden[row], logits[row], trainable.tokens, previous)
             assert candidates[range(7), scores.argmax(-1)].tolist() == path.tolist() != candidates[:, 0].tolist()

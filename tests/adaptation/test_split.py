@@ -18,7 +18,7 @@ def texts(requests):
 
 
 def own_texts(split):
-    return texts(request for request, is_general in split.lessons if not is_general)
+    return texts(request for request, is_general in split.training if not is_general)
 
 
 @pytest.mark.parametrize(
@@ -45,8 +45,8 @@ def test_the_split_does_not_hang_on_the_files_order():
 
 def test_general_text_is_mixed_in_and_judged_on_other_general_text():
     split = split_of(varied_prompts(200))
-    general = texts(request for request, is_general in split.lessons if is_general)
-    assert len(general) == len(split.lessons) // 5
+    general = texts(request for request, is_general in split.training if is_general)
+    assert len(general) == len(split.training) // 5
     assert not set(general) & set(texts(split.general))
 
 

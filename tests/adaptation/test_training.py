@@ -10,9 +10,10 @@ from specdec import progress
 from specdec.adaptation import training
 from specdec.adaptation.output import write_drafter
 from specdec.adaptation.preflight import training_needs
-from specdec.adaptation.trainable_drafter import Student
+from specdec.adaptation.trainable_drafter import TrainableDrafter
 from specdec.adaptation.training import Trainer
 from specdec.checks.findings import Pair
+from specdec.errors import ExternalError
 from specdec.formats.hf_drafter import read_hf_drafter
 from specdec.pairing.pairs import open_pair
 from specdec.sources.source import LocalSource
@@ -24,40 +25,42 @@ CPU = torch.device("cpu")
 
 
 @pytest.fixture
-def lesson(tiny_gguf, tmp_path):
+def drafter_and_chats(tiny_gguf, tmp_path):
     def make(**changes):
-        student = Student(open_pair(tiny_drafter(tmp_path / "drafter", **changes), tiny_gguf), CPU, tmp_path)
+        trainable = TrainableDrafter(open_pair(tiny_drafter(tmp_path / "drafter", **changes), tiny_gguf), CPU, tmp_path)
         cycles = ([1000 + (start + place) % 3 for place in range(24 + start)] for start in range(4))
-        return student, [chat_with_states(tmp_path, student.drafter, tokens, 4)[0] for tokens in cycles]
+        return trainable, [chat_with_states(tmp_path, trainable.drafter, tokens, 4)[0] for tokens in cycles]
 
     return make
 
 
 @pytest.mark.parametrize(("low_rank", "dflash2"), [(False, False), (True, False), (True, True)])
-def test_the_written_drafter_is_the_one_that_learnt(low_rank, dflash2, lesson, tiny_gguf, tmp_path, monkeypatch):
+def test_the_written_drafter_is_the_one_that_learnt(
+    low_rank, dflash2, drafter_and_chats, tiny_gguf, tmp_path, monkeypatch
+):
     monkeypatch.setattr(training, "_KEPT", 1)
-    student, chats = lesson(dflash2=dflash2, shards=2, dtype="F32")
-    trainer = Trainer(student, chats, 4, low_rank=low_rank)
+    trainable, chats = drafter_and_chats(dflash2=dflash2, shards=2, dtype="F32")
+    trainer = Trainer(trainable, chats, 4, low_rank=low_rank)
     for _ in range(40):
         trainer.step(chats[:2], 0.1)
-    write_drafter(student.drafter, trainer.changes(), tmp_path / "out")
+    write_drafter(trainable.drafter, trainer.changes(), tmp_path / "out")
 
-    written = Student(open_pair(tmp_path / "out", tiny_gguf), CPU, tmp_path)
-    trained, reread = (student.run(net, chats[0], [5, 9], 4).hidden for net in (trainer.network, written.original))
+    written = TrainableDrafter(open_pair(tmp_path / "out", tiny_gguf), CPU, tmp_path)
+    trained, reread = (trainable.run(net, chats[0], [5, 9], 4).hidden for net in (trainer.network, written.original))
     torch.testing.assert_close(reread, trained, atol=1e-3, rtol=1e-3)
-    assert student.accepted_length(student.original, chats[:1], 4) == 1
+    assert trainable.accepted_length(trainable.original, chats[:1], 4) == 1
     assert written.accepted_length(written.original, chats[:1], 4) > 1.3
-    assert written.drafter.tensors == student.drafter.tensors
-    assert written.drafter.source.files == student.drafter.source.files
+    assert written.drafter.tensors == trainable.drafter.tensors
+    assert written.drafter.source.files == trainable.drafter.source.files
 
 
-def test_general_chats_teach_nothing_but_to_stay_as_it_was(lesson, tmp_path):
-    student, _ = lesson()
-    chat, _ = chat_with_states(tmp_path, student.drafter, range(1000, 1030), 4, is_general=True)
-    trainer = Trainer(student, [chat], 4, low_rank=False)
+def test_general_chats_teach_nothing_but_to_stay_as_it_was(drafter_and_chats, tmp_path):
+    trainable, _ = drafter_and_chats()
+    chat, _ = chat_with_states(tmp_path, trainable.drafter, range(1000, 1030), 4, is_general=True)
+    trainer = Trainer(trainable, [chat], 4, low_rank=False)
 
     def distance():
-        old, new = (student.run(net, chat, range(4, 29), 4).hidden for net in (student.original, trainer.network))
+        old, new = (trainable.run(net, chat, range(4, 29), 4).hidden for net in (trainable.original, trainer.network))
         return float((new - old).detach().norm())
 
     trainer.network.updates["output_norm.weight"].data *= 1.5
@@ -67,15 +70,15 @@ def test_general_chats_teach_nothing_but_to_stay_as_it_was(lesson, tmp_path):
     assert distance() < disturbed / 1.2
 
 
-def test_interrupted_training_ends_with_the_same_weights(lesson, tmp_path, monkeypatch):
+def test_interrupted_training_ends_with_the_same_weights(drafter_and_chats, tmp_path, monkeypatch):
     monkeypatch.setattr(training, "_SAVE_SECONDS", 0)
-    student, chats = lesson()
+    trainable, chats = drafter_and_chats()
 
     def interrupt(event):
         if event.kind == "advance" and event.done > 400:
             raise KeyboardInterrupt
 
-    whole, first, second = (Trainer(student, chats, 4, low_rank=False) for _ in range(3))
+    whole, first, second = (Trainer(trainable, chats, 4, low_rank=False) for _ in range(3))
     whole.train(10**6, tmp_path / "whole")
     with pytest.raises(KeyboardInterrupt), progress.listening(interrupt):
         first.train(10**6, tmp_path / "parts")
@@ -86,8 +89,37 @@ def test_interrupted_training_ends_with_the_same_weights(lesson, tmp_path, monke
     torch.testing.assert_close(second.network.updates, whole.network.updates, atol=1e-3, rtol=1e-3)
 
 
-def test_the_output_has_the_originals_licence_and_types_and_none_of_its_other_files(lesson, tiny_gguf, tmp_path):
-    lesson()
+@pytest.mark.parametrize("kept", [0, 0.5], ids=["empty", "zeros-inside"])
+def test_a_damaged_checkpoint_is_trained_anew(drafter_and_chats, tmp_path, kept):
+    trainable, chats = drafter_and_chats()
+    first, second = (Trainer(trainable, chats[:1], 4, low_rank=False) for _ in range(2))
+    first.train(10**6, checkpoint := tmp_path / "checkpoint")
+    data = checkpoint.read_bytes()
+    middle = int(len(data) * kept)
+    checkpoint.write_bytes(data[:middle] + bytes(4096) + data[middle + 4096 :] if kept else b"")
+    events = []
+    with progress.listening(events.append):
+        second.train(10**6, checkpoint)
+    assert sum(event.kind == "advance" for event in events) == first.steps
+    assert any("damaged" in event.message for event in events)
+
+
+def test_a_full_disk_under_the_checkpoint_is_named(drafter_and_chats, tmp_path):
+    resource = pytest.importorskip("resource")
+    trainer = Trainer(*drafter_and_chats(), 4, low_rank=False)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (400_000, limits[1]))
+    try:
+        with pytest.raises(ExternalError, match=r"(?s)checkpoint.*File too large.*Free some space"):
+            trainer.train(1e-3, tmp_path / "checkpoint")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_the_output_has_the_originals_licence_and_types_and_none_of_its_other_files(
+    drafter_and_chats, tiny_gguf, tmp_path
+):
+    drafter_and_chats()
     for name in ("LICENSE", "notes.txt", "train.py"):
         (tmp_path / "drafter" / name).write_text(name)
     drafter = open_pair(tmp_path / "drafter", tiny_gguf).drafter
