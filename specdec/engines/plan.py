@@ -127,6 +127,11 @@ def _lengths(candidate: Candidate, lengths: Lengths, *, looks_up: bool) -> Seque
             progress.note(f"{candidate.name} runs at the engine's own lengths, which --n-max does not change.")
         return [0]
     if lengths is None:
+        if candidate.longest < _DEFAULT_N_MAX[-1] and not looks_up:
+            progress.note(
+                f"{candidate.name} drafts at most {candidate.longest} tokens, "
+                f"so the usual lengths {','.join(map(str, _DEFAULT_N_MAX))} are cut to that."
+            )
         return sorted({min(n, candidate.longest) for n in _DEFAULT_N_MAX})
     if lengths == AUTO and looks_up:  # none of them can be estimated, so they are few
         return sorted({min(n, candidate.longest) for n in (*_DEFAULT_N_MAX, candidate.longest)})

@@ -1,11 +1,12 @@
 """From the measurements to the figures of each trial."""
 
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 
 from specdec.catalog import is_lookup
 from specdec.engines.protocol import Setting
 from specdec.measure.measurements import Measurements, Record
-from specdec.results.result import CategoryFigures, Trial
+from specdec.results.result import CategoryFigures, Trial, steps_of
 from specdec.results.statistics import Comparison
 
 _NOT_REACHED = "not measured: the budget ran out first\nRaise --budget, or try fewer settings."
@@ -13,24 +14,23 @@ _NOT_REACHED = "not measured: the budget ran out first\nRaise --budget, or try f
 
 def trials(
     measurements: Measurements,
-    comparison: Comparison,
     baseline: str | None,
     categories: Sequence[str],
     command: Callable[[Setting], list[str]],
 ) -> list[Trial]:
     """A trial for each setting that was measured in full, failed, or was asked for by name."""
     on_ladder = {setting.id for ladder in measurements.plan.ladders for setting in ladder}
-    found = {}
+    found, comparison = {}, measurements.comparison() if measurements.measured() else None
     for setting in measurements.plan.settings:
         record = measurements.records[setting.id]
         if setting.id in on_ladder and not (record.complete or record.error):
             continue
         found[setting.id] = trial = _bare_trial(setting, record, command(setting))
-        if not trial.error:
+        if comparison and not trial.error:
             _add_speeds(trial, record, comparison, categories)
             _add_acceptance(trial, record, by_step=setting.looks_up)
     for trial in found.values():
-        if baseline and not trial.error:
+        if comparison and baseline and not (trial.error or found[baseline].error):
             _add_comparison(trial, found[baseline], comparison)
     return list(found.values())
 
@@ -87,15 +87,16 @@ def _add_speeds(trial: Trial, record: Record, comparison: Comparison, categories
 
 def _add_acceptance(trial: Trial, record: Record, *, by_step: bool) -> None:
     """A round is counted only where something was drafted, and n-grams often find nothing."""
-    accepted = record.sum_of("accepted")
-    if drafted := record.sum_of("drafted"):
+    samples = record.samples
+    accepted = sum(sample.accepted for sample in samples)
+    if drafted := sum(sample.drafted for sample in samples):
         trial.acceptance_rate = accepted / drafted
-    if rounds := record.sum_of("rounds"):
+    if rounds := sum(sample.rounds for sample in samples):
         trial.mean_accepted_length = 1 + accepted / rounds
-        positions = max(len(sample.accepted_at) for sample in record.samples)
-        trial.accepted_at = [record.accepted_beyond(k) / rounds for k in range(positions)] or None
+        by_position = zip_longest(*(sample.accepted_at for sample in samples), fillvalue=0)
+        trial.accepted_at = [sum(counts) / rounds for counts in by_position] or None
     if by_step and (drafted or is_lookup(trial.method)):  # else the server may only be silent about its drafts
-        trial.mean_accepted_length = record.tokens_per_step
+        trial.mean_accepted_length = sum(s.timed_tokens for s in samples) / sum(map(steps_of, samples))
     if trial.stack:  # the positions of drafts of two kinds and lengths
         trial.accepted_at = None
 

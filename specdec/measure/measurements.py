@@ -8,7 +8,7 @@ visits can be short.
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pydantic import BaseModel
 
@@ -37,6 +37,18 @@ class Run(BaseModel):
 
 def speed_of(samples: Sequence[Sample]) -> float:
     return sum(sample.timed_tokens for sample in samples) / sum(sample.seconds for sample in samples)
+
+
+def _weighed_speeds(runs: Sequence[Run]) -> list[float]:
+    """For runs of different answers. Their geometric mean is all tokens over all seconds, as a user would count.
+
+    A mean of the plain speeds would flatter drafting, since its slow answers take the most time. So each run counts by
+    its pull on that quotient: the usual linearisation of a ratio estimator.
+    """
+    tokens = [sum(sample.timed_tokens for sample in run.samples) for run in runs]
+    seconds = [sum(sample.seconds for sample in run.samples) for run in runs]
+    speed, usual = sum(tokens) / sum(seconds), sum(tokens) / len(runs)
+    return [speed * math.exp((made - speed * took) / usual) for made, took in zip(tokens, seconds, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -87,8 +99,9 @@ class Record:
 
 
 class Measurements:
-    def __init__(self, plan: Plan, prompt_count: int) -> None:
-        self.plan, self.prompt_count = plan, prompt_count
+    def __init__(self, plan: Plan, prompt_count: int, *, in_shares: bool = False) -> None:
+        """`in_shares`: each pass has prompts of its own, so that the intervals also cover how prompts differ."""
+        self.plan, self.prompt_count, self.in_shares = plan, prompt_count, in_shares or plan.sends_once
         self.records = {setting.id: Record() for setting in plan.settings}
         self.seconds = 0.0
         self.next_pass = 0
@@ -105,9 +118,12 @@ class Measurements:
         record.visits.append(visit)
         for sample in visit.samples:
             record.by_prompt[sample.prompt].append(sample)
-        is_full = len(visit.samples) >= self.prompt_count or self.plan.sends_once
+        is_full = len(visit.samples) >= self.prompt_count or self.in_shares
         own_length = sum(sample.timed_tokens for sample in visit.samples) / sum(map(steps_of, visit.samples))
         record.timings.append(Timing(visit.pass_number, speed_of(visit.samples), own_length, is_full))
+        if self.in_shares:
+            speeds = _weighed_speeds(record.visits)
+            record.timings = [replace(each, speed=speed) for each, speed in zip(record.timings, speeds, strict=True)]
         record.tokens_per_step = record.sum_of("timed_tokens") / record.steps
         if (is_full or len(record.by_prompt) >= self.prompt_count) and not record.complete:
             record.complete = True
@@ -161,3 +177,6 @@ class RunSpec:
     seconds: float = 0  # for those turns
     pairing: str = ""  # the settings that its pass compares, if it is of no use beside others
     is_scouting: bool = False  # it helps to choose a leader, and has no part in the verdict
+    max_tokens: int | None = None  # None: as the workload has it
+    concurrency: int | None = None
+    waits_for_all: bool = False  # requests that run together take as long as the last of them

@@ -1,10 +1,11 @@
 """What makes a sweep's figures less trustworthy than they look."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from statistics import fmean, median
 
-from specdec.catalog import NO_DRAFTING, is_lookup
-from specdec.measure.measurements import Measurements, Record
+from specdec.catalog import NO_DRAFTING
+from specdec.measure.measurements import Measurements, Record, Run
 from specdec.results.statistics import Comparison
 
 _LOOP_WINDOW = 160
@@ -21,6 +22,9 @@ def is_looping(text: str) -> bool:
     stretches = [text[start : start + _STRETCH] for start in range(len(text) - _STRETCH)]
     if len(set(stretches)) < len(stretches) / 2:
         return True
+    lines = Counter("".join(filter(str.isalnum, line)) for line in text.splitlines())  # whatever their punctuation
+    if sum(len(line) * count for line, count in lines.items() if count > _LOOP_REPEATS) > len(text) / 3:
+        return True
     for period in range(1, len(text) // _LOOP_REPEATS + 1):
         span = max(_LOOP_WINDOW, _LOOP_REPEATS * period)
         if span <= len(text) and text[-span:-period] == text[period - span :]:
@@ -31,9 +35,8 @@ def is_looping(text: str) -> bool:
 def find_warnings(measurements: Measurements, comparison: Comparison, *, repeatable: bool) -> Iterator[str]:
     records = {setting.id: measurements.records[setting.id] for setting in measurements.measured()}
     yield from _answers(records)
-    yield from _lookups(measurements)
     yield from _machine(records)
-    if not measurements.plan.sends_once:  # else the passes differ in their prompts
+    if not measurements.in_shares:  # else the passes differ in their prompts
         yield from _slowing(comparison)
     yield from _placement(records)
     if repeatable:
@@ -47,26 +50,22 @@ def _answers(records: dict[str, Record]) -> Iterator[str]:
     if (typical := median(sample.tokens for sample in samples)) < _SHORT_ANSWER:
         yield f"The answers are very short ({typical:.0f} tokens), so their speed says little about longer ones."
     share = sum(sample.reasoning_share * sample.tokens for sample in samples) / sum(s.tokens for s in samples)
-    if share >= _MOSTLY_REASONING:
+    has_answered = 2 * sum(sample.reasoning_share < 1 for sample in samples) >= len(samples)  # or the verdict says it
+    if share >= _MOSTLY_REASONING and has_answered:
         yield (
             f"About {share:.0%} of the measured tokens were reasoning, where acceptance can be far from the answer's. "
             "To measure answers, use --no-thinking or a larger --max-tokens."
         )
 
 
-def _lookups(measurements: Measurements) -> Iterator[str]:
-    measured, records = measurements.measured(), measurements.records
-    if idle := [s.id for s in measured if is_lookup(s.method) and not records[s.id].sum_of("drafted")]:
-        yield (
-            f"N-grams found nothing to repeat in {', '.join(idle)}, so they don't help this text. "
-            "They gain where a long answer copies from its prompt, as an edit of a file does."
-        )
+def busy_machine(runs: Sequence[Run]) -> Iterator[str]:
+    if (share := fmean(run.others_cpu_share for run in runs)) > _BUSY_SHARE:
+        yield f"The machine was busy: other programs used {share:.0%} of its CPU. Close them for truer figures."
 
 
 def _machine(records: dict[str, Record]) -> Iterator[str]:
     visits = [visit for record in records.values() for visit in record.visits]
-    if (share := fmean(visit.others_cpu_share for visit in visits)) > _BUSY_SHARE:
-        yield f"The machine was busy: other programs used {share:.0%} of its CPU. Close them for truer figures."
+    yield from busy_machine(visits)
     if any(visit.throttled for visit in visits):
         yield "The GPU throttled, from heat or its power supply."
 

@@ -8,6 +8,7 @@ from specdec.catalog import NO_DRAFTING
 from specdec.engines.plan import Plan
 from specdec.engines.protocol import Setting
 from specdec.measure.measurements import Measurements, Run, RunSpec
+from specdec.measure.runner import Share
 from specdec.results.result import Estimate, Recommendation, Skipped
 from specdec.results.statistics import WORTHWHILE_SPEEDUP
 from specdec.search import schedule
@@ -15,6 +16,7 @@ from specdec.search.forecasts import Forecast
 from specdec.search.posterior import Posterior
 from specdec.search.recommend import recommend
 from specdec.search.search import Search, Variant
+from specdec.search.sizing import LOAD_PASSES, SCOUTING_SHARE, Sizes
 
 _SEARCH_SHARE = 0.65  # of the budget
 _MOST_REPLACED = 2  # leaders that fail
@@ -32,6 +34,7 @@ class Decision:
     failures: Sequence[tuple[Setting, str]] = ()
     warnings: list[str] = field(default_factory=list)
     untried: list[Skipped] = field(default_factory=list)
+    load: Measurements | None = None  # of the same two, with all slots busy
     has_doubts: bool = False  # something but the leader might have been the fast one
 
     def advice(self) -> Recommendation:
@@ -58,6 +61,7 @@ def decide(
     times_rounds: bool,
     variants: Sequence[Variant] | None = None,
     on_leader: Callable[[Forecast], None] = lambda leader: None,
+    sizes: Sizes | None = None,
 ) -> Decision:
     """The plan's first setting is the baseline. With `variants`, the search also improves on the plan.
 
@@ -67,13 +71,22 @@ def decide(
     limits = replace(limits, budget=(budget := limits.budget or schedule.DEFAULT_BUDGET))
     on_ladders = [setting for ladder in plan.ladders for setting in ladder]
     others = [setting for setting in rivals if setting not in on_ladders] if variants is None else []
+    scouted, scouting = (
+        (sizes.scouting_prompts, SCOUTING_SHARE * budget) if sizes else (prompt_count, _SEARCH_SHARE * budget)
+    )
+
+    def scout(order: RunSpec) -> Run:
+        if order.setting.looks_up:
+            order = replace(order, prompts=range(scouted))
+        return visit(replace(order, max_tokens=sizes.scouting_tokens if sizes else None))
+
     if len(rivals) == 1 and not (times_rounds and (plan.ladders or variants)):
         found = _Shortlist(Forecast(rivals[0], 1, 1), [], [], 0)
     elif times_rounds:
         searched = Plan([setting for setting in rivals if setting not in others], plan.ladders)
-        found = _by_rounds(Search(searched, prompt_count, visit, _SEARCH_SHARE * budget, on_leader), rivals, variants)
+        found = _by_rounds(Search(searched, scouted, scout, scouting, on_leader), rivals, variants)
     else:
-        found = _by_sweeping(plan, prompt_count, replace(limits, budget=_SEARCH_SHARE * budget), visit)
+        found = _by_sweeping(plan, scouted, replace(limits, budget=scouting), scout)
     if found.leader and found.forecasts:
         on_leader(found.leader)
 
@@ -86,7 +99,7 @@ def decide(
         decision = Decision(measurements, schedule.measure(measurements, limits, visit), failures=found.failures)
     else:
         leaders = [*(each.setting for each in (found.leader, *ranked) if each and each.setting not in others), *others]
-        decision = _confirm_first_that_runs(baseline, leaders, prompt_count, found, limits, visit)
+        decision = _confirm_first_that_runs(baseline, leaders, prompt_count, found, limits, visit, sizes)
     decision.has_doubts = bool(decision.failures or found.left_out)
     decision.untried = [Skipped(what=name, reason="the budget ran out", might_win=True) for name in found.left_out]
     if baseline in decision.measurements.measured():
@@ -101,17 +114,39 @@ def _confirm_first_that_runs(
     found: _Shortlist,
     limits: schedule.Limits,
     visit: Visitor,
+    sizes: Sizes | None,
 ) -> Decision:
     failures, seconds = [*found.failures], found.seconds
     while True:
         leader = next((setting for setting in leaders if setting not in (failed for failed, _ in failures)), None)
-        measurements = Measurements(Plan([baseline, *filter(None, [leader])]), prompt_count)
+        measurements = Measurements(Plan([baseline, *filter(None, [leader])]), prompt_count, in_shares=bool(sizes))
         measurements.seconds = seconds
-        settled = schedule.confirm(measurements, limits, visit)
+        if sizes:
+            like = Share(baseline, 0, range(sizes.prompts_a_pass), waits_for_all=True)
+            settled = schedule.confirm_in_shares(measurements, sizes.budget - sizes.load_seconds, like, 2, visit)
+        else:
+            settled = schedule.confirm(measurements, limits, visit)
         error = leader and measurements.records[leader.id].error
         if not (leader and error) or len(failures) - len(found.failures) >= _MOST_REPLACED:
             return Decision(measurements, settled, failures=failures)
         failures, seconds = [*failures, (leader, error)], measurements.seconds
+
+
+def under_load(alone: Measurements, sizes: Sizes, visit: Visitor, *, decides: bool) -> Measurements:
+    """The baseline and the leader again, with all slots busy. Only a figure that decides gets the time that is left."""
+    load = Measurements(alone.plan, alone.prompt_count, in_shares=True)
+    load.seconds = alone.seconds
+    prompts = range(min(sizes.load_slots, alone.prompt_count))
+    like = Share(
+        alone.plan.settings[0],
+        0,
+        prompts,
+        max_tokens=sizes.load_tokens,
+        concurrency=sizes.load_slots,
+        waits_for_all=True,
+    )
+    schedule.confirm_in_shares(load, sizes.budget if decides else 0, like, LOAD_PASSES, visit)
+    return load
 
 
 def _by_rounds(search: Search, rivals: Sequence[Setting], variants: Sequence[Variant] | None) -> _Shortlist:
@@ -162,7 +197,7 @@ def _add_estimates(decision: Decision, baseline: Setting, found: _Shortlist) -> 
         name = forecast.setting.id
         low, high = comparison.interval(name, baseline.id) or (0, math.inf)
         if not low / _MISLED <= forecast.speedup <= high * _MISLED:
-            decision.has_doubts |= high * _MISLED > WORTHWHILE_SPEEDUP
+            decision.has_doubts = True
             ran_at = comparison.ratio(name, baseline.id)
             decision.warnings.append(
                 f"{name} was estimated at {forecast.speedup:.2f}x and ran at {ran_at:.2f}x, so the estimates mislead "

@@ -1,8 +1,9 @@
 """Decide what to measure next: everything at first, then only where the winner is in doubt."""
 
+import itertools
 import math
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from specdec.catalog import NO_DRAFTING
 from specdec.engines.protocol import Setting
@@ -93,6 +94,31 @@ def confirm(measurements: Measurements, limits: Limits, visit: Callable[[RunSpec
     for setting in measurements.working():  # one that has no rival is still reported
         if not measurements.records[setting.id].complete:
             measurements.add(visit(RunSpec(setting, measurements.next_pass, range(count))))
+    return True
+
+
+def confirm_in_shares(
+    measurements: Measurements, budget: float, like: RunSpec, fewest: int, visit: Callable[[RunSpec], Run]
+) -> bool:
+    """As `confirm`, but each pass takes the next prompts, as many as `like` has, and the budget may leave some out."""
+    settings, count, began = measurements.plan.settings, measurements.prompt_count, measurements.seconds
+    size = len(like.prompts)
+    for number in itertools.count():
+        if number and len(measurements.working()) < 2:
+            break
+        if number >= fewest:
+            low, high = measurements.comparison().interval(settings[1].id, settings[0].id, _CONFIRMED) or (0, 1)
+            is_idle, is_narrow = never_drafted(measurements, settings[1], settings[0]), high <= low * WORTHWHILE_SPEEDUP
+            is_open = low <= 1 <= high and not (is_idle or is_narrow)
+            is_enough = is_idle or is_narrow or number >= _SURE_PASSES
+            if measurements.seconds + (measurements.seconds - began) / number > budget:
+                return not is_open
+            if is_enough and not is_open and number >= _OPENING_PASSES and number * size >= count:
+                break
+        prompts = sorted((number * size + offset) % count for offset in range(size))
+        for setting in settings[:: -1 if number % 2 else 1]:
+            order = replace(like, setting=setting, pass_number=number, prompts=prompts, pairing=repr(settings))
+            measurements.add(visit(order))
     return True
 
 

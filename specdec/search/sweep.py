@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from specdec import progress, storage
-from specdec.catalog import CURRENT, NO_DRAFTING
+from specdec.catalog import CURRENT, DRAFT_MODEL, NO_DRAFTING, is_lookup
 from specdec.engines.adapter import Prepared
 from specdec.engines.context import context_on
 from specdec.engines.models import Models
@@ -21,15 +21,18 @@ from specdec.measure.measurements import Measurements
 from specdec.measure.runs import Runs
 from specdec.measure.warnings import find_warnings
 from specdec.progress import Consent
-from specdec.results.result import Skipped, SweepResult
+from specdec.results.result import Load, Skipped, SweepResult, Trial
 from specdec.results.result_file import keep_result, write_result
+from specdec.results.statistics import WORTHWHILE_SPEEDUP
 from specdec.results.verdict import judged
+from specdec.results.whole_requests import request_gains
 from specdec.search import schedule
 from specdec.search.expert_offload import fit_experts
-from specdec.search.loop import Decision, decide
+from specdec.search.loop import Decision, decide, under_load
 from specdec.search.posterior import estimates
 from specdec.search.search import Variant
 from specdec.search.sending_once import measure_once
+from specdec.search.sizing import Sizes
 from specdec.sources.names import published_drafter
 from specdec.sources.published import TRAINED_WITHOUT_THINKING
 from specdec.toolchain import hardware
@@ -48,6 +51,7 @@ class Sweep:
     engine_files: Sequence[Path] = ()
     unused_to_thinking: Sequence[str] = ()  # drafters whose makers trained them on answers alone
     variants: Sequence[Variant] | None = None  # given these, it searches beyond the plan
+    sizes: Sizes | None = None
     untried: Sequence[Skipped] = ()
     keeps_a_gain: bool = False  # so that the run that applies it need not measure again
 
@@ -83,7 +87,7 @@ class Sweep:
         times_rounds = bool(self.prepared.single_rounds) and options.concurrency == 1 and len(plain) <= 1
         if self.variants is not None or (plan.ladders and times_rounds):
             visits.plan(options.budget or schedule.DEFAULT_BUDGET)
-            return decide(
+            decision = decide(
                 plan,
                 count,
                 limits,
@@ -91,7 +95,12 @@ class Sweep:
                 times_rounds,
                 self.variants,
                 lambda leader: visits.show_leader(leader.setting.id, leader.speedup),
+                self.sizes,
             )
+            if self.sizes and self.sizes.load_slots and self._seems_to_gain(decision.measurements):
+                decides = bool(self.prepared.entry and self.prepared.entry.must_gain_under_load)
+                decision.load = under_load(decision.measurements, self.sizes, visits.recall_or_make, decides=decides)
+            return decision
 
         measurements = Measurements(plan, count)
         for visit in visits.earlier:
@@ -101,10 +110,20 @@ class Sweep:
             return Decision(measurements, measure_once(measurements, self.workload, options.budget, visits.make))
         return Decision(measurements, schedule.measure(measurements, limits, visits.make))
 
+    def _trials(self, measurements: Measurements, baseline: str | None) -> list[Trial]:
+        categories, command = self.workload.categories, self.prepared.engine.command
+        return figures.trials(measurements, baseline, categories, command)
+
+    def _seems_to_gain(self, measurements: Measurements) -> bool:
+        if len(measurements.measured()) < 2:
+            return False
+        baseline, leader = self._trials(measurements, None)
+        return request_gains([baseline, leader], baseline)[leader.id].speedup >= WORTHWHILE_SPEEDUP
+
     def _result(self, decision: Decision) -> SweepResult:
         prepared, measurements, advice = self.prepared, decision.measurements, decision.advice()
         comparison, command = measurements.comparison(), prepared.engine.command
-        trials = figures.trials(measurements, comparison, advice.baseline, self.workload.categories, command)
+        trials = self._trials(measurements, advice.baseline)
         prepared.mark_seen(trials, self.workload.requests)
         failed = {setting.id: (setting, error) for setting, error in decision.failures}
         trials += [
@@ -119,7 +138,16 @@ class Sweep:
             warnings += [f"{name} was not trained on reasoning. Try --no-thinking." for name in self.unused_to_thinking]
         if prepared.synthetic:
             warnings.insert(0, "These results are synthetic: the engine faked its acceptance.")
-        if not decision.settled:
+        untried = [*self.untried, *decision.untried]
+        methods = {setting.method for setting in prepared.plan.settings if not is_lookup(setting.method)}
+        if untried and methods - {NO_DRAFTING} == {DRAFT_MODEL}:  # its rounds say nothing of a trained drafter's
+            advice.others_ruled_out = False
+        workload, load = self.workload, None
+        if self.sizes:
+            workload = workload.first(1 + max(sample.prompt for trial in trials for sample in trial.samples))
+        if self.sizes and decision.load:
+            load = Load(requests=self.sizes.load_slots, trials=self._trials(decision.load, advice.baseline))
+        if not (decision.settled or self.sizes):
             warnings.append(
                 "The time ran out before the closest settings were told apart. A larger --budget narrows it."
             )
@@ -128,15 +156,16 @@ class Sweep:
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             trials=trials,
             entry=prepared.entry,
-            untried=[*self.untried, *decision.untried],
+            untried=untried,
+            load=load,
             recommendation=advice,
             estimates=decision.estimates or estimates(measurements, comparison, advice.baseline),
             warnings=warnings,
             notes=prepared.notes_on(trials),
             synthetic=prepared.synthetic,
-            seconds=measurements.seconds,
+            seconds=(decision.load or measurements).seconds,
             inputs=prepared.inputs,
-            workload=self.workload.record(),
+            workload=workload.record(),
             engine=prepared.engine.info(),
             hardware=describe_hardware(),
         )

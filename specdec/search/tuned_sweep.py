@@ -23,7 +23,6 @@ from specdec.search.search import Variant
 from specdec.search.sizing import sized
 from specdec.search.sweep import Sweep, prepared_sweep
 from specdec.toolchain.llamacpp.flags import split_command
-from specdec.workload.prompts import each_prompt
 
 _LONGEST_WITHOUT_A_BLOCK = 8  # such a drafter pays for every token
 _SMALL_QUANT = "q4_0"
@@ -37,7 +36,7 @@ def measure_tuned(sweep: Sweep, result_file: Path | None) -> SweepResult:
             Skipped(what="4 bits, a cut head, p-min and stacks", reason="this engine can't time single rounds")
         )
     sweep = replace(sweep, prepared=replace(sweep.prepared, plan=_shorter(sweep.prepared.plan)), untried=untried)
-    maker = _Variants(sweep)
+    maker = _Variants(sweep, untried)
     variants = [Variant("a cut head", maker.with_cut_head), Variant("4 bits", maker.in_four_bits)]
     return measure_as_served(replace(sweep, variants=variants), result_file)
 
@@ -46,11 +45,14 @@ def measure_as_served(sweep: Sweep, result_file: Path | None = None) -> SweepRes
     """Without variants, its plan is the baseline and the one setting to confirm."""
     prepared, options = sweep.prepared, sweep.options
     baseline = prepared.plan.settings[0]
-    key = storage.short_digest(prepared.engine.command(baseline), prepared.inputs, sweep.workload.requests)
+    stamps = [*map(storage.stamp, sweep.engine_files)]
+    asked = (sweep.workload.requests, options.concurrency)
+    key = storage.short_digest(prepared.engine.command(baseline), prepared.inputs, stamps, *asked)
     with journal_for(f"gauge-{key}", fresh=options.fresh) as journal:
-        workload, budget = sized(sweep.workload, options.budget, prepared.engine, prepared.plan, journal)
-        options = options.model_copy(update={"budget": budget})
-        result = replace(sweep, options=options, workload=workload, variants=sweep.variants or []).measure(result_file)
+        workload, sizes = sized(sweep.workload, options.budget, prepared, journal)
+        options = options.model_copy(update={"budget": sizes.budget})
+        sweep = replace(sweep, options=options, workload=workload, variants=sweep.variants or [], sizes=sizes)
+        result = sweep.measure(result_file)
         journal.is_kept = sweep.keeps_a_gain and result.recommendation.verdict == "faster"
     return result
 
@@ -92,20 +94,19 @@ def _shorter(plan: Plan) -> Plan:
 class _Variants:
     """Prepares a leader's drafter again with other options, and adds the new file to the sweep's inputs."""
 
-    def __init__(self, sweep: Sweep) -> None:
+    def __init__(self, sweep: Sweep, untried: list[Skipped]) -> None:
+        self._untried = untried
         self._sweep, self._inputs = sweep, sweep.prepared.inputs
         self._changes: dict[str | None, dict[str, Any]] = {}  # by input: those that it was made with
 
     def with_cut_head(self, leader: Setting) -> Sequence[Setting]:
-        """To the user's logged answers, if there are any. Otherwise to no text, so that it suits every language."""
-        prompts = self._sweep.options.prompts
-        has_answers = prompts and any(prompt.answers for prompt in each_prompt(prompts))
-        return self._ladder(leader, "cut", draft_vocab=[AUTO], prompts=prompts if has_answers else None)
+        """By no text: rows that were chosen by the user's would reveal their words."""
+        return self._ladder(leader, "a cut head", "cut", draft_vocab=[AUTO], prompts=None)
 
     def in_four_bits(self, leader: Setting) -> Sequence[Setting]:
-        return self._ladder(leader, _SMALL_QUANT, quant=[_SMALL_QUANT])
+        return self._ladder(leader, "4 bits", _SMALL_QUANT, quant=[_SMALL_QUANT])
 
-    def _ladder(self, leader: Setting, suffix: str, **changes: Any) -> Sequence[Setting]:
+    def _ladder(self, leader: Setting, label: str, suffix: str, **changes: Any) -> Sequence[Setting]:
         if not (leader.drafter_input and METHODS[leader.method].has_block):
             return []
         changes = self._changes.get(leader.drafter_input, {}) | changes
@@ -119,7 +120,7 @@ class _Variants:
         try:
             ladder, model = self._prepare(options)
         except SpecdecError as error:
-            progress.detail(f"{leader.series} is not tried as {suffix}: {error.message}.")
+            self._untried.append(Skipped(what=f"{leader.series} with {label}", reason=f"{error.message}. {error.fix}"))
             return []
         if ladder[0].drafter == leader.drafter:
             return []

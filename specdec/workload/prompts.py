@@ -35,13 +35,15 @@ def load_prompts(given: Given) -> list[Prompt]:
 
 def sample_prompts(prompts: Sequence[Prompt], most: int = _MOST_PROMPTS) -> list[Prompt]:
     """A seeded sample of many, across their categories."""
-    if len(prompts) <= most:
-        return list(prompts)
+    return list(prompts) if len(prompts) <= most else across_categories(prompts)[:most]
+
+
+def across_categories(prompts: Sequence[Prompt]) -> list[Prompt]:
+    """Shuffled, and then one of each category in turn."""
     groups: dict[str, list[Prompt]] = {}
     for prompt in random.Random(0).sample(prompts, len(prompts)):
         groups.setdefault(prompt.category, []).append(prompt)
-    in_turn = (prompt for row in itertools.zip_longest(*groups.values()) for prompt in row if prompt)
-    return list(itertools.islice(in_turn, most))
+    return [prompt for row in itertools.zip_longest(*groups.values()) for prompt in row if prompt]
 
 
 class Reading:

@@ -14,7 +14,7 @@ from specdec import progress, storage
 from specdec.errors import InputError
 from specdec.textfiles import encodable
 from specdec.workload.prompt_layouts import EXTRAS
-from specdec.workload.prompts import Prompt, Reading, sample_prompts
+from specdec.workload.prompts import Prompt, Reading, across_categories, sample_prompts
 from specdec.workload.requests import Filters, Message, Request, RequestOptions, Sampling
 
 CONTEXT_STEP = 4096
@@ -101,11 +101,16 @@ class Workload:
         self._defaults, self._filters = defaults, filters
         vars(self).pop("requests", None)
 
-    def cut(self, count: int, **options: Any) -> "Workload":
-        """At most so many of its prompts, across their categories, with these options changed."""
+    def in_mixed_order(self, **options: Any) -> "Workload":
+        """With these options changed, and its categories taking turns, so that its first prompts stand for all."""
+        mixed = self.first(len(self.prompts))
+        mixed.options = self.options.model_copy(update=options)
+        mixed.draw_from(across_categories(self.prompts))
+        return mixed
+
+    def first(self, count: int) -> "Workload":
         smaller = copy.copy(self)
-        smaller.options = self.options.model_copy(update=options)
-        smaller.draw_from(sample_prompts(self.prompts, count))
+        smaller.draw_from(self.prompts[:count])
         return smaller
 
     def draw_from(self, prompts: list[Prompt]) -> None:

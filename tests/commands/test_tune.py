@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+from collections import Counter
 
 import pytest
 
@@ -58,12 +59,11 @@ def test_it_finds_the_drafter_and_its_best_length_and_confirms_only_that(tune, t
     assert result.trials[1].speedup == pytest.approx(1.96 / 1.7, rel=0.02)
     estimates = {row.id: row.estimated_speedup for row in result.estimates}
     assert (estimates["dflash-1"], estimates["ngram-8"]) == pytest.approx((1.6 / 1.45, 1), rel=0.02)
-    assert result.reasons == ["A round of dflash-2 costs 1.7 plain tokens and yields 1.9."]
+    assert result.reasons == ["A round of dflash-2 yields 1.9 tokens in the time of 1.7 without drafting."]
     assert read_result(tmp_path / "result.json").recommendation == result.recommendation
 
     confirming = build.starts()[-sum(len(trial.speed_by_start) for trial in result.trials) :]
-    served = result.trials[1].command[1:]
-    assert [start[: len(served)] == served for start in confirming] == [False, True, True, False, False, True]
+    assert ["draft-dflash" in start for start in confirming] == [False, True, True, False, False, True]
 
 
 @pytest.mark.parametrize(("saves", "chosen"), [(0.8, "dflash-cut-2"), (0.0, "dflash-2")])
@@ -71,7 +71,9 @@ def test_a_variant_is_kept_only_if_it_measures_better(tune, saves, chosen, tmp_p
     (tmp_path / "wordy").mkdir()
     wordy = hollow_gguf(tmp_path / "wordy" / "model.gguf")
     drafter = make_drafter(wordy.with_name("drafter"), vocab_size=32, block_size=4)
-    result, _ = tune({"cut_head_saves": saves}, model=wordy, drafter=drafter)
+    said = [[{"role": "user", "content": f"Q{n}"}, {"role": "assistant", "content": "t1 t2"}] for n in range(30)]
+    logged = [{"messages": messages} for messages in said]  # answers of the user's, which no head may reveal
+    result, _ = tune({"cut_head_saves": saves}, model=wordy, drafter=drafter, prompts=logged)
     assert result.recommendation.trial == chosen
     head = result.inputs[result.trial(chosen).drafter_input].head
     assert (head and head.chosen_from) == ("nothing" if saves else None)
@@ -108,7 +110,7 @@ def test_single_rounds_that_mislead_decide_nothing(tune):
 def test_without_a_drafter_it_tries_ngrams_and_says_what_it_could_not(tune, model):
     shutil.rmtree(model.with_name("drafter"))
     idle, _ = tune()
-    assert (idle.recommendation.verdict, idle.recommendation.best_drafting) == ("no-gain", "ngram-8")
+    assert (idle.recommendation.verdict, idle.recommendation.best_drafting) == ("inconclusive", "ngram-8")
     assert "Not tried: drafters that only a search of the Hub" in " ".join(idle.warnings)
     assert tune(prompts=EDITS)[0].recommendation.method.startswith("ngram")
 
@@ -117,7 +119,7 @@ def test_a_download_that_is_not_agreed_to_leaves_the_verdict_open(tune, monkeypa
     monkeypatch.setattr("specdec.search.candidates._download_bytes", lambda model: 10**9)
     result, _ = tune()
     assert (result.recommendation.verdict, result.next_step) == ("inconclusive", "download")
-    assert "drafter: it needs a download of 1.0 GB" in " ".join(result.warnings)
+    assert "drafter, since it needs a download of 1.0 GB" in " ".join(result.warnings)
     assert tune(yes=True)[0].recommendation.trial == "dflash-2"
 
 
@@ -164,39 +166,83 @@ def test_an_interrupted_run_repeats_no_start(model, tmp_path):
         specdec.tune(model, **options)
     before = len(build.starts())
     assert specdec.tune(model, **options).recommendation.trial == "dflash-2"
-    assert len(build.starts()) - before == 3  # what was left of three passes
+    assert len(build.starts()) - before == 1 + 3  # to ask what it offers, and what was left of three passes
 
 
-def test_apply_changes_the_drafting_once(model, tmp_path):
-    file, build = entry(tmp_path, model, "--temp 0.5 --spec-type ngram-mod")
-    before, options = file.read_text(), {"from_file": file, "prompts": QUESTIONS, "budget": "1h"}
-    shown = specdec.tune(**options)
-    assert (shown.recommendation.baseline, shown.change.is_written, file.read_text()) == ("current", False, before)
-    assert shown.trial("current").command[-4:] == ["--spec-type", "ngram-mod", "-c", "400"]
-    requests = map(json.loads, build.path.with_name("requests").read_text().splitlines())
-    assert {(request["temperature"], request["top_k"]) for request in requests} == {(0.5, 40)}
+def requests_to(build):
+    return [*map(json.loads, build.path.with_name("requests").read_text().splitlines())]
 
+
+def test_it_scouts_on_short_answers_and_confirms_on_ordinary_ones_with_the_servers_sampling(tune):
+    result, build = tune(max_tokens=None)
+    assert {sample.tokens for trial in result.trials for sample in trial.samples} == {192}
+    assert max(sample.tokens for row in result.estimates for sample in row.samples) <= 128
+    assert (result.workload.max_tokens, result.workload.temperature) == (192, 0.8)
+    seeds = Counter(request["seed"] for request in requests_to(build) if request["max_tokens"] == 192)
+    assert set(seeds.values()) == {2}  # once for each of a pair
+
+
+def test_a_model_that_reasons_first_gets_room_to_answer(tune):
+    result, _ = tune({"reasons_for": 500}, max_tokens=None)
+    assert (result.workload.max_tokens, result.verdict.outcome) == (2048, "faster")
+
+
+def test_a_short_budget_gives_each_pair_other_prompts_and_records_only_those(tune):
+    result, _ = tune(prompts=[f"Say {number}." for number in range(20)], budget=1, max_tokens=None)
+    assert [[(s.start, s.prompt) for s in trial.samples] for trial in result.trials] == [[(0, 0), (1, 1)]] * 2
+    assert result.workload.prompts == 2
+
+
+@pytest.mark.parametrize(("slowdown", "cause"), [(1.001, "gain"), (2, "load")])
+def test_an_entry_that_sets_its_slots_must_gain_with_all_of_them_busy(model, tmp_path, slowdown, cause):
+    file, _ = entry(tmp_path, model, "-c 8000 -np 8", busy_slowdown=slowdown)
+    result = specdec.tune(from_file=file, prompts=[f"Say {number}." for number in range(9)], budget="1h")
+    assert (result.verdict.cause, result.load.requests) == (cause, 8)
+    assert result.verdict.under_load.speedup == pytest.approx(1.96 / 1.7 / slowdown, rel=0.03)
+    for trial in result.load.trials:
+        assert len(trial.speed_by_start) >= 3
+        assert len({sample.prompt for sample in trial.samples if sample.start == 1}) == 8
+
+
+def test_slots_that_the_server_chose_are_only_reported(tune):
+    result, _ = tune({"slots": 4, "busy_slowdown": 2})
+    assert (result.verdict.outcome, result.verdict.under_load.speedup < 0.7) == ("faster", True)
+    assert [len(trial.speed_by_start) for trial in result.load.trials] == [3, 3]
+
+
+def test_a_stated_load_is_the_only_one_measured(tune):
+    result, _ = tune({"slots": 4, "busy_slowdown": 2}, concurrency=2)
+    assert (result.load, result.workload.concurrency, result.verdict.trial) == (None, 2, "none")
+
+
+def test_four_bits_that_cannot_be_made_are_named_with_the_reason(tune):
+    (skipped,) = [each for each in tune()[0].untried if "4 bits" in each.what]
+    assert "llama-quantize" in skipped.reason
+
+
+def test_a_rebuilt_engine_is_measured_anew(model, tmp_path):
+    file, build = entry(tmp_path, model)
+    options = {"from_file": file, "prompts": QUESTIONS, "budget": "1h"}
+    assert specdec.tune(**options).verdict.outcome == "faster"
     starts = len(build.starts())
-    assert specdec.tune(**options, apply=True).change.is_written
-    assert len(build.starts()) == starts + 1  # the new entry's own
-    after = file.read_text()
-    assert ("-c 400" in after, "draft-dflash" in after, "ngram" in after, "-np" in after) == (True, True, False, False)
-    again = specdec.tune(**options, apply=True)
-    assert (again.recommendation.trial, again.change, file.read_text()) == ("current", None, after)
+    assert specdec.tune(**options).verdict.outcome == "faster"
+    assert len(build.starts()) == starts + 1  # only to ask what it offers
+    build.path.write_text(build.path.read_text().replace('"each_token": 0.25', '"each_token": 1.25'))
+    assert specdec.tune(**options).verdict.trial == "current"
 
 
-def test_a_gain_that_the_prompt_eats_is_not_applied(model, tmp_path):
-    file, _ = entry(tmp_path, model, prompt_slowdown=10)
-    before, result = file.read_text(), specdec.tune(from_file=file, apply=True, prompts=QUESTIONS, budget="1h")
-    assert (result.recommendation.verdict, result.whole_requests.speedup < 1) == ("faster", True)
-    assert (result.change, file.read_text()) == (None, before)
+def test_a_draft_model_alone_does_not_rule_out_the_drafters_that_were_not_tried(tune, model, monkeypatch):
+    shutil.rmtree(model.with_name("drafter"))
+    monkeypatch.setattr("specdec.search.candidates.models_nearby", lambda target: [target])
+    result, _ = tune(LOSING)
+    assert (result.trial(result.verdict.leader).method, result.recommendation.others_ruled_out) == ("draft", False)
 
 
-def test_drafting_that_loses_is_taken_out(model, tmp_path):
-    drafter = specdec.convert(model.with_name("drafter"), model, output=tmp_path / "mine.gguf").output
-    file, _ = entry(tmp_path, model, f"-md {drafter} --spec-type draft-dflash", **LOSING)
-    assert specdec.tune(from_file=file, apply=True, prompts=QUESTIONS, budget="1h").recommendation.trial == "none"
-    assert "draft" not in file.read_text().partition(model.name)[2]
+def test_usual_lengths_that_are_cut_get_a_note(model, tmp_path):
+    events = []
+    with specdec.listening(events.append):
+        specdec.sweep(model.with_name("drafter"), model, server=paced_build(tmp_path / "build").path, passes=2)
+    assert [event for event in events if "at most 3 tokens, so the usual lengths 2,4,8" in event.message]
 
 
 def test_a_sweep_starts_from_an_entry_too_and_keeps_its_secrets(model, tmp_path):
@@ -214,7 +260,6 @@ def test_a_sweep_starts_from_an_entry_too_and_keeps_its_secrets(model, tmp_path)
         ({"model": "x", "apply": True}, "--apply"),
         ({"model": "x", "name": "mine"}, "--name"),
         ({"model": "x", "from_file": "y"}, "takes the model"),
-        ({"from_file": "y", "apply": True, "engine_flags": ["-t", "1"]}, "as it will be served"),
     ],
 )
 def test_options_that_contradict_each_other(options, words):

@@ -3,11 +3,11 @@
 import shlex
 
 import pytest
+from specdec.exports.setup import open_setup
 
 import specdec
 from specdec.errors import RefusedError
 from specdec.exports.applying import apply_result
-from specdec.exports.setup import open_setup
 from specdec.toolchain.llamacpp import diagnosis
 from tests.support import servers, tiny_models
 from tests.support.projector import make_projector

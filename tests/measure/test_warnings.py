@@ -1,5 +1,6 @@
 """What makes a sweep's figures doubtful."""
 
+import calendar
 from contextlib import nullcontext
 from types import SimpleNamespace
 
@@ -18,9 +19,34 @@ USER = {"role": "user", "content": "Hi"}
 DFLASH = [Candidate("dflash", "dflash", 15)]
 
 
-def test_loops_are_told_from_lists():
-    assert is_looping("Well. " + "I am not sure about that. " * 8 + "I am")
-    assert not is_looping("".join(f"{i}. Take the next step.\n" for i in range(30)))
+SONNET = "In the quiet of the night I wander,\nThinking of the days gone by.\n"
+NO_LOOPS = {
+    "steps": "".join(f"{i}. Take the next step.\n" for i in range(30)),
+    "table": "| Number | Square | Cube |\n|---|---|---|\n" + "".join(f"| {i} | {i**2} | {i**3} |\n" for i in range(20)),
+    "wide table": f"| {'Name':40} | {'Size':30} |\n|{'-' * 42}|{'-' * 32}|\n"
+    + "".join(f"| {name:40} | {len(name):<30} |\n" for name in ("Ash", "Birch", "Cedar", "Oak", "Willow", "Yew")),
+    "list": "".join(f"- {day}: a walk in the morning, then work.\n" for day in calendar.day_name),
+    "code": "".join(
+        f"    def get_{name}(self):\n        return self._values.get('{name}', None)\n\n"
+        for name in ("name", "size", "colour", "owner", "weight", "price", "age")
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Well. " + "I am not sure about that. " * 8 + "I am",
+        SONNET + "".join(f"And in the silence, I find my peace{end}\n" for end in ",.,;,.,.") + "So ends my song.",
+    ],
+)
+def test_an_answer_that_repeats_a_line_is_looping(text):
+    assert is_looping(text)
+
+
+@pytest.mark.parametrize("kind", NO_LOOPS)
+def test_tables_lists_and_code_are_not_looping(kind):
+    assert not is_looping(NO_LOOPS[kind])
 
 
 @pytest.mark.parametrize(

@@ -41,7 +41,7 @@ def judged(speeds, vary=None, **counts):
             evidence.add(Run(trial=name, pass_number=0, seconds=1, error="crashed"))
     comparison = evidence.comparison()
     advice = recommend(evidence, comparison)
-    return figures.trials(evidence, comparison, advice.baseline, ["code"], lambda setting: []), advice
+    return figures.trials(evidence, advice.baseline, ["code"], lambda setting: []), advice
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,7 @@ def test_auto_finds_the_best_length_with_a_third_of_the_tokens():
     for seed, curve in enumerate(simulation.curves(1)):
         evidence, comparison, advice = simulation.simulate(curve, QUIET, seed)
         assert curve.speedup(advice.n_max) >= 0.97 * curve.speedup(curve.best)
-        trials = figures.trials(evidence, comparison, advice.baseline, [], lambda setting: [])
+        trials = figures.trials(evidence, advice.baseline, [], lambda setting: [])
         estimates = posterior.estimates(evidence, comparison, advice.baseline)
         assert advice.trial in {trial.id for trial in trials}
         assert sorted(row.n_max for row in (*trials, *estimates)) == list(range(16))
@@ -77,9 +77,9 @@ def test_samples_go_where_the_winner_is_in_doubt():
 
 
 def test_a_budget_is_kept_and_what_it_cut_is_no_result():
-    evidence, comparison, advice = simulation.simulate(simulation.curves(1)[0], QUIET, 0, n_max="1-15", budget=60)
+    evidence, _, advice = simulation.simulate(simulation.curves(1)[0], QUIET, 0, n_max="1-15", budget=60)
     assert 60 <= evidence.seconds < 100
-    last = figures.trials(evidence, comparison, advice.baseline, [], lambda setting: [])[-1]
+    last = figures.trials(evidence, advice.baseline, [], lambda setting: [])[-1]
     assert ("budget" in last.error, last.speedup, advice.verdict) == (True, None, "inconclusive")
 
 

@@ -2,10 +2,14 @@
 
 A plain step takes 10 ms. A round also takes `drafting` plain steps, and `each_token` for each drafted token. A token
 is accepted with the chance `acceptance`, given the one before. N-grams double the yield of a prompt that says "edit".
+With p-min, the drafter leaves out the share `foresight` of the tokens that would be rejected. A drafter's rounds take
+`busy_slowdown` times as long while other requests are being answered.
 """
 
 import json
 import runpy
+import threading
+import time
 from collections import Counter
 from http.server import BaseHTTPRequestHandler
 from pathlib import Path
@@ -23,9 +27,13 @@ USUAL = {
     "burden": 1.0,  # of every step, with a drafter loaded
     "answer_slowdown": 1.0,  # of real rounds, which single ones don't show
     "context_left": 1.0,  # with a drafter
+    "foresight": 0.0,
+    "busy_slowdown": 1.0,
+    "slots": 1,  # without -np
+    "reasons_for": 0,  # tokens before the answer
 }
 _STEP_MS = 10
-_CAPACITY = (("-c", "--ctx-size", 4096), ("-np", "--parallel", 1))
+_OVERLAP_SECONDS = 0.05  # how long a request waits for company, where that matters
 
 
 def paced_build(folder, crashes_with=None, **pace):
@@ -34,19 +42,22 @@ def paced_build(folder, crashes_with=None, **pace):
     return ServingBuild(folder, HELP, crashes_with, script=__file__, pace=USUAL | pace)
 
 
-def _timings(server, request):
+def _timings(server, request, is_busy):
     flags, pace, timed = server.flags, server.told["pace"], request["max_tokens"] - 1
     drafter = flags.get("-md") or flags.get("--spec-draft-model")
     n = min(int(flags.get("--spec-draft-n-max", 3)), timed - 1) if drafter else 0
     is_single = "--spec-synth-rates" in flags
     shares = [1 if is_single else pace["acceptance"] ** (k + 1) for k in range(n)]
     is_cut = drafter and b"d2t" in Path(drafter).read_bytes()
-    cost = 1 + pace["drafting"] * (1 - pace["cut_head_saves"] * is_cut) + pace["each_token"] * n if n else 1
+    has_p_min = float(flags.get("--spec-draft-p-min", 0)) > 0
+    length = n - has_p_min * pace["foresight"] * (n - sum(shares))
+    cost = 1 + pace["drafting"] * (1 - pace["cut_head_saves"] * is_cut) + pace["each_token"] * length if n else 1
+    cost *= pace["busy_slowdown"] if n and is_busy else 1
     cost *= pace["answer_slowdown"] if n and not is_single else 1
     cost *= pace["burden"] if drafter else 1
     copies = "ngram" in flags.get("--spec-type", "") and "edit" in json.dumps(request["messages"])
     steps = round(timed / (1 + sum(shares)) / (1 + copies))
-    drafted = steps * n or timed - steps
+    drafted = round(steps * length) or timed - steps
     server.counts.update({"drafts_total": steps * bool(drafted), "draft_tokens_total": drafted})
     for k, share in enumerate(shares):
         server.counts[f'accepted_tokens_per_pos_total{{position="{k}"}}'] += round(steps * share)
@@ -57,7 +68,8 @@ def _timings(server, request):
 
 def _properties(server):
     flags = server.flags
-    context, slots = (int(flags.get(short, flags.get(long, usual))) for short, long, usual in _CAPACITY)
+    context = int(flags.get("-c", flags.get("--ctx-size", 4096)))
+    slots = int(flags.get("-np", flags.get("--parallel", server.told["pace"]["slots"])))
     has_drafter = "-md" in flags or "--spec-draft-model" in flags
     context = int(context * server.told["pace"]["context_left"]) if has_drafter else context
     sampling = {"temperature": float(flags.get("--temp", 0.8)), "top_k": 40, "top_p": 0.95, "min_p": 0.05}
@@ -74,14 +86,31 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         if "messages" in request:
-            with self.server.requests.open("a") as requests:
+            is_busy = self._has_company()
+            with self.server.lock, self.server.requests.open("a") as requests:
                 print(json.dumps(request), file=requests)
-            reply = {"choices": [{"message": {"content": "One two"}}], "timings": _timings(self.server, request)}
+                timings = _timings(self.server, request, is_busy)
+            is_cut_off = request["max_tokens"] <= self.server.told["pace"]["reasons_for"]
+            message = {"reasoning_content" if is_cut_off else "content": "One two"}
+            reply = {"choices": [{"message": message}], "timings": timings}
         elif "prompt" in request:
             reply = [{"id_slot": slot, "tokens_predicted": 1} for slot in range(len(request["prompt"]))]
         else:
             reply = {"tokens": [1, 2]}
         self._reply(json.dumps(reply))
+
+    def _has_company(self):
+        """Whether another request came while this one was open."""
+        if self.server.told["pace"]["busy_slowdown"] == 1 or _properties(self.server)["total_slots"] == 1:
+            return False
+        with self.server.lock:
+            self.server.open.append(self)
+            for handler in self.server.open:
+                handler.is_busy = len(self.server.open) > 1
+        time.sleep(_OVERLAP_SECONDS)
+        with self.server.lock:
+            self.server.open.remove(self)
+        return self.is_busy
 
     def _reply(self, text):
         self.send_response(200)
@@ -94,4 +123,4 @@ class _Handler(BaseHTTPRequestHandler):
 
 if __name__ == "__main__":
     serve = runpy.run_path(str(Path(__file__).with_name("serving_build.py")))["serve"]  # no package is on the path
-    serve(_Handler, counts=Counter())
+    serve(_Handler, counts=Counter(), lock=threading.Lock(), open=[])

@@ -3,7 +3,7 @@
 import json
 import shlex
 import sys
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 from pathlib import Path
 
@@ -83,7 +83,8 @@ def serve(handler, **state):
         print(json.dumps(arguments), file=starts)
     if told["crashes_with"] in arguments:
         sys.exit("error: failed to load the model")
-    with HTTPServer(("127.0.0.1", int(flags["--port"])), handler) as server:
+    ThreadingHTTPServer.request_queue_size = 64  # a full batch connects at once
+    with ThreadingHTTPServer(("127.0.0.1", int(flags["--port"])), handler) as server:
         vars(server).update(state, told=told, flags=flags, requests=Path(told["starts"]).with_name("requests"))
         server.serve_forever()
 
