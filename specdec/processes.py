@@ -1,4 +1,4 @@
-"""Child processes that never outlive specdec."""
+"""Child processes that never outlive specdec, and the logs of the latest."""
 
 import os
 import re
@@ -7,13 +7,16 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import IO
 
+from specdec import progress, storage
 from specdec.errors import ExternalError
 from specdec.watchdog import kill_session
 
 _GRACE_SECONDS = 5
+_MOST_LOGS = 100
 _WATCHDOG = Path(__file__).with_name("watchdog.py")
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -104,3 +107,22 @@ def last_lines(output: str, count: int = 8) -> str:
 
 def describe_exit(status: int) -> str:
     return f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+
+
+@contextmanager
+def kept_log(name: str) -> Iterator[Path]:
+    """A new file, which only its owner can read."""
+    folder = storage.cache_path("logs")
+    folder.mkdir(parents=True, exist_ok=True)
+    for old in sorted(folder.iterdir())[: 1 - _MOST_LOGS]:
+        with suppress(OSError):  # another specdec's
+            old.unlink()
+    plain_name = re.sub(r"[^A-Za-z0-9]+", "-", name)[:40]
+    log = folder / f"{datetime.now().astimezone():%Y%m%d-%H%M%S-%f}-{plain_name}.log"
+    log.touch(mode=0o600)
+    progress.detail(f"The engine's log of {name}: {log}")
+    try:
+        yield log
+    except ExternalError:
+        progress.note(f"The engine's log of {name}: {log}")
+        raise

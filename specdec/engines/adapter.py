@@ -1,7 +1,7 @@
 """What each engine tells specdec about itself."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
@@ -10,17 +10,22 @@ from pydantic import BaseModel, Field
 
 from specdec import storage
 from specdec.catalog import LLAMA_CPP, NGRAM, EngineName
+from specdec.conversion.gguf.target import is_converted
 from specdec.engines.models import Models
 from specdec.engines.options import SweepOptions
 from specdec.engines.plan import Plan
 from specdec.engines.protocol import Engine, SingleRounds
 from specdec.errors import InputError
+from specdec.formats.description import Target
 from specdec.progress import Consent
 from specdec.results.result import MeasuredEntry, PinnedModel, Trial
+from specdec.toolchain.llamacpp import source_tree
 from specdec.workload.prompt_layouts import EXTRAS
 from specdec.workload.replay_guard import digest_of
 from specdec.workload.requests import Request, RequestOptions
 
+# The unpacked source, the build tools and a CPU build, as they stay in the cache.
+_BUILT_BYTES = 330 * 10**6
 # Options that the sweep itself acts on, and those of any engine that specdec starts.
 MEASURING = frozenset({*RequestOptions.model_fields, "budget", "passes", "fresh"}) - {"context"}
 STARTING = frozenset({"engine", "target", "target_weights", "methods", "n_max", "vary", "context"})
@@ -102,3 +107,20 @@ class Adapter(ABC):
     def own_workload(self, options: SweepOptions) -> SweepOptions | None:
         """The options to measure with, if they are not the user's."""
         return None
+
+
+def build_step() -> Step:
+    return Step(
+        stage=Stage.BUILD, name="build llama-server", download_bytes=source_tree.PACKAGE_BYTES, disk_bytes=_BUILT_BYTES
+    )
+
+
+def conversion_steps(models: Iterable[Target]) -> list[Step]:
+    steps = []
+    for model in (model for model in models if model.format == "safetensors"):
+        done = is_converted(model)
+        size = 0 if done else sum(map(model.source.size, model.weight_files))
+        steps.append(
+            Step(stage=Stage.CONVERT_TARGET, name=f"convert {model.label} to GGUF", done=done, disk_bytes=size)
+        )
+    return steps

@@ -1,8 +1,9 @@
-"""The drafting counters that llama.cpp and vLLM publish for Prometheus. They count every client's requests."""
+"""A server's own figures: the timings in a reply, and the counters that it publishes for Prometheus."""
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from specdec.results.result import Measurement
 
@@ -13,6 +14,8 @@ _GENERATED = "generation_tokens"  # vLLM's
 
 
 class Counters:
+    """Those of llama.cpp and vLLM. They count every client's requests."""
+
     def __init__(self, page: str) -> None:
         """Each is summed over its labels, since a server of several engines has a line for each."""
         self._totals, self._positions = Counter[str](), Counter[int]()
@@ -51,3 +54,19 @@ class Counters:
         if rounds := self._totals[_ROUNDS] - before._totals[_ROUNDS]:
             measurement.rounds = rounds
             measurement.accepted_at = [self._positions[k] - before._positions[k] for k in range(self.draft_length)]
+
+
+def read_timings(timings: Mapping[str, Any]) -> Measurement:
+    # Only ik_llama.cpp counts by depth. Every round drafts a token at the first depth.
+    depths = timings.get("draft_by_depth") or []
+    return Measurement(
+        prompt_tokens=timings["prompt_n"],
+        prompt_seconds=timings["prompt_ms"] / 1000,
+        tokens=timings["predicted_n"],
+        timed_tokens=max(timings["predicted_n"] - 1, 0),
+        seconds=timings["predicted_ms"] / 1000,
+        drafted=timings.get("draft_n", 0),
+        accepted=timings.get("draft_n_accepted", 0),
+        rounds=depths[0]["draft_n"] if depths else 0,
+        accepted_at=[depth["draft_n_accepted"] for depth in depths],
+    )

@@ -9,8 +9,7 @@ from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
 from specdec.conversion.exl3.drafter import DEFAULT_BITS
 from specdec.conversion.gguf.draft_vocab import FULL, DraftVocab
 from specdec.conversion.gguf.quants import DEFAULT_QUANT, QUANTISER_QUANTS
-from specdec.engines.adapter import Stage, Step
-from specdec.engines.gguf_steps import build_step
+from specdec.engines.adapter import Stage, Step, build_step
 from specdec.formats.description import Drafter
 from specdec.recipe.inputs import Input
 from specdec.recipe.job import Conversion, Job

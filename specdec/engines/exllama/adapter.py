@@ -10,8 +10,7 @@ from specdec.checks.findings import Pair
 from specdec.conversion.exl3.config import plausible_tap_shifts, tap_shift_applied
 from specdec.conversion.exl3.drafter import Exl3Options, choose_bits, require_fit, write_exl3_drafter
 from specdec.engines.adapter import MEASURING, STARTING, Adapter, Prepared, refuse_ngram_kinds
-from specdec.engines.exllama.engine import ExLlama, TargetSetup
-from specdec.engines.exllama.options import check_options
+from specdec.engines.exllama.engine import ExLlama, TargetSetup, check_options
 from specdec.engines.exllama.target import approve_model, downloaded_folder, read_chat
 from specdec.engines.models import LONGEST_OPEN_DRAFT, Inputs, Models, built_in_candidates, check_drafting
 from specdec.engines.options import SweepOptions

@@ -6,16 +6,17 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from specdec.catalog import CACHE_TYPE, DRAFT_CACHE_TYPE, EXLLAMA
-from specdec.engines.exllama.options import cache_bits
+from specdec.catalog import CACHE_TYPE, DRAFT_CACHE_TYPE, EXLLAMA, TAP_SHIFT, Option
 from specdec.engines.protocol import Reply, Setting
 from specdec.engines.worker import Worker, running_worker
-from specdec.errors import ExternalError
+from specdec.errors import ExternalError, InputError
 from specdec.results.result import EngineInfo, Measurement
 from specdec.toolchain.exllama import diagnosis
 from specdec.toolchain.exllama.installation import Installation
 from specdec.workload.requests import Request
 
+# TabbyAPI's names, and llama.cpp's for the same widths.
+_CACHE_BITS = {"fp16": 16, "q8": 8, "q6": 6, "q4": 4, "f16": 16, "q8_0": 8, "q4_0": 4}
 _WORKER = Path(__file__).with_name("worker.py")
 _LOAD_SECONDS = 1800
 _COMPILE_SECONDS = 4 * 3600
@@ -132,3 +133,23 @@ class ExLlamaSession:
             rounds=len(rounds),
             accepted_at=[sum(accepted > k for _, accepted in rounds) for k in range(self._n_max)],
         )
+
+
+def check_options(vary: Mapping[str, Sequence[Option]]) -> None:
+    for key, values in vary.items():
+        if key == TAP_SHIFT:
+            raise InputError(
+                f"{key} can't be varied by hand",
+                fix="Sweep a drafter whose config.json has no tap_shift, and both values are measured.",
+            )
+        if key not in (CACHE_TYPE, DRAFT_CACHE_TYPE):
+            raise InputError(f"ExLlamaV3 has no setting {key!r}", fix=f"Vary {CACHE_TYPE} or {DRAFT_CACHE_TYPE}.")
+        for value in values:
+            cache_bits({key: value}, key)
+
+
+def cache_bits(options: Mapping[str, Option], key: str) -> int:
+    name = str(options.get(key, "fp16"))
+    if name.lower() not in _CACHE_BITS:
+        raise InputError(f"ExLlamaV3 has no cache type {name!r}", fix="Use fp16, q8, q6 or q4.")
+    return _CACHE_BITS[name.lower()]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from specdec.engines.llamacpp.timings import read_timings
+from specdec.engines.counters import read_timings
 from specdec.engines.protocol import Reply, said_in
 from specdec.errors import ExternalError
 from specdec.results.result import Measurement

@@ -4,8 +4,7 @@ from pathlib import Path
 
 from specdec.catalog import LLAMA_PYTHON, NGRAM
 from specdec.conversion.gguf.target import approve_target, runnable_target
-from specdec.engines.adapter import MEASURING, STARTING, Adapter, Prepared, Step
-from specdec.engines.gguf_steps import conversion_steps
+from specdec.engines.adapter import MEASURING, STARTING, Adapter, Prepared, Step, conversion_steps
 from specdec.engines.llama_python import arguments
 from specdec.engines.llama_python.engine import Environment, LlamaPython
 from specdec.engines.models import Inputs, Models, built_in_candidates, check_drafting

@@ -9,8 +9,7 @@ from specdec.catalog import AUTO, CPU_EXPERTS, CURRENT, IK, LLAMA_CPP, LLAMA_SER
 from specdec.conversion.gguf.drafter import GgufOptions, require_splittable
 from specdec.conversion.gguf.head import require_cuttable
 from specdec.conversion.gguf.target import approve_target, runnable_target
-from specdec.engines.adapter import MEASURING, STARTING, Adapter, Prepared, Step
-from specdec.engines.gguf_steps import build_step, conversion_steps
+from specdec.engines.adapter import MEASURING, STARTING, Adapter, Prepared, Step, build_step, conversion_steps
 from specdec.engines.llamacpp import flags
 from specdec.engines.llamacpp.drafters import DrafterFile, build_needs, costs_of_heads, drafter_files, needs_rewriting
 from specdec.engines.llamacpp.ik import IkServer, check_ik

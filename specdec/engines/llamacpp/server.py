@@ -14,14 +14,13 @@ import httpx2
 
 from specdec import processes, progress
 from specdec.catalog import CURRENT, LLAMA_CPP, NO_DRAFTING, EngineName
-from specdec.engines.counters import Counters
-from specdec.engines.kept_logs import kept_log
+from specdec.engines.counters import Counters, read_timings
 from specdec.engines.llamacpp import flags
 from specdec.engines.llamacpp.room import FIT_TARGET, room_flags
-from specdec.engines.llamacpp.timings import read_timings
 from specdec.engines.protocol import Reply, Setting, in_parallel, said_in
 from specdec.entries.entry import Entry
 from specdec.errors import ExternalError
+from specdec.processes import kept_log
 from specdec.results.result import EngineInfo, Served
 from specdec.toolchain.llamacpp import diagnosis
 from specdec.toolchain.llamacpp.binary import Binary, clean_environment

@@ -1,10 +1,19 @@
 """From the end of ExLlamaV3's log to a cause and a next step."""
 
 import re
+from dataclasses import dataclass
 
 from specdec import processes
 from specdec.errors import ExternalError, OutOfMemoryError
-from specdec.toolchain.diagnosis import Symptom, diagnose
+
+
+@dataclass(frozen=True)
+class Symptom:
+    pattern: str  # in one line of the log
+    cause: str
+    fix: str
+    error: type[ExternalError] = ExternalError
+
 
 _SYMPTOMS = (
     Symptom(
@@ -41,4 +50,10 @@ _SYMPTOMS = (
 def explain(what_happened: str, log: str) -> ExternalError:
     # A traceback's frames say nothing to a user; its unindented lines do.
     ending = re.sub(r"(?m)^(  .*|Traceback .*)$", "", processes.last_lines(log, 40))
-    return diagnose(what_happened, ending, _SYMPTOMS, "Check that ExLlamaV3 runs the model by itself, or upgrade it.")
+    for symptom in _SYMPTOMS:
+        for line in filter(re.compile(symptom.pattern).search, ending.splitlines()):
+            return symptom.error(
+                f"{what_happened}: {symptom.cause}", detail=processes.last_lines(line), fix=symptom.fix
+            )
+    fix = "Check that ExLlamaV3 runs the model by itself, or upgrade it."
+    return ExternalError(what_happened, detail=processes.last_lines(ending, 6), fix=fix)
