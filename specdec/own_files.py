@@ -1,10 +1,11 @@
 """The one rule for replacing a file: specdec replaces or deletes only what it wrote and nobody has changed since.
 
-The hash of each output is recorded outside the cache, under the file's path.
+A checksum of each output is recorded outside the cache, under the file's path.
 """
 
 import os
-from collections.abc import Iterator
+import zlib
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from enum import Enum, auto
 from pathlib import Path
@@ -30,7 +31,15 @@ def state(path: Path) -> State:
     written = _hashes_written(path.resolve())
     if not written:
         return State.UNKNOWN
-    return State.UNCHANGED if path.is_file() and sha256_of(path) in written else State.CHANGED
+    return State.UNCHANGED if path.is_file() and _remembered(_checksum, path) in written else State.CHANGED
+
+
+def is_unchanged(path: Path, is_own: Callable[[Path], bool]) -> bool:
+    """For a file without a record, `is_own` judges by its content. If it passes, it is watched from then on."""
+    if state(path) is State.UNKNOWN and is_own(path):
+        adopt(path)
+        return True
+    return state(path) is State.UNCHANGED
 
 
 def is_replaceable(path: Path) -> bool:
@@ -57,12 +66,12 @@ def writing(path: Path, fix: str = OR_FORCE, *, force: bool = False) -> Iterator
     storage.require_writable(path)
     with storage.replacing_file(path) as partial:
         yield partial
-        digest = storage.file_sha256(partial)
-        is_same = path.is_file() and path.stat().st_size == partial.stat().st_size and sha256_of(path) == digest
-        if not (force or is_same):
+        digest = _checksum(partial)
+        has_same_size = path.is_file() and path.stat().st_size == partial.stat().st_size
+        if not (force or (has_same_size and _remembered(_checksum, path) == digest)):
             require_replaceable(path, fix)
         _add_record(path.parent.resolve() / path.name, digest)  # first, so that a kill leaves no unrecorded file
-    _remember(_memory(path), digest)
+    _remember(_memory(_checksum, path), digest)
 
 
 def write_text(path: Path, text: str, fix: str = OR_FORCE, *, force: bool = False) -> None:
@@ -72,7 +81,7 @@ def write_text(path: Path, text: str, fix: str = OR_FORCE, *, force: bool = Fals
 
 def adopt(path: Path) -> None:
     """Record a file whose content has shown it to be specdec's own."""
-    _add_record(path.resolve(), sha256_of(path))
+    _add_record(path.resolve(), _remembered(_checksum, path))
 
 
 def remove(path: Path) -> None:
@@ -81,22 +90,42 @@ def remove(path: Path) -> None:
         path.unlink()
 
 
+def set_aside(path: Path) -> None:
+    """Make room where specdec once wrote a file, but can't show that nobody has changed it."""
+    backup = path.rename(storage.backup_path(path))
+    progress.note(f"{path} may have been changed since specdec wrote it, so it is kept as {backup.name}.")
+
+
 def sha256_of(path: Path) -> str:
-    """A large file's is remembered until the file is touched."""
-    memory = _memory(path)
+    return _remembered(storage.file_sha256, path)
+
+
+def _checksum(path: Path) -> str:
+    """A CRC tells an edit or damage too, in a third of the time of SHA-256, which takes as long as a conversion."""
+    crc = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            crc = zlib.crc32(block, crc)
+    return f"{path.stat().st_size}-{crc:08x}"
+
+
+def _remembered(hash_of: Callable[[Path], str], path: Path) -> str:
+    """A large file's hash is remembered until the file is touched."""
+    memory = _memory(hash_of, path)
     if memory is None:
-        return storage.file_sha256(path)
+        return hash_of(path)
     with suppress(OSError):
         return memory.read_text()
     with progress.Task(f"Hashing {path.name}"):
-        digest = storage.file_sha256(path)
+        digest = hash_of(path)
     _remember(memory, digest)
     return digest
 
 
-def _memory(path: Path) -> Path | None:
+def _memory(hash_of: Callable[[Path], str], path: Path) -> Path | None:
     status = path.stat()
-    stamp = storage.short_digest(path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    times = status.st_mtime_ns, status.st_ctime_ns
+    stamp = storage.short_digest(hash_of.__name__, path.resolve(), status.st_size, times)
     return storage.cache_path("hashes", stamp) if status.st_size >= _REMEMBER_ABOVE_BYTES else None
 
 

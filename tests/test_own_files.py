@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import specdec
-from specdec import own_files, storage
+from specdec import own_files
 from specdec.errors import InputError
 from specdec.own_files import State
 
@@ -59,12 +59,12 @@ def test_a_link_is_not_written_through(file, tmp_path):
     assert (file.read_text(), link.read_text(), own_files.state(link)) == ("ours", "newer", State.UNCHANGED)
 
 
-def test_a_large_file_is_read_again_only_once_it_is_touched(tmp_path, monkeypatch):
+def test_a_large_file_is_read_again_only_once_it_is_touched(tmp_path):
     own_files.write_text(file := tmp_path / "large", "x" * 10**7)
-    hashed, file_sha256 = [], storage.file_sha256
-    monkeypatch.setattr(storage, "file_sha256", lambda path: hashed.append(path) or file_sha256(path))
-    assert (own_files.state(file), hashed) == (State.UNCHANGED, [])
-    os.utime(file, (1, 1))
-    assert (own_files.state(file), hashed) == (State.UNCHANGED, [file])
+    events = []
+    with specdec.listening(events.append):
+        assert (own_files.state(file), events) == (State.UNCHANGED, [])
+        os.utime(file, (1, 1))
+        assert (own_files.state(file), events[0].message) == (State.UNCHANGED, "Hashing large")
     file.write_text("y" * 10**7)
     assert own_files.state(file) is State.CHANGED

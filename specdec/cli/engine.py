@@ -24,7 +24,6 @@ def install(
     tag: Annotated[
         str | None, typer.Option("--tag", metavar="TAG", help="The release to download. Default: the latest.")
     ] = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", hidden=True)] = False,  # asking for the build is consent enough
     as_json: JsonOption = False,
 ) -> None:
     """Build llama-server once, with CUDA or Metal where present, or download it."""

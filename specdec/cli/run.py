@@ -1,3 +1,4 @@
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -47,7 +48,7 @@ def run(
     """Fetch, verify, convert and sweep as a recipe says, and pin it in a lock file."""
     with session(as_json, verbose) as terminal:
         ran = specdec.run(**options.keywords(command, terminal))
-        terminal.show(ran, _render_plan if dry_run else _render)
+        terminal.show(ran, _render_plan if dry_run else _render_locked if locked else _render)
     if ran.result and ran.result.has_too_many_failures:
         raise typer.Exit(ExternalError.exit_code)
     if ran.failures:
@@ -62,6 +63,11 @@ def _render_plan(terminal: "Terminal", ran: "Ran") -> None:
     total = sizes(sum(step.download_bytes for step in ran.steps), sum(step.disk_bytes for step in ran.steps))
     terminal.table(["step", "state", "download", "disk, about"], [*rows, ["in all", "", *total]], numeric=True)
     _render_list(terminal, f"Would differ from {ran.lock}:", ran.changes)
+
+
+def _render_locked(terminal: "Terminal", ran: "Ran") -> None:
+    terminal.line(f"The inputs, settings and converted files match {Path(ran.lock).name}.")
+    _render(terminal, ran)
 
 
 def _render(terminal: "Terminal", ran: "Ran") -> None:

@@ -30,11 +30,11 @@ def verify(
     ] = None,
     server: ServerOption = None,
     deep: Annotated[
-        bool, typer.Option("--deep", help="Also read the drafter's weights, for NaN and lost parts.")
+        bool, typer.Option("--deep", help="Read all of the drafter's weights, for NaN and lost parts.")
     ] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Check that a drafter fits a target, from headers alone."""
+    """Check that a drafter fits a target, from headers and samples."""
     with session(as_json) as terminal:
         verification = specdec.verify(drafter, target, source=source, engine=engine, server=server, deep=deep)
         terminal.show(verification, _render)

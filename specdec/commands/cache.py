@@ -1,12 +1,13 @@
 """cache: show and free what specdec stores."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from pydantic import BaseModel
 
-from specdec import storage
+from specdec import progress, storage
 from specdec.catalog import LLAMA_SERVER
 from specdec.errors import InputError
 from specdec.kept_files import kept_folder
@@ -24,6 +25,8 @@ _KINDS = {
     "logs": ("the logs of the latest starts of an engine", ("logs",)),
     "metadata": ("listings, headers and hashes, for offline use", ("listings", "headers", "hashes", "vocabularies")),
 }
+# Entries are named after a digest or a time. Builds are not, and look like a user's own.
+_OWN_NAME = re.compile(r"(work-)?[0-9a-f]{16}(\..+)?|\d{8}-\d{6}-[0-9a-f]{6}(\.json|-.+\.log)")
 
 
 class CacheKind(BaseModel):
@@ -53,9 +56,7 @@ def cache(clear: str | Sequence[str] = ()) -> Cache:
     for name, (holds, parts) in _KINDS.items():
         folders = [storage.cache_path(part) for part in parts]
         if named & {name, _EVERYTHING}:
-            freed += sum(_size(folder, with_linked=False) for folder in folders)
-            for folder in folders:
-                storage.remove(folder)
+            freed += sum(map(_clear, folders))
         kinds.append(CacheKind(name=name, holds=holds, size_bytes=sum(map(_size, folders))))
     kept = kept_folder()
     return Cache(
@@ -65,6 +66,20 @@ def cache(clear: str | Sequence[str] = ()) -> Cache:
         kept_folder=str(kept),
         kept_bytes=_size(kept),
     )
+
+
+def _clear(folder: Path) -> int:
+    """Returns the bytes freed. A link to another disk stays, and so does whatever else the user keeps there."""
+    before = _size(folder, with_linked=False)
+    if folder.is_symlink() and folder.is_dir():
+        for path in folder.iterdir():
+            if _OWN_NAME.fullmatch(path.name):
+                storage.remove(path)
+        if any(folder.iterdir()):
+            progress.note(f"What is left in {folder.resolve()} may not be specdec's. If it is, delete it yourself.")
+    else:
+        storage.remove(folder)
+    return before - _size(folder, with_linked=False)
 
 
 def _size(folder: Path, *, with_linked: bool = True) -> int:

@@ -70,8 +70,7 @@ def convert(
     if output:
         write_model_card(pair, Path(converted.output), converted)
     if save_recipe:
-        from specdec.recipe.first_lock import lock_saved  # it loads every engine
-        from specdec.recipe.saving import save_convert_recipe
+        from specdec.recipe.saving import lock_saved, save_convert_recipe  # it loads every engine
 
         chosen: dict[str, object] = {"quant": quant, "causal": causal, "self_contained": self_contained or None}
         chosen |= {"draft_vocab": None if rows == FULL else rows, "prompts": Path(prompts) if prompts else None}

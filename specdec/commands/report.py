@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from specdec import storage
+from specdec import own_files, storage
 from specdec.errors import InputError
 from specdec.numbering import numbered_apart
 from specdec.reports.from_logs import logs_section
@@ -13,7 +13,6 @@ from specdec.reports.logs import read_log
 from specdec.reports.markdown import render_markdown
 from specdec.reports.page import render_page
 from specdec.reports.privacy import last_part
-from specdec.reports.recognition import require_report_file
 from specdec.reports.spreadsheet import render_csv
 from specdec.reports.summary import Report
 from specdec.results.permissions import granted
@@ -50,8 +49,6 @@ def report(
     if destination:
         storage.require_writable(destination)
         storage.require_not_input(destination, paths)
-    if destination and not force:
-        require_report_file(destination)
 
     stored = [path for path in paths if _is_result(path)]
     objects = [item for item in given if isinstance(item, SweepResult)]
@@ -62,7 +59,7 @@ def report(
     sections += [logs_section(logs, redact=not unredacted)] if logs else []
     made = Report(specdec=__version__, sections=sections, warnings=differences([result for _, result in results]))
     if destination:
-        storage.write_text(destination, render(made, form))
+        own_files.write_text(destination, render(made, form), force=force)
         made.output = str(output)
     return made
 

@@ -7,17 +7,16 @@ from typing import Any
 
 from pydantic import BaseModel, SerializerFunctionWrapHandler, model_serializer
 
-from specdec import progress, storage
+from specdec import own_files, progress, storage
 from specdec.commands.export import export
 from specdec.commands.report import report
 from specdec.engines.adapter import Step
 from specdec.errors import InputError, RefusedError
 from specdec.recipe import outputs, trust
-from specdec.recipe.copies import copies_by_role
-from specdec.recipe.destinations import SETTINGS_HEADER, Destinations
-from specdec.recipe.inputs import open_inputs
+from specdec.recipe.inputs import copies_by_role, open_inputs
 from specdec.recipe.job import Job
 from specdec.recipe.lock import lock_path
+from specdec.recipe.outputs import OTHER_SETTINGS, SETTINGS_HEADER, Destinations
 from specdec.recipe.pinning import Pinning
 from specdec.recipe.reading import read_recipe
 from specdec.recipe.record import keep_record, read_record, record_path
@@ -25,7 +24,7 @@ from specdec.recipe.requirements import missed_requirements
 from specdec.recipe.schema import Recipe
 from specdec.recipe.steps import list_steps
 from specdec.results.result import EngineInfo, SweepResult
-from specdec.results.result_file import write_result
+from specdec.results.result_file import keep_result, write_result
 from specdec.search.sweep import Sweep, prepared_sweep
 
 Paths = str | Path | Sequence[str | Path] | None
@@ -92,11 +91,10 @@ def run(
 
     ran = this_run.preview()
     if not dry_run:
-        if not (locked or copies):
+        if not (copies or pinning.path.exists()):
             storage.require_writable(pinning.path)
         this_run.carry_out(ran)
         ran.skipped = [step.name for step in ran.steps if step.done]
-        ran.steps = [step.model_copy(update={"done": True}) for step in ran.steps]
     return ran
 
 
@@ -131,6 +129,8 @@ class _Run:
             ran.result = self._earlier_result(engine)
             ran.steps[-1].done = ran.result is not None
             ran.result = ran.result or self._measure(sweep)
+        keep_result(ran.result)  # it is the last one, even if it was measured earlier
+        self.destinations.set_aside_unrecorded()
         for path in self.destinations.results:
             write_result(path, ran.result)
         ran.files = [str(path) for path in (*self.destinations.results, *self._publish())]
@@ -152,7 +152,7 @@ class _Run:
         job, pinning, folder = self.job, self.pinning, self.destinations.folder
         pinning.see_inputs(job.inputs, job.texts)  # now with the files that were downloaded
         pinning.see_outputs(hashes)
-        outputs.place_outputs(job, made, hashes, folder, self.destinations.own_folder)
+        outputs.place_outputs(job, made, folder, pinning.pinned_outputs)
         pinning.save()
         ran.changes = list(map(str, pinning.changes))
         ran.outputs = {str(trust.located(name, folder)): digest for name, digest in hashes.items()}
@@ -176,11 +176,11 @@ class _Run:
         for server, path in self.destinations.settings.items():
             try:
                 settings = export(result_file, server, trial=wanted.trial, name=wanted.name, yes=self.consent)
-                storage.write_text(path, SETTINGS_HEADER + settings.text)
+                own_files.write_text(path, SETTINGS_HEADER + settings.text, OTHER_SETTINGS)
                 yield path
             except RefusedError as refusal:  # which trial wins is not known beforehand
                 progress.warn(f"No settings for {server}: {refusal.message}.")
-                path.unlink(missing_ok=True)
+                own_files.remove(path)
 
 
 def _listed(paths: Paths) -> Sequence[str | Path]:

@@ -8,9 +8,8 @@ from specdec import progress, storage
 from specdec.engines.options import parse_options
 from specdec.errors import InputError
 from specdec.keywords import SweepKeywords, takes
-from specdec.recipe.first_lock import lock_saved
 from specdec.recipe.record import keep_record
-from specdec.recipe.saving import save_sweep_recipe
+from specdec.recipe.saving import lock_saved, save_sweep_recipe
 from specdec.results.result import SweepResult
 from specdec.results.result_file import require_result_file
 from specdec.search.entry_options import named_entry, with_entry

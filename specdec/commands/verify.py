@@ -25,7 +25,7 @@ def verify(
     server: str | Path | None = None,
     deep: bool = False,
 ) -> Verification:
-    """Check a pair from its metadata and headers. An incompatible pair is a result, not an exception."""
+    """Check a pair from its headers and a sample of each tensor. An incompatible pair is a result, not an exception."""
     chosen = parse_engine(engine) if engine else None
     named = binary.named_server(server)
     sources = open_each_drafter(drafter)

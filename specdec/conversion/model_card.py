@@ -3,25 +3,19 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import yaml
-
-from specdec import progress, storage
+from specdec import own_files, progress
 from specdec.checks.findings import Pair
 from specdec.conversion.drafter import Converted
 from specdec.conversion.gguf.draft_vocab import CutHead
+from specdec.errors import InputError
 from specdec.formats.description import Model
 from specdec.quoting import markdown_text
 from specdec.version import __version__
-
-_SIGNATURE = "<!-- Written by specdec, which replaces this file while this line is here. -->"
 
 
 def write_model_card(pair: Pair, converted: Path, made: Converted) -> None:
     """A folder gets a README.md. A GGUF's card bears its name, since the folder may hold other models."""
     card = converted / "README.md" if converted.is_dir() else converted.with_name(f"{converted.stem}.README.md")
-    if card.exists() and not (card.is_file() and _SIGNATURE.encode() in card.read_bytes()):
-        progress.note(f"{card} was not written by specdec, so it stays as it is.")
-        return
     drafter, target = pair.drafter, pair.target
     facts = {
         "Original drafter": _origin(drafter),
@@ -36,7 +30,10 @@ def write_model_card(pair: Pair, converted: Path, made: Converted) -> None:
     if drafter.source.repo:
         del facts["Original's content"]
     bases = [repo for repo in (pair.trained_for or target.source.repo, drafter.source.repo) if repo]
-    storage.write_text(card, _card_text(converted.name, "exl3" if converted.is_dir() else "gguf", bases, facts))
+    try:
+        own_files.write_text(card, _card_text(converted.name, "exl3" if converted.is_dir() else "gguf", bases, facts))
+    except InputError as error:
+        progress.note(f"{error.message}, so it stays as it is. To get a new card, remove it.")
 
 
 def _head_text(head: CutHead) -> str:
@@ -52,13 +49,15 @@ def _origin(model: Model) -> str:
 
 def _card_text(title: str, kind: str, base_models: Sequence[str], facts: Mapping[str, str]) -> str:
     """`kind` is gguf or exl3."""
-    metadata: dict[str, object] = {"base_model": list(base_models)} if base_models else {}
-    if len(base_models) > 1:  # or the Hub takes it for a merge
-        metadata["base_model_relation"] = "quantized"
-    metadata["tags"] = ["dflash", "speculative-decoding", "draft-model", kind]
+    from huggingface_hub import ModelCardData
+
+    metadata = ModelCardData(
+        base_model=list(base_models) or None,
+        base_model_relation="quantized" if len(base_models) > 1 else None,  # or the Hub takes it for a merge
+        tags=["dflash", "speculative-decoding", "draft-model", kind],
+    )
     lines = [
-        f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---",
-        _SIGNATURE,
+        f"---\n{metadata.to_yaml()}\n---",
         f"\n# {markdown_text(title)}\n",
         "A DFlash drafter for speculative decoding. It speeds up its target and generates nothing by itself.",
         "The original drafter's licence applies.\n",

@@ -1,10 +1,13 @@
 """Choose the reader for a source's format."""
 
-from specdec.formats.description import Drafter, Sidecar, Target
+from collections.abc import Mapping
+
+from specdec.formats.description import Drafter, Sidecar, Target, Tensor
 from specdec.formats.gguf_drafter import read_gguf_drafter
 from specdec.formats.gguf_header import read_gguf
 from specdec.formats.hf_config import is_drafter_architecture, read_config
 from specdec.formats.hf_drafter import is_drafter_config, read_hf_drafter
+from specdec.formats.safetensors_header import read_weights
 from specdec.formats.sidecars import sidecar_kind
 from specdec.formats.targets import read_gguf_target, read_hf_target, read_sidecar
 from specdec.sources.source import Source
@@ -35,3 +38,8 @@ def read_model(source: Source) -> Drafter | Target:
 
 def read_target(source: Source) -> Target:
     return read_gguf_target(source) if source.gguf else read_hf_target(source)
+
+
+def stored_tensors(drafter: Drafter | Sidecar) -> Mapping[str, Tensor]:
+    """An EXL3 matrix is stored as several: packed integers, and their scales."""
+    return read_weights(drafter.source, drafter.weight_files).tensors if drafter.format == "exl3" else drafter.tensors

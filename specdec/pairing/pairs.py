@@ -12,7 +12,8 @@ from specdec.checks.sidecar_fit import check_sidecar
 from specdec.checks.verification import check_pair
 from specdec.errors import InputError, SpecdecError
 from specdec.formats.description import Drafter, Sidecar, Target
-from specdec.formats.reader import read_drafter, read_target
+from specdec.formats.integrity import blank_tensors
+from specdec.formats.reader import read_drafter, read_target, stored_tensors
 from specdec.formats.targets import read_hf_target
 from specdec.formats.token_map import read_token_map
 from specdec.formats.wrong_role import NotATargetError
@@ -92,6 +93,10 @@ def default_engine(drafters: Sequence[Drafter | Target], target: Target) -> Engi
 
 def verify_pair(pair: AnyPair, engine: EngineName | None = None, server: ServerFacts | None = None) -> Verification:
     pair = replace(pair, engine=engine or default_engine([pair.drafter], pair.target), server=server)
+    if isinstance(pair.drafter, Drafter | Sidecar) and not pair.drafter.damage:
+        with suppress(SpecdecError):  # offline, with only the header at hand
+            blank = blank_tensors(pair.drafter.source, stored_tensors(pair.drafter), pair.drafter.vocab_size)
+            pair = replace(pair, weights={**pair.weights, **dict.fromkeys(blank, "blank")})
     if isinstance(pair, SidecarPair):
         return check_sidecar(pair)
     if not isinstance(pair, Pair):

@@ -1,7 +1,6 @@
 """Look at a drafter's weights, where headers can't tell."""
 
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
@@ -11,6 +10,7 @@ from specdec import progress
 from specdec.checks.findings import WeightState
 from specdec.formats import safetensors_header
 from specdec.formats.description import Drafter, Sidecar, Tensor
+from specdec.formats.reader import stored_tensors
 from specdec.formats.weights import as_float32, read_chunks
 from specdec.sources.source import Source
 
@@ -61,26 +61,16 @@ def _are_close(one: NDArray[np.float32], other: NDArray[np.float32]) -> bool:
 
 def scan_weights(drafter: Drafter | Sidecar) -> dict[str, WeightState]:
     """Read every tensor."""
-    source, tensors = drafter.source, drafter.tensors
+    source = drafter.source
     for name in drafter.weight_files:
         source.path(name)
-    if drafter.format == "exl3":  # the packed matrices are integers; their scales are what can be infinite
-        tensors = safetensors_header.read_weights(source, drafter.weight_files).tensors
+    tensors = stored_tensors(drafter)
     results: dict[str, WeightState] = {}
     with progress.Task("Reading the weights", sum(t.size for t in tensors.values()), in_bytes=True) as task:
         for name, tensor in tensors.items():
-            results[name] = "blank" if _is_blank(source, name, tensor) else _state(source, tensor)
+            results[name] = _state(source, tensor)
             task.advance(tensor.size)
     return results
-
-
-def _is_blank(source: Source, name: str, tensor: Tensor) -> bool:
-    """Zeros from before its middle to its end. A padded matrix ends in fewer, and a bias or a sink may be zero."""
-    if not name.endswith((".weight", ".trellis")) or "sink" in name or tensor.size < 64:
-        return False
-    skipped = tensor.size * 3 // 8
-    rest = replace(tensor, offset=tensor.offset + skipped, size=tensor.size - skipped)
-    return all(chunk.count(0) == len(chunk) for chunk in read_chunks(source, rest, 1))
 
 
 def _state(source: Source, tensor: Tensor) -> WeightState:

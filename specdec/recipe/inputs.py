@@ -1,11 +1,12 @@
-"""A recipe's models at their pinned commits, and the hashes of their files."""
+"""A recipe's models at their pinned commits or in the user's copies, and the hashes of their files."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from specdec import storage
 from specdec.catalog import EAGLE3
 from specdec.errors import InputError, SpecdecError
 from specdec.formats.description import Drafter, Model, Target
@@ -13,7 +14,6 @@ from specdec.formats.reader import read_any_drafter, read_model, read_target
 from specdec.numbering import numbered
 from specdec.own_files import sha256_of
 from specdec.pairing.pairs import pair_up
-from specdec.recipe.copies import FLAG_OF
 from specdec.recipe.lock import Pin, pin_of
 from specdec.recipe.schema import Recipe
 from specdec.sources.intended_target import is_repo_name
@@ -21,6 +21,8 @@ from specdec.sources.reference import HubReference, parse_reference
 from specdec.sources.resolve import open_drafter, open_source
 from specdec.sources.source import Source
 
+_DRAFTING_KEYS = ("drafter", "draft_models", "eagle3")
+_FLAG_OF = {"target": "--target", "target_weights": "--target-weights"} | dict.fromkeys(_DRAFTING_KEYS, "--drafter")
 _READERS: dict[str, Callable[[Source], Model]] = {"drafter": read_any_drafter, "eagle3": read_model}
 
 
@@ -54,6 +56,33 @@ class Input:
         header = self.model.identity if isinstance(self.model, Target) and not (self.files or source.commit) else None
         files = {name: digest for name, digest in hashes.items() if digest}
         return Pin(name=self.name, commit=source.commit, header=header, files=files)
+
+
+def copies_by_role(
+    recipe: Recipe, target: str | Path | None, weights: str | Path | None, drafters: Sequence[str | Path]
+) -> dict[str, Path]:
+    """The recipe's models where the user has them, by their names in the lock file."""
+    roles = [numbered(key, index) for key in _DRAFTING_KEYS for index in range(len(recipe.models[key]))]
+    if drafters and len(drafters) != len(roles):
+        raise InputError(
+            f"--drafter names {len(drafters)}, and the recipe drafts with {len(roles)}",
+            fix="Give it once for each of the recipe's drafter, draft_models and eagle3, in that order.",
+        )
+    if target and not (recipe.target or recipe.drafter):
+        fix = "Use --target-weights." if recipe.target_weights else "Leave out --target."
+        raise InputError("the recipe has no target", fix=fix)
+    if weights and not recipe.target_weights:
+        raise InputError("the recipe has no target_weights", fix="Use --target.")
+    named = {"target": target, "target_weights": weights, **dict(zip(roles, drafters, strict=False))}
+    return {role: _on_this_machine(name) for role, name in named.items() if name}
+
+
+def _on_this_machine(name: str | Path) -> Path:
+    place = parse_reference(name)
+    if not isinstance(place, Path):
+        fix = storage.did_you_mean(Path(name)) or "Name a file or folder. A model on the Hub goes into the recipe."
+        raise InputError(f"{name} is not on this machine", fix=fix)
+    return place
 
 
 def open_inputs(
@@ -91,7 +120,7 @@ def _place(key: str, name: str, base: Path) -> Path | HubReference:
     try:
         return parse_reference(name, base)
     except InputError as error:
-        error.fix += f" If you have it elsewhere, name it with {FLAG_OF[key]}."
+        error.fix += f" If you have it elsewhere, name it with {_FLAG_OF[key]}."
         raise
 
 

@@ -84,6 +84,7 @@ def read_lock(path: Path) -> Lock | None:
 
 
 def write_lock(path: Path, lock: Lock) -> None:
+    storage.require_writable(path)
     storage.write_text(path, _HEADER + tomlkit.dumps(lock.model_dump(exclude_none=True)))
 
 

@@ -1,26 +1,88 @@
-"""A recipe's converted drafters: made in the cache, and put in the output folder once the lock agrees."""
+"""What a run writes, and where. Drafters are made in the cache, and put in the output folder once the lock agrees."""
 
+import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from specdec import storage
+from specdec import own_files, storage
 from specdec.catalog import USUAL_ENGINE
 from specdec.checks.findings import IncompatibleError, Pair
 from specdec.conversion.drafter import Converted, convert_drafter
-from specdec.conversion.exl3.drafter import own_config
+from specdec.conversion.exl3.drafter import leftovers_in, own_config
 from specdec.conversion.gguf.draft_vocab import FULL, is_chosen_by_text
 from specdec.conversion.model_card import write_model_card
 from specdec.errors import InputError, SpecdecError
+from specdec.exports.table import SERVERS
 from specdec.formats.gguf_drafter import read_gguf_drafter
 from specdec.own_files import sha256_of
 from specdec.pairing.pairs import open_pair
 from specdec.progress import Consent
+from specdec.recipe import trust
 from specdec.recipe.job import Conversion, Job
-from specdec.recipe.trust import located
+from specdec.recipe.lock import lock_path
+from specdec.recipe.schema import Recipe
+from specdec.results.result_file import is_unrecorded_result, require_result_file
 from specdec.sources.source import LocalSource
+from specdec.textfiles import first_characters
+
+_SETTINGS_MARK = "# Written by `specdec run`."
+SETTINGS_HEADER = f"{_SETTINGS_MARK} Edit a copy: the next run stops if this file was changed.\n"
+_OTHER_FOLDER = "Remove it, or choose another --folder."
+OTHER_SETTINGS = f"{_OTHER_FOLDER} To update a server's own file, use specdec export --into."
+
+
+class Destinations:
+    def __init__(self, recipe: Recipe, recipe_file: Path, folder: Path | None, output: str | Path | None) -> None:
+        """`folder` and `output` are the user's --folder and -o. Each place is checked before any work is done."""
+        self._recipe_file = recipe_file
+        self.folder = folder or trust.default_folder(recipe_file)
+        self.results = self._result_files(recipe, output)
+        self.reports: dict[str, Path] = {}
+        self.settings: dict[str, Path] = {}
+        if recipe.sweep:
+            self.reports = {form: self.folder / f"report.{form}" for form in recipe.publish.report}
+            self.settings = {server: self.folder / SERVERS[server].file_name for server in recipe.publish.export}
+        # Where the result has no record, the same run's reports and settings have none either.
+        is_unrecorded = bool(self.results) and is_unrecorded_result(self.results[0])
+        marked = filter(_has_settings_header, self.settings.values())
+        self._unrecorded = [*self.reports.values(), *marked] if is_unrecorded else []
+        for path in (*self.reports.values(), *self.settings.values()):
+            storage.require_writable(path)
+            if path not in self._unrecorded:
+                own_files.require_replaceable(path, _OTHER_FOLDER if path in self.reports.values() else OTHER_SETTINGS)
+
+    def set_aside_unrecorded(self) -> None:
+        for path in self._unrecorded:
+            if not own_files.is_replaceable(path):
+                own_files.set_aside(path)
+
+    def require_apart(self, drafter_names: Iterable[str], inputs: Sequence[Path]) -> None:
+        """No output may replace an input or another output."""
+        fix = "Change `output` in the recipe, -o or --folder."
+        written = [lock_path(self._recipe_file), *self.results, *self.reports.values(), *self.settings.values()]
+        written += [trust.located(name, self.folder) for name in drafter_names]
+        places = [Path(os.path.realpath(path)) for path in written]
+        for path, place in zip(written, places, strict=True):
+            storage.require_not_input(path, [self._recipe_file, *inputs], fix)
+            if sum(other.is_relative_to(place) for other in places) > 1:
+                raise InputError(f"two of this run's outputs would be written to {path}", fix=fix)
+
+    def _result_files(self, recipe: Recipe, output: str | Path | None) -> list[Path]:
+        if recipe.sweep is None:
+            if output:
+                raise InputError("-o saves a sweep's result, and this recipe has no [sweep]", fix="Use --folder.")
+            return []
+        files = [trust.located(recipe.sweep.output, self.folder), *([storage.user_path(output)] if output else [])]
+        for path in files:
+            require_result_file(path)
+        return files[:1] if files[0].resolve() == files[-1].resolve() else files
+
+
+def _has_settings_header(path: Path) -> bool:
+    return path.is_file() and first_characters(path, len(_SETTINGS_MARK)) == _SETTINGS_MARK
 
 
 @dataclass(frozen=True)
@@ -82,32 +144,34 @@ def are_in_place(hashes: Mapping[str, str], folder: Path) -> bool:
     )
 
 
-def place_outputs(job: Job, outputs: list[Output], hashes: Mapping[str, str], folder: Path, own_folder: Path) -> None:
-    """Copies, not links: they must outlive the cache. Outside `own_folder`, only specdec's drafters are replaced."""
+def place_outputs(job: Job, outputs: list[Output], folder: Path, pinned: Collection[str]) -> None:
+    """Copies, not links: they must outlive the cache. A file with a hash in `pinned` is an earlier run's."""
     for output in outputs:
         pair = _pair(job, output.role)
-        destination = located(output.name, folder)
+        destination = trust.located(output.name, folder)
         if destination.is_symlink() and output.made.is_dir():
-            raise InputError(f"{destination} is a link", fix="Remove it, or choose another --folder.")
-        files = {located(name, folder): (file, hashes[name]) for name, file in output.files.items()}
-        due = [path for path, (_, digest) in files.items() if not (path.is_file() and sha256_of(path) == digest)]
-        # An engine would load an earlier drafter's shards together with this one's.
-        stale = [path for path in destination.glob("*.safetensors*") if path not in files]
-        is_replaceable = destination.parent.resolve().is_relative_to(own_folder) or _is_converted(destination)
-        for path in (*due, *stale):
+            raise InputError(f"{destination} is a link", fix=_OTHER_FOLDER)
+        files = {trust.located(name, folder): file for name, file in output.files.items()}
+        due = [path for path, file in files.items() if not (path.is_file() and sha256_of(path) == sha256_of(file))]
+        is_converted = _is_converted(destination)
+        for path in filter(Path.is_file, {*files, *destination.glob("*")}):
+            if (path in files and path not in due) or (is_converted and sha256_of(path) in pinned):
+                own_files.adopt(path)
+        leftovers = leftovers_in(destination, [path.name for path in files]) if output.made.is_dir() else []
+        for path in (*due, *leftovers):
             storage.require_not_input(path, pair.local_files)
-            storage.require_writable(path)
-            if path.exists() and not is_replaceable:
-                raise InputError(
-                    f"{destination} exists and is not a drafter that specdec wrote",
-                    fix="Remove it, or choose another --folder or `output`.",
-                )
         for path in due:
-            storage.require_space(path, files[path][0].stat().st_size)
-            with storage.replacing(path) as partial:
-                shutil.copyfile(files[path][0], partial)
-        for path in stale:
-            path.unlink()
+            storage.require_writable(path)
+            if not is_converted:
+                own_files.require_replaceable(path, _OTHER_FOLDER)
+        for path in due:
+            storage.require_space(path, files[path].stat().st_size)
+            if not own_files.is_replaceable(path):  # damaged, or edited
+                own_files.set_aside(path)
+            with own_files.writing(path, _OTHER_FOLDER) as partial:
+                shutil.copyfile(files[path], partial)
+        for path in leftovers:
+            own_files.remove(path)
         write_model_card(pair, destination, output.converted)
 
 

@@ -1,6 +1,6 @@
 """Hold a run against its lock file as the facts come in."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import metadata
 from pathlib import Path
 from typing import Literal
@@ -9,7 +9,6 @@ from specdec import progress
 from specdec.errors import InputError, RefusedError
 from specdec.own_files import sha256_of
 from specdec.recipe import lock
-from specdec.recipe.copies import checked
 from specdec.recipe.inputs import Input
 from specdec.recipe.lock import Change, Lock, Pin
 from specdec.recipe.schema import Recipe
@@ -42,6 +41,11 @@ class Pinning:
         return self._old.inputs if self._old and self._mode != "update" else {}
 
     @property
+    def pinned_outputs(self) -> Collection[str]:
+        """The hashes of what an earlier run wrote."""
+        return self._old.outputs.values() if self._old else ()
+
+    @property
     def changes(self) -> list[Change]:
         return lock.changes(self._old, self.now) if self._old else []
 
@@ -52,10 +56,28 @@ class Pinning:
         for role, model in inputs.items():
             if model.is_copy:
                 locked = lock.pin_of(earlier, role, model.name)
-                self.now.inputs[role] = checked(model.model.label, self.now.inputs[role], locked, self.path.name)
+                self.now.inputs[role] = self._pin_of_copy(model.model.label, self.now.inputs[role], locked)
         for role, (name, file) in texts.items():
             self.now.inputs[role] = Pin(name=name, files={file.name: sha256_of(file)})
         self._check()
+
+    def _pin_of_copy(self, label: str, copy: Pin, locked: Pin | None) -> Pin:
+        """The lock's hashes say whether it is the same model. Its files may have other names."""
+        pin, lock_name = locked or Pin(name=copy.name), self.path.name
+        lacking = [name for name, digest in pin.files.items() if digest not in copy.files.values()]
+        if lacking or pin.header not in (None, copy.header):
+            raise RefusedError(
+                f"{label} is not the model that {lock_name} pins as {pin.name}",
+                detail=f"It does not have the content of {', '.join(lacking) or 'that header'}.",
+                fix="Name a copy of that model. To use another, put it into the recipe.",
+            )
+        unpinned = [name for name, digest in copy.files.items() if digest not in pin.files.values()]
+        if unpinned or not (pin.files or pin.header):
+            reason = f"{lock_name} has no hash for {', '.join(unpinned) or label}"
+            if self._mode == "locked":
+                raise RefusedError(reason, fix="Leave out your copy, or run it without --locked.")
+            progress.warn(f"{label} is unchecked: {reason}.")
+        return locked or copy
 
     def see_engine(self, engine: EngineInfo) -> None:
         self.now.engine = f"{engine.name} {engine.version}"

@@ -1,4 +1,4 @@
-"""Write the recipe that repeats a command."""
+"""Write the recipe that repeats a command, and pin it as its first run would."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -8,17 +8,25 @@ from typing import Any
 
 import tomlkit
 
-from specdec import progress, storage
+from specdec import own_files, progress, storage
 from specdec.conversion.gguf.draft_vocab import FULL, CutHead
 from specdec.engines.options import SweepOptions
-from specdec.errors import InputError
+from specdec.errors import InputError, SpecdecError
 from specdec.quoting import shell_line
-from specdec.recipe import trust
+from specdec.recipe import outputs, trust
+from specdec.recipe.inputs import open_inputs
+from specdec.recipe.job import Job
+from specdec.recipe.lock import lock_path
+from specdec.recipe.pinning import Pinning
+from specdec.recipe.reading import read_recipe
+from specdec.recipe.record import record_path
 from specdec.recipe.schema import ConvertTable, Recipe
 from specdec.results.permissions import permissions_for
+from specdec.results.result import EngineInfo
 from specdec.sources.reference import HubReference, ModelName, parse_reference
 
 _HEADER = "# Saved by specdec. While this line is here, --save-recipe may replace the file.\n"
+_OTHER_NAME = "Remove it, or give --save-recipe another name."
 
 
 def save_convert_recipe(
@@ -53,9 +61,9 @@ def save_sweep_recipe(
             flags += [f"--{key[:-1]}", str(programs[0])]
         else:
             sweep[key] = [_program(program, file) for program in programs]
+    lists = {}
     if any(head.chosen_from == "generated answers" for head in heads):  # another machine may answer otherwise
-        _require_replaceable(file)
-        lists = dict.fromkeys(_list_beside(file, head) for head in heads)
+        lists = dict(_list_beside(file, head) for head in heads)
         sweep["draft_vocab"] = [*(wanted for wanted in options.draft_vocab if wanted == FULL), *lists]
     top = {"drafter": _one_or_all(sweep.pop("drafters", []))}
     top |= {key: sweep.pop(key, None) for key in ("target", "target_weights")}
@@ -63,14 +71,36 @@ def save_sweep_recipe(
     for key in convert.keys() & {"quant", "draft_vocab"}:
         convert[key] = _one_or_all([_spelt(value, file) for value in convert[key]])
     _save(file, _given(top | {"convert": convert or None, "sweep": sweep}), flags)
+    for place, text in lists.items():
+        own_files.write_text(place, text, _OTHER_NAME)
+        progress.note(f"The rows in {place} belong to the recipe. They reveal words of your prompts and their answers.")
+
+
+def lock_saved(
+    path: str | Path, servers: Sequence[str | Path], pythons: Sequence[str | Path], engine: EngineInfo | None = None
+) -> Path | None:
+    """Returns where `run` will look for this recipe's finished sweep. The command goes on if there can be no lock."""
+    file = storage.user_path(path).absolute()
+    try:
+        recipe = read_recipe(file)
+        pinning = Pinning(recipe, lock_path(file), "update")
+        job = Job(recipe, file.parent, open_inputs(recipe, file.parent, pinning.pins), servers, pythons, ())
+        pinning.see_outputs(outputs.hashes_of(outputs.make_outputs(job, False)))
+        pinning.see_inputs(job.inputs, job.texts)
+        if engine:
+            pinning.see_engine(engine)
+        pinning.save()
+        return record_path(job, job.options, pinning.now.inputs) if job.options else None
+    except SpecdecError as error:
+        progress.warn(f"{file.name} is not pinned yet: {error.message}. {error.fix}")
+        return None
 
 
 def _save(file: Path, tables: dict[str, Any], flags: Sequence[str]) -> None:
     content = {"format": 1, **tables}
     recipe = Recipe.model_validate(content)
-    _require_replaceable(file)
     try:
-        storage.write_text(file, _HEADER + tomlkit.dumps(content))
+        own_files.write_text(file, _HEADER + tomlkit.dumps(content), _OTHER_NAME)
     except UnicodeEncodeError as error:
         raise InputError(
             f"{file} can't hold a path or option that is not UTF-8", fix="Rename or retype it, or omit --save-recipe."
@@ -80,19 +110,10 @@ def _save(file: Path, tables: dict[str, Any], flags: Sequence[str]) -> None:
     progress.note(f"The recipe is saved. To repeat this: {shell_line(command)}")
 
 
-def _require_replaceable(file: Path) -> None:
-    storage.require_writable(file)
-    if not trust.is_free_or_marked(file, _HEADER):
-        raise InputError(f"{file} exists, and --save-recipe did not write it", fix="Choose another name.")
-
-
-def _list_beside(file: Path, head: CutHead) -> Path:
-    """Under a name that only these rows have."""
+def _list_beside(file: Path, head: CutHead) -> tuple[Path, str]:
+    """A name that only these rows have, and their text."""
     text = Path(head.list_file).read_text()
-    place = file.with_name(f"{file.stem}.{head.rows}rows-{storage.short_digest(text)[:8]}.json")
-    storage.write_text(place, text)
-    progress.note(f"The rows in {place} belong to the recipe. They reveal words of your prompts and their answers.")
-    return place
+    return file.with_name(f"{file.stem}.{head.rows}rows-{storage.short_digest(text)[:8]}.json"), text
 
 
 def _spelt(value: object, file: Path) -> object:

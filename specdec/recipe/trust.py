@@ -58,13 +58,6 @@ def located(name: str, base: Path) -> Path:
     return base / storage.user_path(name)
 
 
-def is_free_or_marked(path: Path, first_line: str) -> bool:
-    if not (path.exists() and path.stat().st_size):
-        return True
-    with path.open("rb") as file:
-        return file.read(len(first_line)).startswith(first_line.strip().encode())
-
-
 def _other_flags(sweep: SweepTable) -> list[str]:
     words = list(sweep.engine_flags or ())
     for key, value in ((key, value) for key, values in parse_variations(sweep.vary).items() for value in values):

@@ -10,13 +10,14 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from specdec import progress, storage
+from specdec import own_files, progress, storage
 from specdec.errors import InputError
 from specdec.results.result import SweepResult
 from specdec.results.verdict import judged
 from specdec.textfiles import first_characters, parse_json, read_text
 
 _MAKE_ONE = "Make one with: specdec sweep ... -o result.json"
+_OTHER_FILE = "Remove it, or choose another output file."
 _START = re.compile(r'\s*\{\s*"(format|specdec|trials)"')
 # A sweep of 400 settings, 24 prompts and 10 passes comes to 35 MB and 200,000 lists and objects, 6 deep.
 _MOST_BYTES = 50 * 10**6
@@ -30,19 +31,22 @@ def starts_as_result(path: Path) -> bool:
 
 
 def require_result_file(path: Path) -> None:
-    """An earlier result may be replaced; a model or a prompt file named by mistake may not."""
+    """An earlier result may be replaced; an edited one, or a model or a prompt file named by mistake, may not."""
     storage.require_writable(path)
-    if not (path.exists() and path.stat().st_size):
-        return
-    with suppress(InputError):
-        if starts_as_result(path) and read_result(path):
-            return
-    raise InputError(f"{path} exists and is not a sweep's result", fix="Choose another output file.")
+    if not is_unrecorded_result(path):
+        own_files.require_replaceable(path, _OTHER_FILE)
+
+
+def is_unrecorded_result(path: Path) -> bool:
+    """Its content shows that specdec wrote it: in version 0.1, say, or before its folder was moved."""
+    with suppress(InputError, OSError):
+        return own_files.state(path) is own_files.State.UNKNOWN and starts_as_result(path) and bool(read_result(path))
+    return False
 
 
 def write_result(path: Path, result: SweepResult) -> None:
     """For a result that was measured on this machine."""
-    storage.write_text(path, result.model_dump_json(indent=1) + "\n")
+    own_files.write_text(path, _text_of(result), _OTHER_FILE, force=is_unrecorded_result(path))
     remember_as_measured_here(result)
 
 
@@ -52,8 +56,13 @@ def keep_result(result: SweepResult) -> Path:
     path = storage.cache_path(
         "results", f"{time[:8]}-{time[8:]}-{storage.short_digest(result.model_dump_json())[:6]}.json"
     )
-    write_result(path, result)
+    storage.write_text(path, _text_of(result))
+    remember_as_measured_here(result)
     return path
+
+
+def _text_of(result: SweepResult) -> str:
+    return result.model_dump_json(indent=1) + "\n"
 
 
 def last_result() -> Path:

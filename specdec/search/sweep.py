@@ -66,9 +66,9 @@ class Sweep:
                 raise visits.runner.first_failure or ExternalError("every trial failed", fix="Run it again to see why.")
             result = self._result(decision)
             journal.is_kept = self.keeps_a_gain and result.recommendation.verdict == "faster"
+            keep_result(result)
             if result_file:
                 write_result(result_file, result)
-            keep_result(result)
         return result
 
     def _journal_key(self, plan: Plan) -> str:

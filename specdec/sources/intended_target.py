@@ -1,8 +1,8 @@
 """Work out which model a drafter was trained for."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
 
 from specdec.sources.published import published_target
 from specdec.sources.source import Source
@@ -10,7 +10,6 @@ from specdec.textfiles import read_text
 
 _REPO = r"\w[\w.-]*/\w(?:[\w.-]*\w)?"
 _DRAFTER_NAME = re.compile(r"dflash|dspark|eagle|draft|speculator", re.IGNORECASE)
-_FRONT_MATTER = re.compile(r"\A\s*---\n(.*?)\n---\n?", re.DOTALL)
 # Only a model that the prose calls the target counts: cards also link to baselines and data sets.
 _CALLED_TARGET = re.compile(
     r"(?:target(?: model)?(?: is)?|draft(?:er| model) for|paired with)[\s*`:\[]*"
@@ -27,11 +26,10 @@ class IntendedTarget:
 
 def find_intended_targets(source: Source) -> list[IntendedTarget]:
     """The candidates from the best evidence there is. Anything but exactly one means "unsure"."""
-    card = _card(source)
-    bases = _base_models(card)
+    bases, prose = _read_card(source)
     evidence: tuple[tuple[str, list[str | None]], ...] = (
         ("base_model in its model card", [*bases]),
-        ("the text of its model card", _CALLED_TARGET.findall(_FRONT_MATTER.sub("", card))),
+        ("the text of its model card", _CALLED_TARGET.findall(prose)),
         ("the table of published drafters", [published_target(source.repo or "")]),
         ("the published drafter that its card names as its base", [published_target(base) for base in bases]),
     )
@@ -46,30 +44,27 @@ def find_intended_targets(source: Source) -> list[IntendedTarget]:
 
 
 def card_base_models(source: Source) -> list[str]:
-    return _base_models(_card(source))
+    return _read_card(source)[0]
 
 
 def is_drafter_name(name: str) -> bool:
     return _DRAFTER_NAME.search(name) is not None
 
 
-def _card(source: Source) -> str:
-    return read_text(source.path("README.md")) if "README.md" in source.files else ""
-
-
 def is_repo_name(text: object) -> bool:
     return isinstance(text, str) and re.fullmatch(_REPO, text, re.ASCII) is not None
 
 
-def _base_models(card: str) -> list[str]:
-    front = _FRONT_MATTER.match(card)
-    if not front:
-        return []
-    import yaml
+def _read_card(source: Source) -> tuple[list[str], str]:
+    """Its base models and its prose."""
+    text = read_text(source.path("README.md")) if "README.md" in source.files else ""
+    if text.lstrip().startswith("---\n") and "\n---" in text:  # or the library complains on standard error
+        # ModelCard's parent: it does not reject a card for fields that are of no use here.
+        from huggingface_hub import RepoCard
+        from yaml import YAMLError
 
-    try:
-        data: Any = yaml.safe_load(front[1])
-    except (yaml.YAMLError, ValueError, RecursionError):
-        return []
-    named = data.get("base_model") if isinstance(data, dict) else None
-    return [name for name in (named if isinstance(named, list) else [named]) if is_repo_name(name)]  # type: ignore[misc]
+        with suppress(YAMLError, ValueError, TypeError, RecursionError):
+            card = RepoCard(text)
+            named = card.data.get("base_model")
+            return list(filter(is_repo_name, named if isinstance(named, list) else [named])), card.text
+    return [], text

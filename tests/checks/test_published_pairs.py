@@ -10,7 +10,7 @@ from tests.support.cli import specdec_json
 from tests.support.findings import checks
 from tests.support.hub import Padded
 from tests.support.models import header_of, write_json
-from tests.support.published import PAIRS, hollow_conversion, hollow_drafter, hollow_gguf, hollow_target
+from tests.support.published import PAIRS, hollow_conversion, hollow_drafter, hollow_gguf, hollow_target, not_all_zeros
 
 
 def header_size(path):
@@ -34,7 +34,8 @@ def publish(hub, repo, *paths):
 def without(path, key, output):
     header = header_of(path)
     values = {name: value for name, value in header.values.items() if name != key}
-    return hollow_gguf(output, values, {name: tensor.shape for name, tensor in header.tensors.items()})
+    hollow_gguf(output, values, {name: tensor.shape for name, tensor in header.tensors.items()})
+    return not_all_zeros(output, header_of(output).tensors.values())
 
 
 @pytest.mark.parametrize("name", PAIRS)

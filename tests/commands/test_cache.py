@@ -1,4 +1,5 @@
 import re
+import shutil
 from pathlib import Path
 
 import specdec
@@ -26,3 +27,11 @@ def test_every_folder_that_is_written_can_be_cleared():
         < written - {"locks"}
         <= {folder for _, folders in cache._KINDS.values() for folder in folders}
     )
+
+
+def test_a_folder_that_is_linked_to_another_disk_is_emptied_of_specdecs_files(sound, home, tmp_path):
+    size = Path(sound).stat().st_size
+    (link := home / "v1" / "drafters").symlink_to(shutil.move(link, tmp_path / "other-disk"))
+    (link / "mine.gguf").write_text("not specdec's")
+    assert specdec.cache(clear="drafters").freed_bytes == size
+    assert (link.is_symlink(), [file.name for file in (tmp_path / "other-disk").iterdir()]) == (True, ["mine.gguf"])

@@ -23,7 +23,16 @@ from specdec.toolchain.llamacpp import binary
 from tests.support import cli
 from tests.support.exllama import StandIn, wide_drafter, wide_target
 from tests.support.fake_builds import CURRENT, fake_build
-from tests.support.models import DEMO, DEMO_EXL3, SMOL, edit_json, header_of, make_drafter, write_json
+from tests.support.models import (
+    DEMO,
+    DEMO_EXL3,
+    SMOL,
+    edit_json,
+    forget_what_was_written,
+    header_of,
+    make_drafter,
+    write_json,
+)
 from tests.support.openai_server import stand_in, vllm_metrics
 from tests.support.results import make_result
 from tests.support.servers import ONE_THREAD
@@ -160,9 +169,29 @@ def test_a_damaged_output_is_rebuilt_and_another_tool_version_only_reported(loca
     (output,) = specdec.run(local).outputs
     good = gguf_hash(local)
     flip_last_byte(local.parent / output)
+    changed = (local.parent / output).read_bytes()
     replace_in(local.with_suffix(".lock"), f'specdec = "{specdec.__version__}"', 'specdec = "0.0.1"')
     assert specdec.run(local, locked=True).changes == [f"tools specdec: 0.0.1 -> {specdec.__version__}"]
     assert gguf_hash(local) == good and lock_of(local)["tools"]["specdec"] == "0.0.1"
+    assert (local.parent / f"{output}.1.bak").read_bytes() == changed  # it may have been an edit
+
+
+def test_a_drafter_that_the_lock_pins_is_replaced_without_a_record(local, home):
+    local.write_text(local.read_text() + 'output = "d.gguf"\n')
+    specdec.run(local)
+    forget_what_was_written(home)
+    replace_in(local, "f16", "f32")
+    specdec.run(local)
+    assert [gguf_hash(local)] == list(lock_of(local)["outputs"].values()) and not list(local.parent.rglob("*.bak"))
+
+
+def test_a_read_only_lock_stops_only_a_run_that_would_change_it(local):
+    specdec.run(local)
+    local.with_suffix(".lock").chmod(0o444)
+    specdec.run(local)
+    replace_in(local, "f16", "f32")
+    with pytest.raises(InputError, match="read-only"):
+        specdec.run(local)
 
 
 def test_a_lock_cannot_redirect_a_download_or_be_another_programs_file(local):
@@ -200,7 +229,7 @@ def test_pins_outlast_a_moved_target_and_a_new_place_in_the_recipe(hub, publishe
 
 @pytest.mark.parametrize(
     ("name", "problem"),
-    [("mine.gguf", "not a drafter that specdec wrote"), ("r.toml", "inputs"), ("r.lock", "two of this run's outputs")],
+    [("mine.gguf", "no record of writing it"), ("r.toml", "inputs"), ("r.lock", "two of this run's outputs")],
 )
 def test_the_drafter_replaces_no_file_of_the_users(local, name, problem):
     (local.parent / "mine.gguf").write_text("mine")
@@ -275,7 +304,7 @@ def test_a_finished_sweep_is_measured_again_after_a_change(swept, tmp_path, monk
 
     def is_skipped():
         ran = specdec.run(swept, update=True, engine_flags=["--chat-template-file", str(files["template"])])
-        assert all(step.done for step in ran.steps)
+        assert ran.skipped == [step.name for step in ran.steps if step.done]
         return "sweep" in ran.skipped
 
     assert [is_skipped(), is_skipped()] == [False, True]
@@ -347,7 +376,7 @@ def test_an_exl3_folder_keeps_no_earlier_shards_and_replaces_no_other_model(exl3
     assert [file.name for file in (tmp_path / "models" / "d").glob("*.safetensors*")] == ["model.safetensors"]
 
     replace_in(exl3, '"d"', '"sharded"')
-    with pytest.raises(InputError, match="not a drafter that specdec wrote"):
+    with pytest.raises(InputError, match="no record of writing it"):
         specdec.run(exl3, folder=tmp_path)
     assert len(list((tmp_path / "sharded").glob("*.safetensors"))) == 2
 

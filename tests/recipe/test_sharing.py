@@ -7,10 +7,12 @@ import pytest
 
 import specdec
 from specdec.errors import InputError, RefusedError
+from specdec.results.result_file import keep_result
 from tests.support import cli
 from tests.support.lettered import lettered_drafter, lettered_target
-from tests.support.models import make_drafter
+from tests.support.models import forget_what_was_written, make_drafter
 from tests.support.paced_build import paced_build
+from tests.support.results import make_result
 
 
 @pytest.fixture
@@ -46,6 +48,54 @@ def test_a_run_ends_in_its_verdict_and_says_once_what_it_keeps(saved):
     done = cli.specdec("run", recipe, "--server", build.path, "--yes")
     assert done.stdout.splitlines()[-1].startswith("Drafting pays here")
     assert done.stderr.count("outlast the caches") == 1, done.stderr
+
+
+def test_a_locked_run_says_that_it_matched(saved):
+    recipe, build, _ = saved
+    assert "match r.lock" in cli.specdec("run", recipe, "--locked", "--server", build.path).stdout
+
+
+def test_a_run_that_needed_no_measuring_is_the_last_result(saved):
+    recipe, build, _ = saved
+    keep_result(make_result("/other.gguf"))
+    assert "sweep" in specdec.run(recipe, server=build.path).skipped
+    assert specdec.report().sections[0].title == "model.gguf"
+
+
+@pytest.fixture
+def published(saved):
+    recipe, build, _ = saved
+    recipe.write_text(recipe.read_text() + '[publish]\nexport = ["router-ini"]\n')
+    specdec.run(recipe, server=build.path)
+    return recipe.parent / "out" / "r", lambda **options: specdec.run(recipe, server=build.path, **options)
+
+
+@pytest.mark.parametrize("name", ["router.ini", "report.html", "result.json"])
+def test_an_edited_output_stops_the_run(published, name):
+    folder, run = published
+    (folder / name).write_text(text := (folder / name).read_text().replace("\n", "\n ", 3))
+    with pytest.raises(InputError, match="was changed after specdec wrote it"):
+        run()
+    assert (folder / name).read_text() == text
+
+
+def test_outputs_without_a_record_stop_no_run_and_are_not_lost(published, home):
+    folder, run = published
+    (folder / "router.ini").write_text(text := (folder / "router.ini").read_text() + "[mine]\n")
+    forget_what_was_written(home)
+    for options in ({"dry_run": True}, {}, {}):
+        run(**options)
+    assert sorted(file.name for file in folder.glob("*.bak")) == ["report.html.1.bak", "router.ini.1.bak"]
+    assert (folder / "router.ini.1.bak").read_text() == text
+
+
+def test_an_edited_recipe_is_not_saved_over(tiny_target, tmp_path):
+    drafter, recipe = make_drafter(tmp_path / "drafter"), tmp_path / "r.toml"
+    specdec.convert(drafter, tiny_target, save_recipe=recipe)
+    recipe.write_text(text := recipe.read_text() + "# Ask Ann before changing this.\n")
+    with pytest.raises(InputError, match="was changed after specdec wrote it"):
+        specdec.convert(drafter, tiny_target, save_recipe=recipe)
+    assert recipe.read_text() == text
 
 
 def test_a_conversion_is_pinned_anew_each_time_it_is_saved(tiny_target, tmp_path):
@@ -92,6 +142,14 @@ def test_without_a_lock_a_copy_is_unchecked_and_not_pinned(saved, moved):
     done = cli.specdec("run", recipe, "--server", build.path, "-t", moved["target"], "--drafter", moved["drafter"])
     assert (done.returncode, done.stderr.count("mine.gguf is unchecked")) == (0, 1)
     assert not recipe.with_suffix(".lock").exists()
+
+
+def test_a_locked_run_takes_no_copy_that_the_lock_has_no_hash_for(saved, moved):
+    recipe, build, _ = saved
+    lock = recipe.with_suffix(".lock")
+    lock.write_text("".join(line for line in lock.read_text().splitlines(True) if not line.startswith('"model.gguf"')))
+    with pytest.raises(RefusedError, match=r"no hash for mine\.gguf"):
+        specdec.run(recipe, locked=True, server=build.path, **moved)
 
 
 def test_a_copy_of_a_model_on_the_hub_needs_no_hub(hub, tiny_target, tmp_path):

@@ -75,6 +75,8 @@ def test_choosing_among_quants():
         ("A drafter for [B](https://huggingface.co/a/b). We beat [C](https://huggingface.co/a/c).", ["a/b"]),
         ("It must be paired with [a/b.5](https://huggingface.co/a/b.5).", ["a/b.5"]),
         ("The target and/or `a/b`; see https://huggingface.co/a/c", []),
+        ("---\n- a list\n---\nA drafter for `a/b`.", ["a/b"]),
+        ("---\nbase_model: a/b\ntags: [[1]]\nmodel-index: 3\n---\n{{ 1 / 0 }}", ["a/b"]),
         ("---\nbase_model: ../../etc\n: [\n---\n", []),
     ],
 )

@@ -75,7 +75,7 @@ def use_in_process(hub, monkeypatch, home):
 
 
 class Padded:
-    """A huge file that is a header and then zeros, without the memory for them."""
+    """A huge file that is a header and then ones, without the memory for them."""
 
     def __init__(self, header, size):
         self.header, self.size = header, size
@@ -85,7 +85,7 @@ class Padded:
 
     def __getitem__(self, span):
         first, end, _ = span.indices(self.size)
-        return self.header[first:end].ljust(max(0, end - first), b"\0")
+        return self.header[first:end].ljust(max(0, end - first), b"\1")
 
 
 def _etag(name, data):

@@ -130,3 +130,16 @@ def rewrite_gguf(source, path, values=None, rename=lambda name: name):
     ]
     write_gguf(path, metadata, tensors)
     return path
+
+
+def zero_the_end(file, kept=0.5):
+    """As an unfinished download leaves a file whose space was reserved."""
+    data = Path(file).read_bytes()
+    Path(file).write_bytes(data[: int(len(data) * kept)].ljust(len(data), b"\0"))
+    return Path(file)
+
+
+def forget_what_was_written(home):
+    """As if version 0.1 had written the files, or another machine."""
+    shutil.rmtree(home / "written", ignore_errors=True)
+    shutil.rmtree(home / "v1" / "hashes", ignore_errors=True)

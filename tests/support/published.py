@@ -13,7 +13,9 @@ from specdec.conversion.gguf.tensors import OutputTensor
 from specdec.conversion.gguf.writer import write_gguf
 from specdec.formats.description import UNUSED
 from specdec.formats.gguf_values import INT32, STRING, array, scalar
+from specdec.formats.safetensors_header import read_weights
 from specdec.pairing.pairs import open_pair
+from specdec.sources.source import LocalSource
 from tests.support.models import checkpoint_shapes, header_of, write_json
 from tests.support.vocabularies import vocabulary_gguf
 
@@ -164,6 +166,16 @@ PAIRS = {
 }
 
 
+def not_all_zeros(path, tensors):
+    """A 1.0 at each tensor's end and in each megabyte, or it would count as damaged. The rest stays a hole."""
+    with path.open("r+b") as file:
+        for tensor in tensors:
+            for at in range(tensor.offset + tensor.size - 2, tensor.offset, -(2**20) + 4):
+                file.seek(at)
+                file.write(b"\x80\x3f")
+    return path
+
+
 def hollow_safetensors(path, shapes):
     header, offset = {}, 0
     for name, shape in shapes.items():
@@ -172,6 +184,7 @@ def hollow_safetensors(path, shapes):
     text = json.dumps(header).encode()
     path.write_bytes(len(text).to_bytes(8, "little") + text)
     os.truncate(path, 8 + len(text) + offset)
+    not_all_zeros(path, read_weights(LocalSource(path.parent), [path.name]).tensors.values())
 
 
 def hollow_gguf(path, values, shapes):
@@ -223,4 +236,5 @@ def hollow_conversion(drafter, target, path):
     models = open_pair(drafter, target)
     causal, tokenizer = default_causality(models.drafter), models.target.tokenizer_values
     values = drafter_metadata(models.drafter, models.target, tokenizer=tokenizer, causal=causal)
-    return hollow_gguf(path, values, {name: tensor.shape for name, tensor in models.drafter.tensors.items()})
+    hollow_gguf(path, values, {name: tensor.shape for name, tensor in models.drafter.tensors.items()})
+    return not_all_zeros(path, header_of(path).tensors.values())

@@ -4,13 +4,13 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from specdec import processes, storage
+from specdec import own_files, processes, storage
 from specdec.catalog import EXLLAMA
 from specdec.checks.findings import Pair, Verification
 from specdec.conversion.exl3.config import RECORD, matched_config
@@ -18,7 +18,8 @@ from specdec.errors import ExternalError, InputError, SpecdecError
 from specdec.formats.description import Drafter, Model
 from specdec.formats.hf_config import CONFIG
 from specdec.formats.hf_tokenizer import TOKENIZER_FILES
-from specdec.formats.reader import read_drafter
+from specdec.formats.integrity import blank_tensors
+from specdec.formats.reader import read_drafter, stored_tensors
 from specdec.formats.safetensors_header import INDEX
 from specdec.pairing.pairs import require_compatible, verify_pair
 from specdec.sources.source import LocalSource
@@ -30,6 +31,9 @@ DEFAULT_BITS, UNQUANTISED = 4.0, 16.0
 # Raise it when the same input must give other bytes, so that cached folders are made anew.
 _CONVERTER_REVISION = 1
 _QUANTISATION = "quantization_config"
+_BESIDE_WEIGHTS = (INDEX, f"{_QUANTISATION}.json")
+# The config of a folder that is being written: no engine loads it, and a rerun goes on there.
+_UNFINISHED = {RECORD: "unfinished"}
 
 
 @dataclass(frozen=True)
@@ -85,14 +89,35 @@ def write_exl3_drafter(
         if needs_quantiser(drafter, options.bits):
             weights = _quantised(pair, options, config)
             config[_QUANTISATION] = read_json_object(weights.source.path(CONFIG))[_QUANTISATION]
-        with storage.replacing(path) as partial:
-            partial.mkdir()
-            # The user's folder gets copies, so that it survives a cleared cache and an edit changes nothing else.
-            _place(weights, (*weights.weight_files, INDEX, f"{_QUANTISATION}.json"), partial, link=not output)
-            _place(target, TOKENIZER_FILES, partial, link=False)
-            _write_config(partial, config)
-            storage.remove(path)
+        files = _files(weights, (*weights.weight_files, *_BESIDE_WEIGHTS)) | _files(target, TOKENIZER_FILES)
+        if output:
+            _write_output(path, files, config, force)
+        else:
+            with storage.replacing(path) as partial:
+                _link_or_copy(files, partial, config)
+                storage.remove(path)
+            _record(path)
     return path
+
+
+def _write_output(folder: Path, files: Mapping[str, Path], config: Mapping[str, Any], force: bool) -> None:
+    """Copies, so that they survive a cleared cache and an edit changes nothing else. The user's own files stay."""
+    leftovers = leftovers_in(folder, files)
+    own_files.write_text(folder / CONFIG, _config_text(_UNFINISHED), force=force)
+    for file in leftovers:
+        own_files.remove(file)
+    for name, file in files.items():
+        with own_files.writing(folder / name, force=force) as partial:
+            shutil.copyfile(file, partial)
+    own_files.write_text(folder / CONFIG, _config_text(config), force=True)
+
+
+def leftovers_in(folder: Path, names: Collection[str]) -> list[Path]:
+    """An earlier drafter's files that one of these files does not replace. An engine would load the weights too."""
+    weights = [file for file in (*folder.glob("*.safetensors"), folder / INDEX) if file.name not in names]
+    for file in filter(Path.exists, weights):
+        own_files.require_replaceable(file, "It would be loaded with the new drafter. Move it, or use another folder.")
+    return [*weights, *(folder / name for name in (*_BESIDE_WEIGHTS, *TOKENIZER_FILES) if name not in names)]
 
 
 def _quantised(pair: Pair, options: Exl3Options, config: Mapping[str, Any]) -> Drafter:
@@ -106,14 +131,13 @@ def _quantised(pair: Pair, options: Exl3Options, config: Mapping[str, Any]) -> D
     work = folder.with_name(f"work-{key}")
     with storage.locked(folder):
         with suppress(SpecdecError):
-            return _read_quantised(folder, pair)
+            if _is_whole(folder):
+                return _read_quantised(folder, pair)
         storage.require_space(work, 2 * sum(map(drafter.source.size, drafter.weight_files)))
         with storage.replacing(folder) as partial:
             source = work / "input"
             storage.remove(source)
-            source.mkdir(parents=True)
-            _place(drafter, drafter.weight_files, source, link=True)
-            _write_config(source, config)
+            _link_or_copy(_files(drafter, drafter.weight_files), source, config)
             log = quantise(options.installation, source, partial, work, options.bits)
             storage.remove(work)
             try:
@@ -125,6 +149,7 @@ def _quantised(pair: Pair, options: Exl3Options, config: Mapping[str, Any]) -> D
                     fix="Upgrade ExLlamaV3, or use --bits 16.",
                 ) from error
             storage.remove(folder)
+        _record(folder)
         return _read_quantised(folder, pair)
 
 
@@ -142,18 +167,29 @@ def _read_quantised(folder: Path, pair: Pair) -> Drafter:
     return made
 
 
-def _place(model: Model, names: Iterable[str], folder: Path, *, link: bool) -> None:
-    for name in set(names) & set(model.source.files):
-        file = model.source.path(name).resolve()
-        if link:
-            with suppress(OSError):  # another disk
+def _files(model: Model, names: Iterable[str]) -> dict[str, Path]:
+    return {name: model.source.path(name).resolve() for name in names if name in model.source.files}
+
+
+def _link_or_copy(files: Mapping[str, Path], folder: Path, config: Mapping[str, Any]) -> None:
+    """A new folder in the cache. Weights are linked, where they lie on the same disk."""
+    folder.mkdir(parents=True)
+    for name, file in files.items():
+        if name.endswith(".safetensors"):
+            with suppress(OSError):
                 (folder / name).hardlink_to(file)
                 continue
         shutil.copyfile(file, folder / name)
+    (folder / CONFIG).write_bytes(_config_text(config).encode())
 
 
-def _write_config(folder: Path, config: Mapping[str, Any]) -> None:
-    (folder / CONFIG).write_bytes(json.dumps(config, indent=2).encode() + b"\n")
+def _record(folder: Path) -> None:
+    for file in folder.iterdir():
+        own_files.adopt(file)
+
+
+def _config_text(config: Mapping[str, Any]) -> str:
+    return json.dumps(config, indent=2) + "\n"
 
 
 def _destination(drafter: Drafter, options: Exl3Options, output: str | Path | None, config: Mapping[str, Any]) -> Path:
@@ -179,18 +215,27 @@ def _holds(folder: Path, config: Mapping[str, Any]) -> bool:
     existing = own_config(folder)
     if existing is None or existing | {_QUANTISATION: None} != {**config, _QUANTISATION: None}:
         return False
-    with suppress(SpecdecError):
-        return not read_drafter(LocalSource(folder)).damage
+    return _is_whole(folder)
+
+
+def _is_whole(folder: Path) -> bool:
+    """Files without a record are judged by their headers and a sample of each tensor."""
+    with suppress(SpecdecError, OSError):
+        made = read_drafter(LocalSource(folder))
+        if made.damage or blank_tensors(made.source, stored_tensors(made)):
+            return False
+        files = _files(made, (*made.files, *_BESIDE_WEIGHTS, *TOKENIZER_FILES)).values()
+        return all(own_files.is_unchanged(file, Path.is_file) for file in files)
     return False
 
 
 def _require_replaceable(path: Path, pair: Pair, force: bool) -> None:
-    """Replacing a folder deletes all that it holds, so only specdec's own output is ever replaced."""
+    """Not even `force` writes into the folder of a model that is not specdec's."""
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
     inputs = (Path(model.source.reference) for model in (pair.drafter, pair.target) if not model.source.repo)
     storage.require_not_input(path, inputs, "Choose another output folder.")
     if own_config(path) is None:
         raise InputError(f"{path} exists and specdec did not write it", fix="Choose another output folder.")
-    if not force:
-        raise InputError(f"{path} exists and is another drafter", fix="Choose another name, or add --force.")
+    if not force and own_config(path) != _UNFINISHED:
+        raise InputError(f"{path} holds another drafter, or one that is edited or damaged", fix=own_files.OR_FORCE)

@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from specdec import storage
+from specdec import own_files, storage
 from specdec.checks.findings import AnyPair
-from specdec.conversion.gguf import stamps
 from specdec.errors import InputError, SpecdecError
 from specdec.formats.description import Target
+from specdec.formats.gguf_header import read_gguf
 from specdec.formats.gguf_values import Value
 from specdec.formats.hf_tokenizer import VOCABULARY_FILES
+from specdec.formats.integrity import blank_tensors
 from specdec.formats.reader import read_any_drafter, read_target
 from specdec.sources.source import LocalSource
 from specdec.toolchain.llamacpp import tools
@@ -35,16 +36,27 @@ def produce(
         storage.require_not_input(path, pair.local_files)
     with storage.locked(path):
         if path.exists() and not force:
-            if _is_made_from(path, provenance()) and (output or stamps.is_untouched(path)):
+            is_same_drafter = _is_made_from(path, provenance())
+            if output and not is_same_drafter:
+                raise InputError(f"{path} exists and is another file", fix=own_files.OR_FORCE)
+            # An output without a record is made again, and is specdec's if it has the same bytes.
+            is_whole = own_files.state(path) is own_files.State.UNCHANGED if output else is_whole_in_cache(path)
+            if is_same_drafter and is_whole:
                 return path
-            if output:
-                raise InputError(f"{path} exists and is another file", fix="Choose another name, or add --force.")
-        storage.require_writable(path)
-        with storage.replacing(path) as partial:
+        with own_files.writing(path, force=force or not output) as partial:
             write(partial)
-        if not output:
-            stamps.stamp(path)
     return path
+
+
+def is_whole_in_cache(path: Path) -> bool:
+    return own_files.is_unchanged(path, _looks_whole)
+
+
+def _looks_whole(path: Path) -> bool:
+    with suppress(SpecdecError):
+        header = read_gguf(source := LocalSource(path))
+        return not header.damage and not blank_tensors(source, header.tensors)
+    return False
 
 
 def target_tokenizer(target: Target) -> Mapping[str, Value]:
@@ -71,11 +83,10 @@ def _tokenizer_from_converter(target: Target) -> Mapping[str, Value]:
     if not set(VOCABULARY_FILES) & set(target.metadata_files):
         raise InputError(f"{target.label} has no tokenizer files", fix=f"Add its tokenizer.json. {alternative}")
     path = storage.cache_path("vocabularies", f"{storage.short_digest(target.identity)}.gguf")
-    if not stamps.is_whole_model(path):
+    if not is_whole_in_cache(path):
         tools.require_converter(f"the tokenizer of {target.label}", alternative)
-        with storage.replacing(path) as partial:
+        with own_files.writing(path, force=True) as partial:
             tools.convert_target(target, partial, None)
-        stamps.stamp(path)
     converted = read_target(LocalSource(path))
     if converted.vocab_size != target.vocab_size or not converted.tokenizer_values:
         raise InputError(

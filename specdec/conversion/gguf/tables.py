@@ -11,6 +11,7 @@ from specdec.formats import safetensors_header
 from specdec.formats.description import Drafter, Target, Tensor
 from specdec.formats.gguf_header import read_gguf
 from specdec.formats.hf_config import read_config
+from specdec.formats.integrity import blank_tensors, damaged
 from specdec.formats.tensor_layout import EMBEDDINGS, HEAD
 from specdec.textfiles import read_json_object
 
@@ -45,6 +46,8 @@ def table_tensors(
     drafter: Drafter, target: Target, tables: Mapping[str, Tensor], matrix_type: GGMLQuantizationType, ids: Rows = None
 ) -> list[OutputTensor]:
     """A GGUF's tables are copied as they are, unless a row has to be replaced. `ids` are the head's rows."""
+    for name in blank_tensors(target.source, tables, target.vocab_size):
+        raise damaged(target.label, f"Its {name} ends in zeros, as an unfinished download leaves it.")
     rows = {HEAD: ids}
     return [
         copied(target.source, name, tensor, rows.get(name))

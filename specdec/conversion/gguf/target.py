@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from specdec import progress, storage
-from specdec.conversion.gguf import stamps
+from specdec import own_files, progress, storage
+from specdec.conversion.gguf.output import is_whole_in_cache
 from specdec.errors import InputError
 from specdec.formats.description import Model, Target
 from specdec.toolchain.llamacpp import source_tree, tools
@@ -39,14 +39,13 @@ def runnable_target(target: Target) -> Path:
     with storage.locked(path):
         if not is_converted(target):
             storage.require_space(path, _size(target))
-            with storage.replacing(path) as partial:
+            with own_files.writing(path, force=True) as partial:
                 tools.convert_target(target, partial, _CONVERTED_TYPE)
-            stamps.stamp(path)
     return path
 
 
 def is_converted(target: Target) -> bool:
-    return stamps.is_whole_model(converted_path(target))
+    return is_whole_in_cache(converted_path(target))
 
 
 def downloaded_gguf(model: Model) -> Path:

@@ -15,7 +15,7 @@ from specdec.errors import ExternalError, InputError, RefusedError
 from tests.support.cli import specdec as run
 from tests.support.cli import specdec_json
 from tests.support.exllama import StandIn, wide_drafter, wide_target
-from tests.support.models import DEMO, DEMO_EXL3
+from tests.support.models import DEMO, DEMO_EXL3, forget_what_was_written, zero_the_end
 
 LAYERS = [1, 10, 19, 27]
 
@@ -168,6 +168,46 @@ def test_only_our_own_folder_is_replaced_and_only_by_force(pair, tmp_path):
         specdec.convert(*pair, bits=16, output=shutil.copytree(pair[0], tmp_path / "other"), force=True)
     inside = specdec.convert(*pair, bits=16, output=out.parent, force=True).output
     assert sorted(out.parent.iterdir()) == [Path(inside), out]
+
+
+def test_force_deletes_only_what_specdec_wrote(pair, tmp_path):
+    out = tmp_path / "out"
+    specdec.convert(wide_drafter(tmp_path / "sharded", shards=2), pair[1], bits=16, output=out)
+    (out / "notes.txt").write_text("mine")
+    (out / "lora.safetensors").write_text("mine")
+    with pytest.raises(InputError, match=r"lora\.safetensors"):
+        specdec.convert(*pair, bits=16, output=out, force=True)
+    (out / "lora.safetensors").unlink()
+    specdec.convert(*pair, bits=16, output=out, force=True)
+    assert (out / "notes.txt").read_text() == "mine"
+    assert [file.name for file in out.glob("model*")] == ["model.safetensors"]
+
+
+@pytest.mark.parametrize("is_recorded", [True, False])
+def test_damaged_weights_are_not_taken_as_done(pair, tmp_path, home, is_recorded):
+    sound, out = (DEMO_EXL3 / "model.safetensors").read_bytes(), tmp_path / "out"
+    for output in (None, out):
+        zero_the_end(Path(specdec.convert(*pair, bits=4, output=output).output, "model.safetensors"))
+        if not is_recorded:
+            forget_what_was_written(home)
+    assert Path(specdec.convert(*pair, bits=4).output, "model.safetensors").read_bytes() == sound
+    with pytest.raises(InputError, match="--force"):
+        specdec.convert(*pair, bits=4, output=out)
+    specdec.convert(*pair, bits=4, output=out, force=True)
+    forget_what_was_written(home)
+    assert Path(specdec.convert(*pair, bits=4, output=out).output, "model.safetensors").read_bytes() == sound
+
+
+def test_an_interrupted_folder_is_no_drafter_and_is_finished_by_a_rerun(pair, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    out = Path(specdec.convert(*pair, bits=16, output=tmp_path / "out").output)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(shutil, "copyfile", interrupt)
+        specdec.convert(DEMO_EXL3, pair[1], output=out, force=True)
+    assert "hidden_size" not in (out / "config.json").read_text()
+    assert config_of(specdec.convert(DEMO_EXL3, pair[1], output=out))["quantization_config"]["bits"] == 4
 
 
 def test_a_checkpoint_that_is_known_to_need_a_shift_gets_it(pair, tmp_path):

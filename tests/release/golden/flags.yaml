@@ -122,8 +122,6 @@ cache:
 engine:
   install:
     --source: {value: true, repeats: false, required: false, default: null}
-    --yes: {value: false, repeats: false, required: false, default: false}
-    -y: {value: false, repeats: false, required: false, default: false}
     --json: {value: false, repeats: false, required: false, default: false}
   list:
     --json: {value: false, repeats: false, required: false, default: false}

@@ -25,17 +25,25 @@ def test_an_earlier_report_is_replaced(tmp_path, name, form):
 
 
 @pytest.mark.parametrize(
-    "own", ["# Notes\n", "GGUF\0", "My post\n\n{report}", "{report}\nMy thoughts.\n", "<!doctype html>"]
+    "own", ["GGUF\0", "My post\n\n{report}", "{report}\nMy notes:\n\n- one\n", "{start}\n\nA remark\n\n|{end}"]
 )
 def test_any_other_file_needs_force(tmp_path, own):
     specdec.report(make_result(), output=(file := tmp_path / "README.md"))
     report = file.read_text(encoding="utf-8")
-    file.write_text(text := own.format(report=report), encoding="utf-8")
+    start, _, end = report.partition("\n\n|")
+    file.write_text(text := own.format(report=report, start=start, end=end), encoding="utf-8")
     with pytest.raises(InputError, match="--force"):
         specdec.report(make_result(), output=file)
     assert file.read_text(encoding="utf-8") == text
     specdec.report(make_result(), output=file, force=True)
     assert file.read_text(encoding="utf-8") == report
+
+
+def test_a_private_report_stays_private(tmp_path):
+    specdec.report(make_result(), output=(file := tmp_path / "r.md"))
+    file.chmod(0o600)
+    specdec.report(make_result("/other.gguf"), output=file)
+    assert file.stat().st_mode & 0o777 == 0o600
 
 
 def test_a_folder_gives_packed_logs_and_dockers_too(tmp_path):
