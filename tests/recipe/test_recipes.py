@@ -199,7 +199,7 @@ def test_saving_keeps_passwords_out_and_other_files_as_they_are(tmp_path):
     save_sweep_recipe(options, tmp_path / "r.toml")
     assert read_recipe(tmp_path / "r.toml").sweep.urls == ["http://127.0.0.1:9/v1"]
     (tmp_path / "mine.toml").write_text("# mine")
-    with pytest.raises(InputError, match="did not write it"):
+    with pytest.raises(InputError, match="no record of writing it"):
         save_sweep_recipe(options, tmp_path / "mine.toml")
 
 
