@@ -27,7 +27,7 @@ from tests.support.models import DEMO, SMOL, SWA, make_drafter
         ({"prompts": "~nobody-at-all/p.txt"}, "can't be read"),
         ({"system": "caf\udce9", "n_max": "16"}, "can't draft 16"),
         ({"prompts": "absent.json"}, "can't be read"),
-        ({"output": DEMO / "config.json"}, "not a sweep's result"),
+        ({"output": DEMO / "config.json"}, "no record of writing it"),
         ({"server": "./absent"}, "not a program"),
     ],
 )
