@@ -4,19 +4,17 @@ import re
 import shutil
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-import yaml
+from typing import TYPE_CHECKING, Any
 
 from specdec import own_files, storage
 from specdec.adaptation.result import Adapted
 from specdec.checks.findings import Pair
+from specdec.conversion.model_card import card_text, origin_of
 from specdec.errors import InputError
-from specdec.formats.description import Drafter, Model
+from specdec.formats.description import Drafter
 from specdec.formats.hf_config import CONFIG, read_config
 from specdec.formats.safetensors_header import INDEX
-from specdec.quoting import markdown_text
-from specdec.textfiles import read_text
+from specdec.sources.intended_target import read_card
 from specdec.version import __version__
 
 if TYPE_CHECKING:
@@ -25,7 +23,12 @@ if TYPE_CHECKING:
 _CARD = "README.md"
 _SIGNATURE = "<!-- Written by specdec adapt. -->"
 _LEGAL = re.compile(r"(licen[sc]e|notice|copying)[^/]*", re.IGNORECASE)
-_LICENCE = re.compile(r"^license(?:_name)?: *['\"]?([\w.+-]+)", re.MULTILINE)
+_LICENCE_FIELDS = ("license", "license_name")
+_PROSE = f"""{_SIGNATURE}
+A DFlash drafter for speculative decoding, fine-tuned on its target's answers to one user's prompts.
+
+**These weights have seen that user's text, and may give parts of it away.**
+Share them only as you would share the prompts and their answers."""
 
 
 def require_place(folder: Path, drafter: Drafter, *, force: bool) -> None:
@@ -97,16 +100,14 @@ def publish(adapted: Path, pair: Pair, result: Adapted, *, force: bool) -> None:
 
 def _card(pair: Pair, result: Adapted) -> str:
     source, before, after = pair.drafter.source, result.before, result.after
-    card = read_text(source.path(_CARD)) if _CARD in source.files else ""
-    licences = _LICENCE.findall(card)
+    original, _ = read_card(source)
+    licence = {key: original[key] for key in _LICENCE_FIELDS if isinstance(original.get(key), str)}
     bases = [repo for repo in (source.repo, pair.trained_for) if repo]
-    metadata = {"base_model": bases, "base_model_relation": "finetune"} if bases else {}
-    metadata |= {"license": licences[0]} if licences else {}
-    metadata["tags"] = ["dflash", "speculative-decoding", "draft-model"]
+    lineage: dict[str, Any] = {"base_model": bases, "base_model_relation": "finetune"} if bases else {}
     facts = {
-        "Original drafter": _origin(pair.drafter),
-        "Original's licence, which applies": ", ".join(licences) or "not stated in a card",
-        "Adapted to": _origin(pair.target),
+        "Original drafter": origin_of(pair.drafter),
+        "Original's licence, which applies": ", ".join(licence.values()) or "not stated in a card",
+        "Adapted to": origin_of(pair.target),
         f"Mean accepted length at n-max {result.n_max}, on held-out prompts": (
             f"{before.mean_accepted_length:.2f} before, {after.mean_accepted_length:.2f} after"
         ),
@@ -115,19 +116,4 @@ def _card(pair: Pair, result: Adapted) -> str:
         ),
         "Trainer": f"specdec {__version__}",
     }
-    lines = [
-        f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---",
-        _SIGNATURE,
-        f"\n# {markdown_text(Path(result.output).name)}\n",
-        "A DFlash drafter for speculative decoding, fine-tuned on its target's answers to one user's prompts.\n",
-        "**These weights have seen that user's text, and may give parts of it away.** Share them only as you would "
-        "share the prompts and their answers.\n",
-        "| Provenance | |\n| --- | --- |",
-        *(f"| {label} | {markdown_text(value)} |" for label, value in facts.items()),
-    ]
-    return "\n".join(lines) + "\n"
-
-
-def _origin(model: Model) -> str:
-    """Never a local path: the card is for publishing."""
-    return f"{model.label} at {model.source.commit}" if model.source.commit else model.label
+    return card_text(Path(result.output).name, _PROSE, facts, **lineage, **licence)

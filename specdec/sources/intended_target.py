@@ -3,6 +3,7 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from specdec.sources.published import published_target
 from specdec.sources.source import Source
@@ -26,7 +27,8 @@ class IntendedTarget:
 
 def find_intended_targets(source: Source) -> list[IntendedTarget]:
     """The candidates from the best evidence there is. Anything but exactly one means "unsure"."""
-    bases, prose = _read_card(source)
+    metadata, prose = read_card(source)
+    bases = _base_models(metadata)
     evidence: tuple[tuple[str, list[str | None]], ...] = (
         ("base_model in its model card", [*bases]),
         ("the text of its model card", _CALLED_TARGET.findall(prose)),
@@ -44,7 +46,8 @@ def find_intended_targets(source: Source) -> list[IntendedTarget]:
 
 
 def card_base_models(source: Source) -> list[str]:
-    return _read_card(source)[0]
+    metadata, _ = read_card(source)
+    return _base_models(metadata)
 
 
 def is_drafter_name(name: str) -> bool:
@@ -55,8 +58,8 @@ def is_repo_name(text: object) -> bool:
     return isinstance(text, str) and re.fullmatch(_REPO, text, re.ASCII) is not None
 
 
-def _read_card(source: Source) -> tuple[list[str], str]:
-    """Its base models and its prose."""
+def read_card(source: Source) -> tuple[dict[str, Any], str]:
+    """Its metadata and its prose."""
     text = read_text(source.path("README.md")) if "README.md" in source.files else ""
     if text.lstrip().startswith("---\n") and "\n---" in text:  # or the library complains on standard error
         # ModelCard's parent: it does not reject a card for fields that are of no use here.
@@ -65,6 +68,10 @@ def _read_card(source: Source) -> tuple[list[str], str]:
 
         with suppress(YAMLError, ValueError, TypeError, RecursionError):
             card = RepoCard(text)
-            named = card.data.get("base_model")
-            return list(filter(is_repo_name, named if isinstance(named, list) else [named])), card.text
-    return [], text
+            return vars(card.data), card.text
+    return {}, text
+
+
+def _base_models(metadata: dict[str, Any]) -> list[str]:
+    named: Any = metadata.get("base_model")
+    return list(filter(is_repo_name, named if isinstance(named, list) else [named]))
