@@ -4,26 +4,47 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from specdec.errors import SpecdecError
-from specdec.progress import listening
+from specdec.progress import Event, listening
 from specdec.version import __version__
 
 if TYPE_CHECKING:
+    from specdec.adaptation.result import Adapted
+    from specdec.checks.findings import Verification
     from specdec.commands.adapt import adapt
-    from specdec.commands.cache import cache
+    from specdec.commands.cache import Cache, cache
     from specdec.commands.convert import convert
-    from specdec.commands.doctor import doctor
-    from specdec.commands.export import export
-    from specdec.commands.fetch import fetch
-    from specdec.commands.inspect import inspect
-    from specdec.commands.repair import repair
+    from specdec.commands.doctor import Checkup, doctor
+    from specdec.commands.export import Exported, export
+    from specdec.commands.fetch import Fetched, fetch
+    from specdec.commands.inspect import Inspected, inspect
+    from specdec.commands.repair import Repaired, repair
     from specdec.commands.report import report
-    from specdec.commands.run import run
+    from specdec.commands.run import Ran, run
     from specdec.commands.sweep import sweep
-    from specdec.commands.tune import tune
+    from specdec.commands.tune import Tuning, tune
     from specdec.commands.verify import verify
+    from specdec.conversion.drafter import Converted
+    from specdec.pairing.search import FoundDrafters
+    from specdec.reports.summary import Report
+    from specdec.results.result import SweepResult
 
 __all__ = [
+    "Adapted",
+    "Cache",
+    "Checkup",
+    "Converted",
+    "Event",
+    "Exported",
+    "Fetched",
+    "FoundDrafters",
+    "Inspected",
+    "Ran",
+    "Repaired",
+    "Report",
     "SpecdecError",
+    "SweepResult",
+    "Tuning",
+    "Verification",
     "__version__",
     "adapt",
     "cache",
@@ -42,8 +63,26 @@ __all__ = [
 ]
 
 
+_VERB_OF = {
+    "Adapted": "adapt",
+    "Cache": "cache",
+    "Converted": "convert",
+    "Checkup": "doctor",
+    "Exported": "export",
+    "Fetched": "fetch",
+    "FoundDrafters": "fetch",
+    "Inspected": "inspect",
+    "Repaired": "repair",
+    "Report": "report",
+    "Ran": "run",
+    "SweepResult": "sweep",
+    "Tuning": "tune",
+    "Verification": "verify",
+}
+
+
 def __getattr__(name: str) -> Any:
-    """Load a verb on first use, so that `specdec --help` does not wait for numpy."""
+    """Load a verb, or the type that it returns, on first use, so that `specdec --help` does not wait for numpy."""
     if name in __all__:
-        return getattr(import_module(f"specdec.commands.{name}"), name)
+        return getattr(import_module(f"specdec.commands.{_VERB_OF.get(name, name)}"), name)
     raise AttributeError(f"module 'specdec' has no attribute {name!r}")

@@ -21,6 +21,10 @@ class Event:
     in_bytes: bool = False
     summary: str | None = None  # only of a whole run, whose steps are the other tasks: what it has found so far
 
+    def __str__(self) -> str:
+        share = f" ({self.done / self.total:.0%})" if self.kind == "advance" and self.total else ""
+        return f"{self.kind}: {self.message}{share}"
+
 
 Listener = Callable[[Event], None]
 # True agrees to every costly step, False to none; a function is asked about each.

@@ -6,8 +6,12 @@ import os
 import re
 import subprocess
 import sys
+import typing
+
+import typer
 
 import specdec
+from specdec.cli.main import app
 from tests.support import reference
 from tests.support.models import DEMO, ROOT
 
@@ -62,6 +66,47 @@ def is_documentation(node):
         if isinstance(node, ast.Expr)
         else "typer." in ast.unparse(node) or "_option(" in ast.unparse(node)
     )
+
+
+def as_text(node):
+    """A string, or a command's list of words. What is only known when it runs is an X."""
+    match node:
+        case ast.Constant(str(text)):
+            return text
+        case ast.JoinedStr(parts):
+            return "".join(map(as_text, parts))
+        case ast.List([ast.Constant("specdec"), *_] as words):
+            return " ".join(map(as_text, words))
+    return "X"
+
+
+def test_advice_names_only_flags_that_its_command_has():
+    commands = typer.main.get_command(app).commands
+    commands |= {f"engine {name}": inner for name, inner in commands.pop("engine").commands.items()}
+    # A command ends with its clause, or where the engine's flags begin.
+    pattern = re.compile(rf"specdec ({'|'.join(commands)})\b(.*?)(?:[.,;:] |[`\n]| -- |$)")
+    named = {
+        (str(path), verb, flag)
+        for path, tree in sources(".").items()
+        for node in ast.walk(tree)
+        for verb, rest in pattern.findall(as_text(node))
+        for flag in re.findall(r"(?<= )--?[a-z][\w-]*", rest)
+    }
+    assert {("verify", "--source"), ("engine install", "--prebuilt")} <= {(verb, flag) for _, verb, flag in named}
+    flags = {
+        verb: {"--help", *(flag for each in command.params for flag in (*each.opts, *each.secondary_opts))}
+        for verb, command in commands.items()
+    }
+    assert sorted((path, verb, flag) for path, verb, flag in named if flag not in flags[verb]) == []
+
+
+def test_what_the_functions_return_and_send_has_a_public_name():
+    public = [getattr(specdec, name) for name in specdec.__all__]
+    verbs = [each for each in public if getattr(each, "__module__", "").startswith("specdec.commands")]
+    returned = [typing.get_type_hints(verb)["return"] for verb in verbs if not isinstance(verb, type)]
+    kinds = [kind for each in returned for kind in typing.get_args(each) or [each]]
+    assert len(kinds) > 10
+    assert [kind for kind in (*kinds, specdec.progress.Event) if kind not in public] == []
 
 
 def test_help_loads_nothing_heavy():

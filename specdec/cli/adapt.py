@@ -23,7 +23,9 @@ def adapt(
     target: Annotated[str, _option("GGUF", "The very file that you serve.", "--target", "-t")],
     prompts: Annotated[str, _option("FILE", "Your prompts, in any form that sweep reads. Some hundred are best.")],
     output: Annotated[str, _option("FOLDER", "Where the adapted drafter goes.", "--output", "-o")],
-    n_max: Annotated[int | None, _option("N", "The draft length to train for and measure at. Default: 4.")] = None,
+    n_max: Annotated[
+        int | None, _option("N", "The most tokens to guess ahead, in training and measuring. Default: 4.")
+    ] = None,
     source: Annotated[str | None, _option("DRAFTER", "The safetensors original of a GGUF drafter.")] = None,
     *,
     server: options.ServerOption = None,

@@ -33,5 +33,5 @@ def _render(terminal: "Terminal", found: "Cache") -> None:
     if found.freed_bytes:
         terminal.line(f"Freed {format_size(found.freed_bytes)}.")
     if found.kept_bytes:
-        terminal.line(f"Exported settings use {format_size(found.kept_bytes)} in {found.kept_folder}, which stays.")
-    terminal.line("Downloads are in the Hugging Face cache: see `hf cache --help`.")
+        terminal.fitted(f"Exported settings use {format_size(found.kept_bytes)} in {found.kept_folder}, which stays.")
+    terminal.fitted("Downloads are in the Hugging Face cache: see `hf cache --help`.")

@@ -26,14 +26,21 @@ def convert(
     ] = None,
     draft_vocab: Annotated[
         str | None,
-        typer.Option(metavar="ROWS", help="GGUF: cut the output head to so many rows, auto, or a saved list (.json)."),
+        typer.Option(
+            metavar="ROWS",
+            help="GGUF: draft from fewer tokens, which is quicker: a number, auto, or a saved list (.json).",
+        ),
     ] = None,
     prompts: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Your prompts and their answers, to choose those rows from.")
+        str | None, typer.Option(metavar="FILE", help="Your prompts and their answers, to choose those tokens from.")
     ] = None,
     *,
     tap_shift: Annotated[
-        int | None, typer.Option(metavar="0|1", help="EXL3: added to the layer ids. Default: the config's, or 0.")
+        int | None,
+        typer.Option(
+            metavar="0|1",
+            help="EXL3: added to the numbers of the target's layers that it reads. Default: the config's, or 0.",
+        ),
     ] = None,
     output: options.OutputOption = None,
     force: options.ForceOption = False,
@@ -46,7 +53,7 @@ def convert(
     as_json: options.JsonOption = False,
     **flags: object,
 ) -> None:
-    """Verify a drafter and convert it for an engine, or take the MTP head out of a GGUF."""
+    """Check a drafter and convert it to GGUF or EXL3, or copy a model's MTP layers to a file of their own."""
     with session(as_json) as terminal:
         terminal.show(specdec.convert(**options.keywords(command, terminal)), _render)
 

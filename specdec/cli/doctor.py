@@ -21,7 +21,7 @@ def doctor(server: ServerOption = None, as_json: JsonOption = False) -> None:
 
 def _render(terminal: "Terminal", checkup: "Checkup") -> None:
     machine = checkup.hardware
-    terminal.line(f"specdec {checkup.specdec} on {machine.system}, with its cache in {checkup.cache}")
+    terminal.fitted(f"specdec {checkup.specdec} on {machine.system}, with its cache in {checkup.cache}")
     cpu = _known(
         ("{}", machine.cpu),
         ("{} threads", machine.cpu_threads),
@@ -29,11 +29,11 @@ def _render(terminal: "Terminal", checkup: "Checkup") -> None:
         ("governor {}", machine.cpu_governor),
         ("{} of memory", format_size(machine.memory_bytes)),
     )
-    terminal.line(f"CPU: {cpu}")
+    terminal.fitted(f"CPU: {cpu}")
     for gpu in [*map(_gpu_line, machine.gpus)] or ["none found"]:
-        terminal.line(f"GPU: {gpu}")
+        terminal.fitted(f"GPU: {gpu}")
     if installed := [f"{name} {version}" for name, version in checkup.packages.items() if version]:
-        terminal.line(f"Optional packages: {', '.join(installed)}")
+        terminal.fitted(f"Optional packages: {', '.join(installed)}")
     terminal.line()
     for engine in checkup.engines:
         render_engine(terminal, engine)
@@ -41,8 +41,8 @@ def _render(terminal: "Terminal", checkup: "Checkup") -> None:
         terminal.line()
     for advice in checkup.findings:
         style = "yellow" if advice.severity == "warning" else ""
-        terminal.line(f"{advice.severity} [{advice.check}]: {advice.message}", style)
-        terminal.line(f"  {advice.fix}")
+        terminal.fitted(f"{advice.severity} [{advice.check}]: {advice.message}", style)
+        terminal.fitted(f"  {advice.fix}")
     if all(advice.severity == "note" for advice in checkup.findings):
         terminal.line("Ready to measure.", "bold")
 

@@ -26,7 +26,7 @@ def install(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Build llama-server once, with CUDA or Metal where present, or download it."""
+    """Build llama-server once, or download it. A build uses CUDA or Metal where present."""
     from specdec.commands.engine import install_engine
 
     with session(as_json) as terminal:
@@ -46,11 +46,11 @@ def render_engine(terminal: "Terminal", engine: "FoundEngine") -> None:
     terminal.line(engine.path, "bold")
     dflash = "runs DFlash" if engine.supports_dflash else "no DFlash"
     devices = ", ".join(engine.devices) or "CPU only"
-    terminal.line(f"  {engine.origin}; {engine.name} {engine.version}; {devices}; {dflash}")
+    terminal.fitted(f"  {engine.origin}; {engine.name} {engine.version}; {devices}; {dflash}")
 
 
 def _render_all(terminal: "Terminal", found: "Engines") -> None:
     for engine in found.engines:
         render_engine(terminal, engine)
     if not found.engines:
-        terminal.line(f"No {LLAMA_SERVER} was found. Run: specdec engine install")
+        terminal.fitted(f"No {LLAMA_SERVER} was found. Run: specdec engine install")

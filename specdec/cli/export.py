@@ -33,7 +33,9 @@ def export(
             "With --into, the file's suffix is enough.",
         ),
     ] = LLAMA_SERVER,
-    trial: Annotated[str | None, typer.Option(metavar="ID", help="The trial. Default: the recommended one.")] = None,
+    trial: Annotated[
+        str | None, typer.Option(metavar="ID", help="A row of the result. Default: the recommended one.")
+    ] = None,
     into: Annotated[
         str | None,
         typer.Option(
@@ -49,10 +51,10 @@ def export(
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the change, and write nothing.")] = False,
     allow: AllowOption = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Agree to copy a target out of a cache.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Agree to copy the model to a permanent folder.")] = False,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Write a measured setting for a server."""
+    """Turn a result into settings for your server."""
     with session(as_json) as terminal:
         exported = specdec.export(**options.keywords(command, terminal))
         for note in exported.notes:

@@ -18,13 +18,13 @@ def fetch(
     drafter: Annotated[
         str | None,
         typer.Argument(
-            metavar="[DRAFTER]", help="A model's name. Without it, the drafters that fit --target are listed."
+            metavar="[DRAFTER]", help="A path or owner/repo. Without it, the drafters that fit --target are listed."
         ),
     ] = None,
     target: TargetOption = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Download a drafter and its target's metadata, or list the drafters for a target."""
+    """Download a drafter, or list the drafters that fit your model."""
     with session(as_json) as terminal:
         if drafter is None:
             terminal.show(specdec.fetch(None, target), partial(_render_candidates, target=str(target)))
@@ -47,14 +47,14 @@ def _render_candidates(terminal: "Terminal", found: "FoundDrafters", target: str
     if rows:
         terminal.table(["drafter", "from", "method", "format", "fit"], rows)
     else:
-        terminal.line(f"No drafter was found for {found.target}.")
+        terminal.fitted(f"No drafter was found for {found.target}.")
     if found.unread:
-        terminal.line(f"These could not be read: {', '.join(found.unread)}")
+        terminal.fitted(f"These could not be read: {', '.join(found.unread)}")
     if found.has_mtp:
-        terminal.line(f"{found.target} has an MTP head of its own, which drafts without a second model.")
+        terminal.fitted(f"{found.target} has an MTP head of its own, which drafts without a second model.")
     else:
-        terminal.line(f"{found.target} has no MTP head of its own.")
-    terminal.line(f"To measure what may draft for it, n-grams too: {shell_line(['specdec', 'tune', target])}")
+        terminal.fitted(f"{found.target} has no MTP head of its own.")
+    terminal.fitted(f"To measure what may draft for it, n-grams too: {shell_line(['specdec', 'tune', target])}")
 
 
 def _render(terminal: "Terminal", fetched: "Fetched") -> None:

@@ -12,10 +12,10 @@ if TYPE_CHECKING:
 
 
 def inspect(
-    model: Annotated[str, typer.Argument(metavar="MODEL", help="A drafter or a target, here or on the Hub.")],
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="A drafter or a model, here or on Hugging Face.")],
     as_json: JsonOption = False,
 ) -> None:
-    """Describe a drafter or a target, from headers alone."""
+    """Describe a drafter or a model, without reading its weights."""
     with session(as_json) as terminal:
         from specdec.commands.inspect import inspect as describe
 
@@ -23,11 +23,10 @@ def inspect(
 
 
 def _render(terminal: "Terminal", found: "Inspected") -> None:
-    terminal.line(f"{found.reference}: a {found.role}, {format_size(found.size_bytes)} of weights", "bold")
+    terminal.fitted(f"{found.reference}: a {found.role}, {format_size(found.size_bytes)} of weights", "bold")
     facts = found.model_dump(exclude={"name", "reference", "role", "size_bytes", "details"}) | found.details
-    shown = {name.replace("_", " "): _text(value) for name, value in facts.items() if value not in (None, [], {})}
-    for name, text in shown.items():
-        terminal.line(f"  {name:{max(map(len, shown))}}  {text}")
+    shown = {name: value for name, value in facts.items() if value not in (None, [], {})}
+    terminal.table(("", ""), [(f"  {name.replace('_', ' ')}", _text(value)) for name, value in shown.items()])
 
 
 def _text(value: object) -> str:

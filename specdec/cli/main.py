@@ -5,6 +5,7 @@ import io
 import os
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -36,19 +37,26 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command(cls=EngineFlagsCommand)(tune.tune)
-app.command()(fetch.fetch)
-app.command()(convert.convert)
-app.command()(verify.verify)
-app.command()(repair.repair)
-app.command()(inspect.inspect)
-app.command(cls=EngineFlagsCommand)(sweep.sweep)
-app.command(cls=EngineFlagsCommand)(adapt.adapt)
-app.command()(export.export)
-app.command()(report.report)
-app.command(cls=EngineFlagsCommand)(run.run)
-app.command()(doctor.doctor)
-app.command()(cache.cache)
+
+
+def _add(verb: Callable[..., None], kind: type[EngineFlagsCommand] | None = None) -> None:
+    """Without a short help of its own, the list of commands would cut its description off at the line's end."""
+    app.command(cls=kind, short_help=(verb.__doc__ or "").partition("\n")[0])(verb)
+
+
+_add(tune.tune, EngineFlagsCommand)
+_add(fetch.fetch)
+_add(convert.convert)
+_add(verify.verify)
+_add(repair.repair)
+_add(inspect.inspect)
+_add(sweep.sweep, EngineFlagsCommand)
+_add(adapt.adapt, EngineFlagsCommand)
+_add(export.export)
+_add(report.report)
+_add(run.run, EngineFlagsCommand)
+_add(doctor.doctor)
+_add(cache.cache)
 app.add_typer(engine.app, name="engine")
 
 
@@ -62,7 +70,12 @@ def _show_version(wanted: bool) -> None:
 def _program(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
-    """Make a local language model faster with speculative decoding, and measure by how much."""
+    """Make a local language model faster with speculative decoding, and measure by how much.
+
+    A small drafter guesses the next tokens, and your model, the target, checks all the guesses at once. That is faster
+    if enough of them are right. n-max is the most tokens that are guessed at a time. With p-min, guessing stops
+    earlier, where the drafter is less sure than that. The engine is what runs the models, such as llama-server.
+    """
 
 
 def main() -> None:

@@ -27,7 +27,7 @@ TargetOption = Annotated[
         "--target", "-t", metavar="TARGET", help="The model to speed up. Default: the one that the drafter names."
     ),
 ]
-ServerOption = Annotated[str | None, typer.Option(metavar="PATH", help="The llama-server, or llama, to use.")]
+ServerOption = Annotated[str | None, typer.Option(metavar="PATH", help="The llama-server (or llama) program to use.")]
 OutputOption = Annotated[
     str | None, typer.Option("--output", "-o", metavar="OUT", help="A file or folder. Default: specdec's cache.")
 ]
@@ -35,14 +35,16 @@ ForceOption = Annotated[bool, typer.Option("--force", help="Replace the output i
 ResultOption = Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Save the result as JSON.")]
 FromOption = Annotated[
     str | None,
-    typer.Option("--from", metavar="SETTINGS", help="A llama-swap file, a router's INI or a saved command line."),
+    typer.Option("--from", metavar="SETTINGS", help="Your server's llama-swap file, router INI or start script."),
 ]
-EntryOption = Annotated[str | None, typer.Option("--name", metavar="ENTRY", help="Its entry, if it has several.")]
+EntryOption = Annotated[
+    str | None, typer.Option("--name", metavar="ENTRY", help="Which model's entry, if that has several.")
+]
 SaveRecipeOption = Annotated[
-    str | None, typer.Option(metavar="FILE", help="Also write these options as a recipe, with its lock file.")
+    str | None, typer.Option(metavar="FILE", help="Also save this command as a recipe for `specdec run`.")
 ]
-FreshOption = Annotated[bool, typer.Option("--fresh", help="Don't go on from an interrupted sweep.")]
-VerboseOption = Annotated[bool, typer.Option("--verbose", help="Name the engine's log of each start.")]
+FreshOption = Annotated[bool, typer.Option("--fresh", help="Start anew; don't resume an interrupted run.")]
+VerboseOption = Annotated[bool, typer.Option("--verbose", help="Show where each engine log is.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Agree to an engine build and to large downloads.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 

@@ -19,13 +19,14 @@ def repair(
     source: SourceOption = None,
     engine: Annotated[str, typer.Option("--for", metavar="ENGINE", help="llama.cpp or ik.")] = LLAMA_CPP,
     self_contained: Annotated[
-        bool, typer.Option("--self-contained", help="Add the target's embeddings and head, for a split by tensor.")
+        bool,
+        typer.Option("--self-contained", help="Copy in the target's embeddings and output layer, to split by tensor."),
     ] = False,
     output: options.OutputOption = None,
     force: options.ForceOption = False,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Rewrite a drafter GGUF of any dialect for your engine, with the same weights."""
+    """Rewrite a drafter GGUF that was made for another fork, so that your engine loads it."""
     with session(as_json) as terminal:
         from specdec.commands.repair import repair as mend
 
@@ -38,7 +39,7 @@ def repair(
 def _render(terminal: "Terminal", repaired: "Repaired") -> None:
     terminal.line("Changes:" if repaired.changes else "No setting needed a change.", "bold")
     for change in repaired.changes:
-        terminal.line(f"  {change}")
+        terminal.fitted(f"  {change}")
     show_findings(terminal, repaired.verification)
-    terminal.line(f"The drafter for {repaired.engine} ({format_size(repaired.size_bytes)}) is at:")
+    terminal.fitted(f"The drafter for {repaired.engine} ({format_size(repaired.size_bytes)}) is at:")
     terminal.line(repaired.output)

@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 def run(
     command: typer.Context,
     recipe: Annotated[str, typer.Argument(metavar="RECIPE", help="A TOML recipe.")],
-    locked: Annotated[bool, typer.Option("--locked", help="Rebuild what the lock file pins, or exit with 1.")] = False,
-    update: Annotated[bool, typer.Option("--update", help="Move the pins, and show the change.")] = False,
+    locked: Annotated[bool, typer.Option("--locked", help="Exit with 1 unless all matches the lock file.")] = False,
+    update: Annotated[bool, typer.Option("--update", help="Take the newest versions into the lock file.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the steps and their sizes.")] = False,
     fresh: Annotated[bool, typer.Option("--fresh", help="Measure again though the sweep is finished.")] = False,
     allow: Annotated[
@@ -45,7 +45,7 @@ def run(
     yes: options.YesOption = False,
     as_json: options.JsonOption = False,
 ) -> None:
-    """Fetch, verify, convert and sweep as a recipe says, and pin it in a lock file."""
+    """Fetch, convert and sweep as a recipe file says, and record the versions in a lock file."""
     with session(as_json, verbose) as terminal:
         ran = specdec.run(**options.keywords(command, terminal))
         terminal.show(ran, _render_plan if dry_run else _render_locked if locked else _render)

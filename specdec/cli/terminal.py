@@ -20,6 +20,9 @@ Result = TypeVar("Result", bound=BaseModel)
 
 # A model's name or log must not be able to drive the terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_COMMAND = re.compile(r"`[^`]+`|(?<=: )specdec .*")
+_JOINER = "\ue000"  # stands for a space at which no line may end
+_NARROWEST_COLUMN = 16
 PROSE_WIDTH, _PIPE_WIDTH = 80, 200
 _QUIET_SECONDS = 20  # between two lines of progress in a pipe
 _SETTLING_SECONDS = 5  # before which a pace says little
@@ -85,6 +88,10 @@ class Terminal:
         """Never broken by us, so that a path or a command can be pasted."""
         self._out.print(plain(text, style), soft_wrap=True)
 
+    def fitted(self, text: str, style: str = "") -> None:
+        """Wrapped on a terminal; in a pipe one line, which can be searched for."""
+        self.line(_wrapped(text, self._out.width) if sys.stdout.isatty() else text, style)
+
     def prose(self, text: str, style: str = "", indent: str = "") -> None:
         self.line(_wrapped(text, min(self._out.width, PROSE_WIDTH), indent), style)
 
@@ -95,17 +102,22 @@ class Terminal:
         sys.stdout.flush()
 
     def table(self, headers: Sequence[str], rows: Sequence[Sequence[str]], *, numeric: bool = False) -> None:
-        """Columns where they fit; in a narrow terminal a block a row, so that no figure is cut."""
-        widths = [max(map(len, column)) for column in zip(headers, *rows, strict=True)]
-        if sum(widths) + 2 * (len(widths) - 1) > self._out.width:
+        """The column of text wraps. Where that is not enough, a row becomes a block, so that no figure is cut."""
+        columns = list(zip(headers, *rows, strict=True))
+        widths, text = [max(map(len, column)) for column in columns], 0 if numeric else -1
+        room = self._out.width - (sum(widths) - widths[text]) - 2 * (len(widths) - 1)
+        longest_word = max(map(len, " ".join(columns[text]).split()), default=0)
+        if room < min(widths[text], max(longest_word, _NARROWEST_COLUMN)):
             for first, *cells in rows:
-                self.line(first, "bold")
+                self.fitted(first, "bold")
                 for header, cell in zip(headers[1:], cells, strict=True):
-                    self.line(f"  {header}: {cell}")
+                    if cell:
+                        self.fitted(f"  {header}: {cell}" if header else f"  {cell}")
             return
-        table = Table(box=None, pad_edge=False)
+        widths[text] = min(widths[text], room)
+        table = Table(box=None, pad_edge=False, show_header=any(headers))
         for index, header in enumerate(headers):
-            table.add_column(plain(header), justify="right" if numeric and index else "left")
+            table.add_column(plain(header), justify="right" if numeric and index else "left", max_width=widths[index])
         for row in rows:
             table.add_row(*map(plain, row))
         self._out.print(table)
@@ -187,12 +199,13 @@ class Terminal:
 
 
 def _wrapped(text: str, width: int, indent: str = "") -> str:
-    """Between words only, so that a path stays whole."""
+    """Between words only, so that a path or a command stays whole."""
     lines = []
     for line in text.splitlines():
         own = indent + line[: len(line) - len(line.lstrip())]
         wrapper = textwrap.TextWrapper(width, own, own or "  ", break_long_words=False, break_on_hyphens=False)
-        lines.append(wrapper.fill(line.lstrip()))
+        joined = _COMMAND.sub(lambda command: command[0].replace(" ", _JOINER), line.lstrip())
+        lines.append(wrapper.fill(joined).replace(_JOINER, " "))
     return "\n".join(lines)
 
 

@@ -16,10 +16,10 @@ def tune(
     ] = None,
     from_file: options.FromOption = None,
     name: options.EntryOption = None,
-    apply: Annotated[bool, typer.Option("--apply", help="Change that entry, if it then serves faster.")] = False,
+    apply: Annotated[bool, typer.Option("--apply", help="Edit that entry, if it then serves faster.")] = False,
     drafter: Annotated[
         list[str] | None,
-        typer.Option("--drafter", metavar="DRAFTER", help="Try this one. Default: those that are found."),
+        typer.Option("--drafter", metavar="DRAFTER", help="A drafter or a small model to try. Default: those found."),
     ] = None,
     *,
     fresh: options.FreshOption = False,
@@ -30,7 +30,11 @@ def tune(
     as_json: options.JsonOption = False,
     **flags: object,
 ) -> None:
-    """Find the fastest way to run a model, and prove it. Start here."""
+    """Find the fastest way to run a model, and prove it. Start here.
+
+    It finds what can draft for the model, and times that against how the model runs now. It chooses n-max, the most
+    tokens to guess ahead, and p-min: guessing stops where the drafter is less sure than that.
+    """
     from specdec.cli.result_tables import show_tuning
 
     with session(as_json, verbose) as terminal:

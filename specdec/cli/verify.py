@@ -48,9 +48,9 @@ def _render(terminal: "Terminal", verification: "Verification") -> None:
             terminal.line()
         show_findings(terminal, result)
         if result.dialect:
-            terminal.line(f"Dialect: {result.dialect}. Loads in: {', '.join(result.loads_in) or 'no known engine'}.")
+            terminal.fitted(f"Dialect: {result.dialect}. Loads in: {', '.join(result.loads_in) or 'no known engine'}.")
         judged = f" for {result.target} in {result.engine}" if result.engine else ""
-        terminal.line(f"{result.drafter}{judged}: {result.verdict}", "bold")
+        terminal.fitted(f"{result.drafter}{judged}: {result.verdict}", "bold")
     if verification.verdict == "not ruled out":
         terminal.prose(
             "No check failed, but the files can't prove the pair. A run shows it: see specdec tune --drafter."
@@ -59,6 +59,6 @@ def _render(terminal: "Terminal", verification: "Verification") -> None:
 
 def show_findings(terminal: "Terminal", verification: "Verification") -> None:
     for finding in verification.findings:
-        terminal.line(f"{finding.severity} [{finding.check}]: {finding.message}", _STYLES.get(finding.severity, ""))
+        terminal.fitted(f"{finding.severity} [{finding.check}]: {finding.message}", _STYLES.get(finding.severity, ""))
         if finding.fix:
-            terminal.line(f"  {finding.fix}")
+            terminal.fitted(f"  {finding.fix}")

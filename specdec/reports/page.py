@@ -1,5 +1,8 @@
 """A report as one HTML page, with no script and nothing to load."""
 
+import html
+import re
+
 import jinja2
 
 from specdec.quoting import visible
@@ -16,5 +19,11 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
+def _whole_flags(text: str) -> str:
+    """As escaped HTML. A browser would end a line at any of a flag's dashes."""
+    return re.sub(r"(?<!\S)--?[a-z][\w-]*", r'<span class="flag">\g<0></span>', html.escape(text))
+
+
 def render_page(report: Report) -> str:
-    return visible(_TEMPLATES.get_template("report.html").render(report=report, charts=charts, tables=tables))
+    template = _TEMPLATES.get_template("report.html")
+    return visible(template.render(report=report, charts=charts, tables=tables, whole_flags=_whole_flags))

@@ -1,4 +1,4 @@
-"""Time left, on a terminal and in a pipe."""
+"""Time left, and what fits into a terminal's width."""
 
 from types import SimpleNamespace
 
@@ -6,6 +6,9 @@ import pytest
 
 from specdec import progress
 from specdec.cli import terminal
+from tests.support import cli
+from tests.support.lettered import lettered_target
+from tests.support.models import DEMO
 
 
 @pytest.fixture
@@ -45,3 +48,40 @@ def test_the_bar_shows_the_time_left(clock, capsys, monkeypatch):
         task.advance()
         shown._bars.refresh()
     assert "about 9 min left" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("group", [(), ("engine",)])
+def test_help_cuts_no_description_off(group):
+    commands = "\n".join(cli.on_terminal(*group, "--help")).partition("Commands:")[2]
+    assert commands
+    assert "..." not in commands
+
+
+@pytest.mark.parametrize("verb", ["verify", "doctor", "inspect"])
+def test_only_a_path_or_a_command_is_wider_than_the_terminal(verb, tmp_path):
+    lettered_target(target := tmp_path / "model.gguf")
+    arguments = {"verify": [DEMO, "--target", target], "doctor": [], "inspect": [DEMO]}[verb]
+    lines = cli.on_terminal(verb, *arguments, columns=40)
+    assert len(lines) > 3
+    assert [line for line in lines if len(line) > 40 and " " in line.strip() and "`" not in line] == []
+
+
+def test_a_command_in_a_sentence_is_not_broken(capsys):
+    commands = ["`python -m pip install 'exllamav3>=1.1'`", "specdec repair drafter.gguf --target model.gguf"]
+    terminal.Terminal(False).prose(f"{'word ' * 12}run {commands[0]}, {'word ' * 8}or: {commands[1]}")
+    printed = capsys.readouterr().out
+    assert [command in printed for command in commands] == [True, True]
+
+
+def test_a_long_step_wraps_inside_its_table(smol_folder, tmp_path):
+    recipe = tmp_path / "r.toml"
+    recipe.write_text(f'drafter = "{DEMO}"\ntarget = "{smol_folder}"\n[convert]\ndraft_vocab = 16384\n')
+    header, *rows = cli.on_terminal("run", recipe, "--dry-run")
+    assert header.split()[:3] == ["step", "state", "download"]
+    assert max(map(len, rows)) <= 80
+    assert "16384" in " ".join(rows)
+
+
+def test_a_table_too_wide_to_wrap_shows_no_empty_cell(capsys):
+    terminal.Terminal(False).table(["step", "state", "size"], [["x" * 300, "", "1 GB"]], numeric=True)
+    assert capsys.readouterr().out.splitlines() == ["x" * 300, "  size: 1 GB"]

@@ -399,3 +399,12 @@ def test_report_takes_a_result_as_export_does(in_a_list, tmp_path):
     (from_file,) = specdec.report(saved(result, tmp_path / "result.json")).sections
     (section,) = specdec.report([result] if in_a_list else result).sections
     assert (section.headline, section.trials) == (from_file.headline, from_file.trials)
+
+
+def test_the_page_breaks_no_flag_at_its_dashes(tmp_path):
+    result = make_result()
+    result.warnings = ["Try --n-max 4, <b>or</b> -ngl 0."]
+    body = rendered(result, tmp_path)["html"].partition("<body>")[2]
+    assert "Try --n-max 4, <b>or</b> -ngl 0." in Page(body).text
+    assert "--spec-draft-n-max" in Page(body).text
+    assert re.findall(r"\s--?[a-z]", Page(re.sub(r'<span class="flag">.*?</span>', "", body)).text) == []

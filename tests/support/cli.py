@@ -2,8 +2,11 @@
 
 import json
 import os
+import pty
+import re
 import subprocess
 import sys
+from contextlib import suppress
 
 
 def command(*arguments):
@@ -28,3 +31,16 @@ def specdec_json(verb, *arguments, status=0, **options):
     done = specdec(verb, "--json", *arguments, **options)
     assert done.returncode == status, done.stderr
     return json.loads(done.stdout)
+
+
+def on_terminal(*arguments, columns=80):
+    """The lines of its standard output, without their colours."""
+    ours, theirs = pty.openpty()
+    env, printed = os.environ | {"COLUMNS": str(columns), "TERM": "xterm"}, b""
+    with subprocess.Popen(command(*arguments), stdin=subprocess.DEVNULL, stdout=theirs, env=env):
+        os.close(theirs)
+        with suppress(OSError):  # which is how Linux ends it
+            while chunk := os.read(ours, 4096):
+                printed += chunk
+    os.close(ours)
+    return [line.rstrip() for line in re.sub(r"\x1b\[[0-9;]*m", "", printed.decode()).splitlines()]
