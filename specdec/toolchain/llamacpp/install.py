@@ -26,6 +26,7 @@ _OPTIONS = (
     "-DLLAMA_BUILD_APP=OFF",
     "-DLLAMA_USE_PREBUILT_UI=OFF",
     "-DLLAMA_OPENSSL=OFF",
+    f"-DCMAKE_PROJECT_ggml_INCLUDE={Path(__file__).with_name('compiler.cmake').as_posix()}",
 )
 _BACKEND_OPTIONS = {"cpu": "-DGGML_METAL=OFF", "cuda": "-DGGML_CUDA=ON", "metal": "-DGGML_METAL=ON"}
 _MEMORY_PER_JOB = 2 * 10**9
