@@ -5,7 +5,8 @@ from contextlib import suppress
 from pathlib import Path, PureWindowsPath
 from urllib.parse import quote
 
-from huggingface_hub import is_offline_mode
+from huggingface_hub import hf_hub_url, is_offline_mode
+from huggingface_hub.errors import HfHubHTTPError
 from huggingface_hub.utils import validate_repo_id  # type: ignore[attr-defined]
 from pydantic import BaseModel, Field, TypeAdapter
 
@@ -93,9 +94,15 @@ def _ask_hub(repo: str, revision: str, *, waits: bool) -> Listing:
         reply = hub_requests.api(f"models/{repo}/revision/{quote(revision, safe='')}", waits=waits)
         info = _Revision.model_validate_json(reply.content)
         validate_repo_id(info.id)
-        pages = hub_requests.api_pages(f"models/{info.id}/tree/{info.sha}", recursive="true")
-        entries = [entry for page in pages for entry in TypeAdapter(list[_Entry]).validate_json(page)]
-    files = [entry for entry in entries if entry.type == "file" and _stays_inside(entry.path)]
+        try:
+            files = _files_at(info.id, info.sha)
+        except HfHubHTTPError as error:
+            if error.response.status_code != 404 or not (files := _files_at(info.id, revision)):
+                raise
+            # A mirror may name an old commit that it no longer lists. Its files say which one it serves.
+            served = hub_requests.file_metadata(hf_hub_url(info.id, files[0].path, revision=revision))
+            info = _Revision(id=info.id, sha=str(served.commit_hash))
+            files = _files_at(info.id, info.sha)
     listing = Listing(
         repo=info.id,
         commit=info.sha,
@@ -106,6 +113,12 @@ def _ask_hub(repo: str, revision: str, *, waits: bool) -> Listing:
     for name in {(repo, revision), (repo, listing.commit), (listing.repo, listing.commit)}:
         storage.write_text(_memory(*name), listing.model_dump_json())
     return listing
+
+
+def _files_at(repo: str, revision: str) -> list[_Entry]:
+    pages = hub_requests.api_pages(f"models/{repo}/tree/{quote(revision, safe='')}", recursive="true")
+    entries = (entry for page in pages for entry in TypeAdapter(list[_Entry]).validate_json(page))
+    return [entry for entry in entries if entry.type == "file" and _stays_inside(entry.path)]
 
 
 def _stays_inside(name: str) -> bool:

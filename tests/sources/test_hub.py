@@ -239,3 +239,10 @@ def test_a_socks_proxy_without_its_package(hub, commit, monkeypatch):
     huggingface_hub.close_session()
     with pytest.raises(ExternalError, match="pip install socksio"):
         open_source(REPO)
+
+
+def test_a_mirror_that_names_a_commit_which_it_does_not_list(hub, commit):
+    stale = json.dumps({"id": REPO, "sha": "1" * 40}).encode()
+    hub.intercept = lambda method, path: (200, {}, stale) if path.endswith("/revision/main") else None
+    listing = hub_listing.pin(REPO, "main")
+    assert (listing.commit, listing.sizes.keys()) == (commit, FILES.keys())
