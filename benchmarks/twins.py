@@ -1,0 +1,60 @@
+"""Heavy twins: models that write what a small one writes, at the cost of a large one.
+
+Each feed-forward network is widened, and the added part contributes zero. So acceptance is real, and so is a round's size.
+"""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from gguf import GGMLQuantizationType
+
+from specdec.conversion.gguf.tensors import OutputTensor
+from specdec.conversion.gguf.writer import write_gguf
+from specdec.formats.description import Tensor
+from specdec.formats.gguf_values import scalar
+from tests.support.models import header_of, tensor_bytes, write_json
+
+_WIDENED = ("ffn_gate.weight", "ffn_up.weight", "ffn_down.weight")
+
+
+def write_target(small: Path, path: Path, factor: int, context: int) -> Path:
+    """The twin of a Llama's GGUF. Its header claims `context`, as a large model's does."""
+    header, tensors = header_of(small), []
+    for name, tensor in header.tensors.items():
+        times = factor if name.endswith(_WIDENED) else 1
+        rows, *columns = tensor.shape
+        shape = (rows, columns[0] * times) if "down" in name else (rows * times, *columns)
+        chunks = _widened_bytes(small, name, tensor, times)
+        tensors.append(OutputTensor(name, shape, GGMLQuantizationType[tensor.dtype], tensor.size * times, chunks))
+    width = header.require("llama.feed_forward_length", int) * factor
+    sizes = {"llama.feed_forward_length": scalar(width), "llama.context_length": scalar(context)}
+    write_gguf(path, {**header.values, **sizes}, tensors)
+    return path
+
+
+def write_drafter(small: Path, folder: Path, factor: int) -> Path:
+    import torch
+    from safetensors.torch import load_file, save_file
+
+    config, weights = json.loads((small / "config.json").read_text()), load_file(small / "model.safetensors")
+    for name, weight in weights.items():
+        if ".mlp." in name:
+            bits = _widened(name, weight.view(torch.int16).numpy(), factor)
+            weights[name] = torch.from_numpy(bits).view(weight.dtype)
+    write_json(folder / "config.json", config | {"intermediate_size": config["intermediate_size"] * factor})
+    save_file(weights, folder / "model.safetensors", {"format": "pt"})
+    return folder
+
+
+def _widened_bytes(file: Path, name: str, tensor: Tensor, factor: int) -> Iterator[bytes]:
+    """A generator, so that one tensor at a time is in memory."""
+    rows = np.frombuffer(tensor_bytes(file, tensor), np.uint8).reshape(tensor.shape[0], -1)
+    yield _widened(name, rows, factor).tobytes()
+
+
+def _widened(name: str, rows: np.ndarray, factor: int) -> np.ndarray:
+    if "down" in name:
+        return np.pad(rows, ((0, 0), (0, rows.shape[1] * (factor - 1))))
+    return np.tile(rows, (factor, 1))
