@@ -18,7 +18,7 @@ from specdec.engines.protocol import Engine, SingleRounds
 from specdec.errors import InputError
 from specdec.formats.description import Target
 from specdec.progress import Consent
-from specdec.results.result import MeasuredEntry, PinnedModel, Trial
+from specdec.results.result import MeasuredEntry, PinnedModel, Skipped, Trial
 from specdec.toolchain.llamacpp import source_tree
 from specdec.workload.prompt_layouts import EXTRAS
 from specdec.workload.replay_guard import digest_of
@@ -64,6 +64,7 @@ class Prepared:
     expert_layers: int | None = None  # for a mixture of experts: how many layers n-cpu-moe can move
     synthetic: bool = False  # it fakes its acceptance
     entry: MeasuredEntry | None = None  # what the user's server offers as it is
+    untried: Sequence[Skipped] = ()  # what the plan leaves out
     single_rounds: SingleRounds | None = None  # how to time one round, if the engine can
     notes_on: Callable[[Sequence[Trial]], list[str]] = lambda trials: []
     sent_earlier: Mapping[str, Collection[str]] = field(default_factory=dict)  # digests, by a running server's trial

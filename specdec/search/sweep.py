@@ -138,7 +138,7 @@ class Sweep:
             warnings += [f"{name} was not trained on reasoning. Try --no-thinking." for name in self.unused_to_thinking]
         if prepared.synthetic:
             warnings.insert(0, "These results are synthetic: the engine faked its acceptance.")
-        untried = [*self.untried, *decision.untried]
+        untried = [*self.untried, *self.prepared.untried, *decision.untried]
         methods = {setting.method for setting in prepared.plan.settings if not is_lookup(setting.method)}
         if untried and methods - {NO_DRAFTING} == {DRAFT_MODEL}:  # its rounds say nothing of a trained drafter's
             advice.others_ruled_out = False

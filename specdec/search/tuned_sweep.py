@@ -114,7 +114,7 @@ class _Variants:
             "drafters": [self._inputs[leader.drafter_input].reference],
             "draft_models": [],
             "entry": None,
-            "engine_flags": [],
+            "engine_flags": ["--fit", "off"],  # only a file is wanted, so no server need start to look for room
         }
         options = self._sweep.options.model_copy(update=alone | {"methods": [DFLASH]} | changes)
         try:
@@ -126,7 +126,9 @@ class _Variants:
             return []
         key, series = numbered("drafter", len(self._inputs) - 1), f"{leader.series}-{suffix}"
         self._inputs[key], self._changes[key] = model, changes
-        return [replace(rung, id=f"{series}-{rung.n_max}", series=series, drafter_input=key) for rung in ladder]
+        longest = max(each.n_max for each in self._sweep.prepared.plan.settings if each.method == leader.method)
+        rungs = (rung for rung in ladder if rung.n_max <= longest)  # the plan has left out what does not fit
+        return [replace(rung, id=f"{series}-{rung.n_max}", series=series, drafter_input=key) for rung in rungs]
 
     def _prepare(self, options: SweepOptions) -> tuple[Sequence[Setting], PinnedModel]:
         models = Models(options)

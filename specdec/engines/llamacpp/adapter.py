@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from specdec.catalog import AUTO, CPU_EXPERTS, CURRENT, IK, LLAMA_CPP, LLAMA_SERVER, EngineName
+from specdec.catalog import AUTO, CPU_EXPERTS, IK, LLAMA_CPP, LLAMA_SERVER, EngineName
 from specdec.conversion.gguf.drafter import GgufOptions, require_splittable
 from specdec.conversion.gguf.head import require_cuttable
 from specdec.conversion.gguf.target import approve_target, runnable_target
@@ -28,14 +28,12 @@ from specdec.engines.models import (
 from specdec.engines.options import SweepOptions, flag_of
 from specdec.engines.plan import held_against, make_plan
 from specdec.engines.protocol import Candidate, Setting
-from specdec.entries.entry import Entry
-from specdec.errors import InputError
+from specdec.errors import ExternalError, InputError
 from specdec.numbering import numbered_apart
 from specdec.pairing.pairs import require_compatible
 from specdec.progress import Consent
-from specdec.results.result import MeasuredEntry
+from specdec.results.result import MeasuredEntry, Skipped
 from specdec.toolchain.llamacpp import binary
-from specdec.toolchain.llamacpp.drafting import read_drafting
 from specdec.toolchain.llamacpp.flags import last_value
 
 _SERVERS: dict[EngineName, type[LlamaServer]] = {LLAMA_CPP: LlamaServer, IK: IkServer}
@@ -108,24 +106,40 @@ class LlamaServerAdapter(Adapter):
         inputs = Inputs()
         candidates = _named_apart([*_file_candidates(files, models, inputs), *built_in_candidates(options, models)])
         costs = costs_of_heads([candidate.name for candidate in candidates[: len(files)]], files)
+        if not entry and server.uses_gpu and engine.room.is_fitted(engine.flags):
+            with suppress(ExternalError):  # a varied option may yet make it start, and else the trials say why not
+                engine.inspect()
+        untried: list[Skipped] = []
+        if not isinstance(options.n_max, list):  # lengths that the user named are measured, whatever they cost
+            candidates, untried = _within_memory(candidates, engine)
         plan = make_plan(candidates, options.n_max, options.vary, options.stacks)
         every_flag = (*options.engine_flags, *(f"--{key}" for key in options.vary))
         return Prepared(
             engine,
-            held_against(plan, _current_setting(entry)) if entry and entry.name else plan,
+            held_against(plan, engine.current) if entry and entry.name else plan,
             inputs.with_target(target, target_file),
             warnings=binary.warnings(server, needs),
             expert_layers=target.depth if target.expert_count else None,
             synthetic=flags.fakes_acceptance(every_flag),
             entry=measured,
+            untried=untried,
             single_rounds=single_rounds(server, every_flag),
             notes_on=lambda trials: [*costs, *cost_of_drafting(trials)],
         )
 
 
-def _current_setting(entry: Entry) -> Setting:
-    found, file = read_drafting(entry.drafting), last_value(entry.drafting, "--spec-draft-model")
-    return Setting(CURRENT, found.method, found.n_max, Path(file) if file else None, stack=found.stack)
+def _within_memory(candidates: Sequence[Candidate], engine: LlamaServer) -> tuple[list[Candidate], list[Skipped]]:
+    """A search starts with the longest draft. If that pushes layers off the GPU, all shorter ones look slow."""
+    kept, untried = [], []
+    for candidate in candidates:
+        setting = Setting(candidate.name, candidate.method, candidate.longest, candidate.drafter)
+        longest = engine.room.longest_draft(setting, engine.flags)
+        kept.append(replace(candidate, longest=longest))
+        if longest < candidate.longest:
+            size = f"{engine.room.memory.state_mib:.0f} MiB"
+            reason = f"each drafted token takes {size} for the target's recurrent states, and no more fit in memory"
+            untried.append(Skipped(what=f"{candidate.name} above n-max {longest}", reason=reason))
+    return kept, untried
 
 
 def _server_name(options: SweepOptions) -> str | Path | None:

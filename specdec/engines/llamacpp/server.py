@@ -7,16 +7,17 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import httpx2
 
 from specdec import processes, progress
-from specdec.catalog import CURRENT, LLAMA_CPP, NO_DRAFTING, EngineName
+from specdec.catalog import CURRENT, LLAMA_CPP, EngineName
 from specdec.engines.counters import Counters, read_timings
 from specdec.engines.llamacpp import flags
-from specdec.engines.llamacpp.room import FIT_TARGET, room_flags
+from specdec.engines.llamacpp.room import Room
 from specdec.engines.protocol import Reply, Setting, in_parallel, said_in
 from specdec.entries.entry import Entry
 from specdec.errors import ExternalError
@@ -24,8 +25,8 @@ from specdec.processes import kept_log
 from specdec.results.result import EngineInfo, Served
 from specdec.toolchain.llamacpp import diagnosis
 from specdec.toolchain.llamacpp.binary import Binary, clean_environment
-from specdec.toolchain.llamacpp.drafting import llama_flags
-from specdec.toolchain.llamacpp.flags import flag_name, option_flags, parse_flags
+from specdec.toolchain.llamacpp.drafting import llama_flags, read_drafting
+from specdec.toolchain.llamacpp.flags import flag_name, last_value, option_flags, parse_flags
 from specdec.workload.requests import Request
 
 _LOOPBACK = "127.0.0.1"
@@ -53,6 +54,7 @@ class LlamaServer:
         self.binary, self.target, self.entry = binary, target, entry
         # An entry is measured as it is served, even where it leaves the context and the slots to the server.
         self.flags = [*user_flags] if entry else flags.shared_flags(user_flags, context, slots)
+        self.room = Room(target, binary)
 
     def info(self) -> EngineInfo:
         return EngineInfo(name=self.name, version=self.binary.version, devices=self.binary.devices, flags=self.flags)
@@ -66,8 +68,7 @@ class LlamaServer:
     def flags_for(self, setting: Setting) -> list[str]:
         # Of a repeated flag the last counts, so the varied options come last.
         tail = [*flags.for_setting(self.flags, setting), *option_flags(setting.options, self.binary.help)]
-        if setting.drafter and self.binary.uses_gpu and FIT_TARGET in self.binary.help:
-            tail += room_flags(setting.drafter, tail)
+        tail = self.room.with_room(setting, tail)
         own = parse_flags(llama_flags(setting.method, setting.n_max, setting.drafter, setting.stack))
         overruled = {name for name in map(flag_name, tail) if name.startswith("--spec-ngram-")}
         drafting = [word for flag in own if flag.name not in overruled for word in flag.words]
@@ -87,9 +88,17 @@ class LlamaServer:
         return ServerSession(process, client, log)
 
     def inspect(self) -> Served:
-        """Start the entry as it is, and ask what it offers."""
-        with progress.Task("Starting the server as it is"), self.start(Setting(CURRENT, NO_DRAFTING, 0)) as session:
+        """Start the server as it is. Ask what it offers, and note what memory it leaves for drafting."""
+        with progress.Task("Starting the server as it is"), self.start(self.current) as session:
+            drafting = self.entry.drafting if self.entry else []
+            self.room = replace(self.room, memory=session.memory, present=self.current, present_flags=drafting)
             return session.require_served()
+
+    @property
+    def current(self) -> Setting:
+        words = self.entry.drafting if self.entry else []
+        found, file = read_drafting(words), last_value(words, "--spec-draft-model")
+        return Setting(CURRENT, found.method, found.n_max, Path(file) if file else None, stack=found.stack)
 
     @contextmanager
     def start(self, setting: Setting) -> Iterator["ServerSession"]:
@@ -105,6 +114,7 @@ class ServerSession:
         self._process, self._client, self._log = process, client, log
         self._wait_until_ready()
         self.placement = diagnosis.placement(self._read_log())
+        self.memory = diagnosis.memory(self._read_log())
         self.served = self._ask_served()
 
     def _ask_served(self) -> Served | None:

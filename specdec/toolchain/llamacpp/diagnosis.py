@@ -1,8 +1,8 @@
-"""Read llama-server's log: where the layers went, and why it failed."""
+"""Read llama-server's log: where the layers went, what memory is left, and why it failed."""
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from specdec import processes
 from specdec.errors import ExternalError
@@ -16,6 +16,27 @@ _NOT_AS_ASKED = re.compile(rf"clamping to \d+|{table.DRAFTING_FAILED}")
 _OFFLOADED = re.compile(r"offloaded (\d+/\d+) layers to GPU")
 _WEIGHTS = re.compile(r"load_tensors: +(\S.{0,60}?) (?:model )?buffer size = +(\d+[.,]\d+) MiB")
 _UNUSED = re.compile(r"has unused tensor \S+ \(size = (\d+) bytes\)")
+HOST = "Host"
+_SPARE_OF_EACH = re.compile(r"- (\w+) \(.*used, +(-?\d+) free vs\. target of +(\d+)")
+_SPARE_OF_ONE = re.compile(r"will leave (\d+) >= (\d+) MiB|need to reduce device memory by (\d+) MiB")
+_STATES = re.compile(r"llama_memory_recurrent: size = +(\d+[.,]\d+) MiB \(.*?(\d+) rs_seq\)")
+# The architectures for which the engine keeps a recurrent state for each drafted token, by how their names start.
+_ROLLS_BACK = re.compile(
+    r"arch += (qwen35|qwen4exp|clover_moe|nemotron_h|kimi-k3|glm5-next|lfm[23]|bailingmoe3|inkling2)"
+)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What one start says about the target's memory. By default, nothing."""
+
+    # By device, in the engine's order: what --fit found beyond the margin. Below 0, it had to cut or move something.
+    spare_mib: Mapping[str, int] = field(default_factory=dict)
+    context: int = 0  # of all slots together
+    slots: int = 1
+    is_unified: bool = False  # the slots share one cache
+    state_mib: float = 0  # of a hybrid, over all slots: what each drafted token adds
+    snapshots: int = 0  # for how many drafted tokens that start had it
 
 
 @dataclass(frozen=True)
@@ -81,6 +102,29 @@ def placement(log: str) -> str | None:
     on_gpu = sum(size for name, size in buffers if not name.startswith(("CPU", "AMX")) and not name.endswith("_Host"))
     weights = f", {(on_gpu + unused_mib) / 1024:.2f} GiB of weights off the CPU" if on_gpu else ""
     return f"{layers} layers on GPU{weights}"
+
+
+def memory(log: str) -> Memory:
+    """The target loads first, so the first line of each kind is about it."""
+
+    def first(pattern: str, usual: str) -> str:
+        found = re.search(pattern, log)
+        return found[1] if found else usual
+
+    spare = {device: int(free) - int(margin) for device, free, margin in _SPARE_OF_EACH.findall(log)}
+    if not spare and (found := _SPARE_OF_ONE.search(log)):
+        free, margin, lacking = (int(number or 0) for number in found.groups())
+        spare = {first(r"using device (\w+)", HOST): free - margin - lacking}
+    states = _STATES.search(log) if _ROLLS_BACK.search(log) else None
+    snapshots = int(states[2]) if states else 0
+    return Memory(
+        spare_mib=spare,
+        context=int(first(r"llama_context: n_ctx += (\d+)", "0")),
+        slots=int(first(r"llama_context: n_seq_max += (\d+)", "1")),
+        is_unified=first(r"llama_context: kv_unified += (\w+)", "false") == "true",
+        state_mib=float(states[1].replace(",", ".")) / (1 + snapshots) if states else 0,
+        snapshots=snapshots,
+    )
 
 
 def _without_harmless(lines: Sequence[str]) -> list[str]:
