@@ -1,23 +1,28 @@
 """Drafting on a full NVIDIA GPU: python -m benchmarks.full_gpu SmolLM2-360M-Instruct-Q8_0.gguf FOLDER [CASE...]
 
-`memory` holds what specdec counts for a drafter against what the driver reports. The other cases run `tune --apply` on
-a heavy twin, and start the entry before and after. It needs torch, 24 GB of GPU memory, and 22 GB in FOLDER.
+`memory` holds what specdec counts for a drafter against what the driver reports. `sweeps` runs large models with 12 GB
+free. The other cases run `tune --apply` on a heavy twin, and start the entry before and after. It needs torch, 32 GB of
+GPU memory, and 55 GB in FOLDER.
 """
 
 import shlex
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+
+import httpx2
 
 import specdec
 from benchmarks import models, twins
 from specdec import processes
+from specdec.engines.llamacpp.room import FIT_TARGET
 from specdec.engines.llamacpp.server import LlamaServer
 from specdec.engines.protocol import Setting
 from specdec.entries.entry import Entry
+from specdec.results.result import SweepResult
 from specdec.toolchain import hardware
 from specdec.toolchain.llamacpp import binary, source_tree
 from specdec.toolchain.llamacpp.flags import parse_flags, values_of
@@ -35,6 +40,7 @@ _BESIDE_THE_WEIGHTS = 5 * 2**30  # enough for about half of that context
 # Whether the GPU is nearly full, and the entry's flags. None sets a context.
 _ENTRIES = {"full": (True, []), "full-ngl": (True, ["-ngl", "99"]), "plentiful": (False, [])}
 _SLIDING = {"sliding_window": 2048, "layer_types": [*["sliding_attention"] * 4, "full_attention"]}
+_BRIEFLY = {"n_max": 4, "passes": 2, "max_tokens": 8, "prompts": ["Count to ten."], "context": 8192}
 _SMALL_BATCH = "--spec-draft-n-ubatch 64"
 
 
@@ -101,15 +107,56 @@ def memory(server: binary.Binary, twin: Path, widened: Path, work: Path) -> None
         print(f"{name}: counted {counted:.0f} MiB, taken {taken} MiB", flush=True)
 
 
+def serves(command: Sequence[str]) -> str:
+    try:
+        with serving(command, seconds=300) as client:
+            return "serves" if "choices" in chat(client, max_tokens=8) else "fails"
+    except (AssertionError, httpx2.TransportError):
+        return "dies"
+
+
+def with_value(command: Sequence[str], flag: str, value: object) -> list[str]:
+    at = command.index(flag) + 1
+    return [*command[:at], str(value), *command[at + 1 :]]
+
+
+def sweep(vocabulary: Path, shape: models.Shape, work: Path, **options: object) -> SweepResult:
+    target = models.write_runnable_target(vocabulary, work / "target.gguf", shape)
+    drafter = Path(specdec.convert(models.write_drafter(work / "drafter", target=shape), target).output)
+    print(f"\n{shape}: {target.stat().st_size / 1e9:.1f} GB, with a drafter of {drafter.stat().st_size / 1e9:.2f} GB")
+    with specdec.listening(lambda event: print("warning:", event.message) if event.kind == "warning" else None):
+        result = specdec.sweep(drafter, target, **_BRIEFLY, **options)
+    for trial in result.trials:
+        outcome = trial.error or f"{trial.tokens_per_second:.1f} tokens/s, {(trial.peak_vram_bytes or 0) / 1e9:.2f} GB"
+        print(trial.id, trial.settings, trial.placements, outcome, flush=True)
+    print(*result.notes, *result.warnings, sep="\n")
+    return result
+
+
+def sweeps(work: Path) -> None:
+    """The models are noise, so this shows what starts, and not what pays."""
+    _, vocabulary = models.write_target(source_tree.pinned_tree(), work / "vocabulary")
+    with leaving_free(12 * 10**9):
+        for shape in (models.DENSE_27B, models.QWEN3_30B_A3B):
+            command = sweep(vocabulary, shape, work).trials[-1].command
+            room = command[command.index(FIT_TARGET) + 1]
+            print(f"With {FIT_TARGET} 1024, the default, for {room} it", serves(with_value(command, FIT_TARGET, 1024)))
+        for trial in sweep(vocabulary, models.QWEN3_30B_A3B, work, vary={"n-cpu-moe": "auto"}).trials:
+            fewer = int(trial.settings["n-cpu-moe"]) - 1
+            print(f"{trial.id} with --n-cpu-moe {fewer}", serves(with_value(trial.command, "--n-cpu-moe", fewer)))
+
+
 def main(small: Path, work: Path, cases: list[str]) -> None:
     server, twin, widened = binary.find_server(None, False), work / "twin.gguf", work / "widened"
     if not widened.exists():
         work.mkdir(parents=True, exist_ok=True)
         twins.write_target(small, twin, _TARGET_FACTOR, _CONTEXT)
         twins.write_drafter(DEMO.with_name("SmolLM2-360M-DFlash"), widened, _DRAFTER_FACTOR)
-    for case in cases or ["memory", *_ENTRIES]:
+    for case in cases or ["memory", "sweeps", *_ENTRIES]:
         if case == "memory":
             memory(server, twin, widened, work)
+        elif case == "sweeps":
+            sweeps(work)
         else:
             apply(case, server, twin, widened)
 

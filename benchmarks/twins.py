@@ -1,6 +1,6 @@
 """Heavy twins: models that write what a small one writes, at the cost of a large one.
 
-Each feed-forward network is widened, and the added part contributes zero. So acceptance is real, and so is a round's size.
+Each feed-forward network is widened, and the added part contributes zero. So acceptance is real.
 """
 
 import json
