@@ -79,4 +79,6 @@ def _render(terminal: "Terminal", exported: "Exported") -> None:
     elif exported.dry_run:
         terminal.line("Nothing was written. To make this change, leave out --dry-run.")
     else:
+        measured = [exported.verdict.headline, *exported.verdict.conditions] if exported.verdict else []
+        terminal.prose(" ".join((*measured, exported.proof)))
         terminal.line(f"Updated {entry}." + (f" The old file is {exported.backup}" if exported.backup else ""))

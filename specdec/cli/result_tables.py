@@ -11,7 +11,7 @@ from specdec.errors import ExternalError
 from specdec.kept_files import in_cache
 from specdec.progress import format_size
 from specdec.quoting import shell_lines
-from specdec.results.result import Estimate, SweepResult, Trial
+from specdec.results.result import Estimate, NextStep, SweepResult, Trial
 from specdec.results.verdict import judge
 
 if TYPE_CHECKING:
@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 
 _MOST_ESTIMATES = 5
 _WIDTH, _GAP = 80, 2
+_SWEEP_STEPS: dict[NextStep | None, str] = {
+    "more-time": "More time may tell: raise --budget or --passes.",
+    "longer-answers": "Leave it room to answer: raise --max-tokens, or add --no-thinking.",
+}
 
 
 def _figure(value: float | None, layout: str) -> str:
@@ -79,8 +83,10 @@ def _render_tuning(terminal: Terminal, tuning: "Tuning", file: str | None) -> No
     _table(terminal, ["setting", *headers], rows, "Writing the answers:")
     _render_warnings(terminal, tuning)
     terminal.prose("The result is kept. For its details, run `specdec report`.")
-    about_file = [f"{file} stays as it is."] if file and not change else []
-    if change and change.diff:
+    about_file = []
+    if not (change and change.diff):
+        about_file = [f"{file} stays as it is."] if file else []
+    else:
         terminal.line()
         terminal.document(change.diff)
     if change and change.is_written:
@@ -102,17 +108,22 @@ def render_sweep(terminal: Terminal, result: SweepResult) -> None:
     verdict = judge(result)
     chosen = result.trial(verdict.trial)
     if verdict.outcome != "faster":
-        _render_verdict(terminal, result, [], [])
+        _render_verdict(terminal, result, [_SWEEP_STEPS.get(verdict.next_step, "")], [])
         return
     ratio = chosen.break_even_ratio
     lines = [f"The gain ends where prompts are {ratio:.1f} times as long as answers."] if ratio else []
-    if chosen.command and not any(map(in_cache, chosen.command)):
-        _render_verdict(terminal, result, [*lines, "Run:"], chosen.command)
-    elif "target" in result.inputs:
-        purpose = "To get its settings for your server, with files that outlast the caches:"
-        _render_verdict(terminal, result, [*lines, purpose], ["specdec", "export", *["--help"] * (not chosen.command)])
-    else:
-        _render_verdict(terminal, result, lines, [])
+    purpose, command = _how_to_serve(result, chosen)
+    _render_verdict(terminal, result, [*lines, purpose], command)
+
+
+def _how_to_serve(result: SweepResult, chosen: Trial) -> tuple[str, list[str]]:
+    if "target" not in result.inputs:  # a running server
+        return "", []
+    if not chosen.command:
+        return "For your server's settings:", ["specdec", "export", "--help"]
+    if any(map(in_cache, chosen.command)):
+        return "To get its command, with files that outlast the caches:", ["specdec", "export"]
+    return "Run:", chosen.command
 
 
 def _render_warnings(terminal: Terminal, result: SweepResult) -> None:

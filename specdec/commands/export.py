@@ -9,17 +9,17 @@ from pydantic import BaseModel
 
 from specdec import progress, storage
 from specdec.catalog import LLAMA_SERVER
-from specdec.entries.settings_file import open_settings
 from specdec.errors import InputError
 from specdec.exports import keeping
-from specdec.exports.applying import export_into
+from specdec.exports.applying import Update
 from specdec.exports.deployment import Deployment, choose_deployment, comments, without_p_min
 from specdec.exports.llamacpp import in_dialect_of
-from specdec.exports.table import SERVERS, choose_server, server_of_command
+from specdec.exports.table import SERVERS, Server, known_server, open_for
+from specdec.quoting import file_name
 from specdec.results.explanations import greedy_note
 from specdec.results.permissions import granted, refusal
-from specdec.results.result import SweepResult
-from specdec.results.result_file import last_result, read_result
+from specdec.results.result import SweepResult, Verdict
+from specdec.results.result_file import last_result, read_result, was_measured_here
 from specdec.results.trust import needed_permissions
 from specdec.results.verdict import judge
 
@@ -39,6 +39,8 @@ class Exported(BaseModel):
     diff: str = ""  # of that file
     backup: str | None = None
     warnings: list[str] = []  # about its entry
+    verdict: Verdict | None = None  # about that very entry, which allowed the change
+    proof: str = ""  # what the new entry answered
     dry_run: bool = False
 
 
@@ -61,41 +63,58 @@ def export(
     file = None if into is None else storage.user_path(into)
     if prompts is not None and not file:
         raise InputError("--prompts is for measuring the entry that --into names", fix="Leave it out, or add --into.")
-    server, permitted = choose_server(server, file), granted(allow)
+    server, permitted = known_server(server), granted(allow)
     result = last_result() if result is None else result
     measured = result if isinstance(result, SweepResult) else read_result(storage.user_path(result))
     deployment = choose_deployment(measured, trial, name)
-    server = server_of_command(deployment) if file and server == LLAMA_SERVER else server
-    chosen = SERVERS[server]
     if refused := needed_permissions(measured, deployment.trial, permitted, with_command=deployment.has_server_command):
         raise refusal("this result was not measured here, and brings more than models and tuning flags", refused)
-    deployment, p_min_marks = (deployment, []) if chosen.has_p_min else without_p_min(deployment)
-    chosen.settings(deployment)  # what can't be expressed is refused before any file is written
-    deployment, dialect_marks = in_dialect_of(chosen.dialect_of, deployment)
+    deployment = replace(deployment, trusts_program="programs" in permitted or was_measured_here(measured))
+    if file is None:
+        return _printed(deployment, server, yes, dry_run=dry_run)
 
-    applied = None
-    if file:
-        applied = export_into(
-            deployment,
-            open_settings(file, chosen.format),
-            lambda kept: chosen.write(kept).command,
-            is_named=name is not None,
-            prompts=prompts,
-            write=not dry_run,
-            consent=yes,
-        )
-        deployment = replace(deployment, name=applied.name, kept=applied.kept)
-    else:
-        deployment = keeping.as_if_kept(deployment)
-        deployment = keeping.keep_files(deployment, chosen.settings(deployment).text, yes, dry_run=dry_run)
+    server, settings = open_for(server, file, deployment)
+    deployment, marks = _adapted(deployment, SERVERS[server])
+    applied = Update(settings, write=not dry_run, consent=yes).export(deployment, SERVERS[server], name, prompts)
+    for warning in applied.warnings:
+        progress.warn(warning)
+    deployment = replace(deployment, name=applied.name, kept=applied.kept)
+    exported = _described(deployment, server, marks if applied.verdict else [*marks, *_greedy_marks(deployment)])
+    change = {field: getattr(applied, field) for field in ("diff", "backup", "warnings", "proof", "verdict")}
+    return exported.model_copy(update=change | {"into": str(into), "dry_run": dry_run})
 
-    settings = chosen.settings(deployment)
-    marks = [*settings.marks, *p_min_marks, *dialect_marks, *(greedy_note(measured) if deployment.drafts else ())]
+
+def _printed(deployment: Deployment, server: str, consent: progress.Consent, *, dry_run: bool) -> Exported:
+    deployment, marks = _adapted(deployment, SERVERS[server])
+    kept = keeping.as_if_kept(deployment)
+    text = SERVERS[server].settings(kept).text
+    if deployment.drafter and file_name(deployment.drafter.file or "") in text:  # others load its original
+        keeping.require_drafter(deployment, is_started=False)
+    deployment = keeping.named_in(text, kept)
+    if not dry_run:
+        keeping.keep_files(deployment, consent)
+    return _described(deployment, server, [*marks, *_greedy_marks(deployment)]).model_copy(update={"dry_run": dry_run})
+
+
+def _adapted(deployment: Deployment, server: Server) -> tuple[Deployment, list[str]]:
+    """As that server can run it, and how that differs from what was measured."""
+    deployment, p_min_marks = (deployment, []) if server.has_p_min else without_p_min(deployment)
+    server.settings(deployment)  # what can't be expressed is refused before any file is written
+    deployment, dialect_marks = in_dialect_of(server.dialect_of, deployment)
+    return deployment, [*p_min_marks, *dialect_marks]
+
+
+def _greedy_marks(deployment: Deployment) -> list[str]:
+    return greedy_note(deployment.result) if deployment.drafts else []
+
+
+def _described(deployment: Deployment, server: str, more_marks: list[str]) -> Exported:
+    settings = SERVERS[server].settings(deployment)
+    marks = [*settings.marks, *more_marks]
     if other := settings.translated_for:
-        marks.insert(
-            0, f"Not measured on {other}: the sweep ran on {deployment.engine}, and the best n-max may differ."
-        )
-    exported = Exported(
+        unmeasured = f"Not measured on {other}: the sweep ran on {deployment.engine}, and the best n-max may differ."
+        marks.insert(0, unmeasured)
+    return Exported(
         server=server,
         trial=deployment.trial.id,
         method=deployment.trial.method,
@@ -106,14 +125,7 @@ def export(
         command=settings.command,
         notes=[*marks, *_advice(deployment)],
         kept=dict(deployment.kept),
-        dry_run=dry_run,
     )
-    if applied:
-        exported.into, exported.diff, exported.backup = str(into), applied.diff, applied.backup
-        exported.warnings = applied.warnings
-        for warning in applied.warnings:
-            progress.warn(warning)
-    return exported
 
 
 def _advice(deployment: Deployment) -> list[str]:

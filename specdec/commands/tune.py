@@ -10,9 +10,10 @@ from pydantic import Field
 from specdec import progress, storage
 from specdec.catalog import ADAPTABLE
 from specdec.engines.options import parse_options
+from specdec.entries.entry import Entry
 from specdec.entries.settings_file import open_settings
 from specdec.errors import InputError, RefusedError
-from specdec.exports.applying import Applied, apply_result
+from specdec.exports.applying import Applied, Update
 from specdec.exports.keeping import with_lasting_command
 from specdec.keywords import TuneKeywords, takes
 from specdec.results.result import Gain, NextStep, SweepResult
@@ -63,9 +64,8 @@ def tune(
         raise InputError("--apply changes the entry that --from names", fix="Add --from FILE in place of the model.")
     parsed = parse_options(target=model, drafter=drafter, fresh=fresh, server=server, **given)
     entry, result_file = named_entry(from_file, name, parsed), storage.user_path(output) if output else None
-    sets_requests = parsed.temperature is not None or parsed.thinking is not None
-    is_overruled = parsed.engine_flags or sets_requests or (server and entry and entry.program)
-    if apply and is_overruled:
+    overruling = _overruling(entry, arguments) if entry else []
+    if apply and overruling:
         raise InputError(
             "with engine flags, --server, --temperature or --thinking, the entry is not measured as it will be served",
             fix="Put them into the entry, or leave out --apply.",
@@ -78,30 +78,38 @@ def tune(
         gathered = gather(with_defaults(options), yes)
         with prepared_sweep(gathered.options, yes) as sweep:
             sweep = replace(sweep, untried=gathered.untried, keeps_a_gain=bool(entry) and not apply)
-            result = measure_tuned(about_entry(sweep, None if is_overruled else entry), result_file)
+            result = measure_tuned(about_entry(sweep, None if overruling else entry), result_file)
 
     verdict = judge(result)
     tuning = Tuning(**dict(result), whole_requests=verdict.whole_requests, next_step=verdict.next_step)
     if not verdict.may_apply:
         tuning.purpose, tuning.command = _next_command(tuning, arguments)
-    elif from_file and not is_overruled:
+    elif overruling:
+        tuning.purpose = "To change the entry, put your other options into it first, and run:"
+        tuning.command = _again(arguments, apply=True, **dict.fromkeys(overruling))
+    elif from_file:
         _offer_change(tuning, storage.user_path(from_file), arguments)
     else:
         _offer_command(tuning, yes)
     return tuning
 
 
+def _overruling(entry: Entry, arguments: Mapping[str, Any]) -> list[str]:
+    """The options with which the entry is measured otherwise than it is served. An INI needs --server."""
+    names = ["engine_flags", "temperature", "thinking", *(["server"] if entry.program else [])]
+    return [name for name in names if arguments.get(name) not in (None, "", [], ())]
+
+
 def _offer_change(tuning: Tuning, file: Path, arguments: Mapping[str, Any]) -> None:
-    settings, write = open_settings(file), arguments["apply"]
+    write = arguments["apply"]
     try:
-        entry = settings.entry(arguments["name"])
-        tuning.change = apply_result(tuning, settings, entry, write=write, consent=arguments["yes"])
+        tuning.change = Update(open_settings(file), write, arguments["yes"]).apply(tuning, arguments["name"])
     except RefusedError as error:
         if write:
             progress.note("What was measured is kept: see `specdec report`.")
             raise
         tuning.warnings = [*tuning.warnings, f"{error.message}. {error.detail} {error.fix}"]
-    if tuning.change and not write:
+    if tuning.change and tuning.change.diff and not write:
         tuning.purpose = "To try the new entry and write it, without measuring again:"
         tuning.command = _again(arguments, apply=True, fresh=False)
 
@@ -112,17 +120,13 @@ def _offer_command(tuning: Tuning, consent: progress.Consent) -> None:
         if command := with_lasting_command(tuning, consent):
             tuning.purpose, tuning.command = "Run:", command
     except InputError as error:
-        tuning.purpose, tuning.command = (
-            f"{error.detail} To copy it, and get the command:",
-            ["specdec", "export", "--yes"],
-        )
+        tuning.purpose = f"{error.detail} To copy it, and get the command:"
+        tuning.command = ["specdec", "export", "--yes"]
 
 
 def _next_command(tuning: Tuning, arguments: Mapping[str, Any]) -> tuple[str, list[str]]:
-    target, best = (
-        tuning.inputs["target"],
-        tuning.trial(tuning.recommendation.best_drafting or tuning.recommendation.trial),
-    )
+    advice, target = tuning.recommendation, tuning.inputs["target"]
+    best = tuning.trial(advice.best_drafting or advice.trial)
     drafter = tuning.inputs[best.drafter_input].reference if best.drafter_input else None
     match tuning.next_step:
         case "download":
@@ -136,6 +140,8 @@ def _next_command(tuning: Tuning, arguments: Mapping[str, Any]) -> tuple[str, li
             return "Leave it room to answer:", _again(arguments, max_tokens=longer, budget=None)
         case "state-load":
             return "If it mostly gets one request at a time, say so:", _again(arguments, concurrency=1)
+        case "set-context":
+            return "If less context is enough, give the server that with -c, and tune again.", []
         case "better-drafter" if drafter and best.method in ADAPTABLE:
             prompts = arguments["prompts"] if isinstance(arguments.get("prompts"), str | Path) else "FILE"
             options = ["--target", target.file or target.reference, "--prompts", str(prompts), "-o", "adapted"]
@@ -162,4 +168,4 @@ def _again(arguments: Mapping[str, Any], **changes: object) -> list[str]:
         elif value is not None and value is not False and not callable(value):
             several = value if isinstance(value, list | tuple) else [value]
             words += [word for each in several for word in (flag, str(each))]
-    return [*words, *["--"] * bool(engine_flags), *engine_flags]
+    return [*words, "--", *engine_flags] if engine_flags else words

@@ -28,12 +28,9 @@ _HUB_TOKEN_FLAGS = ("--hf-token", "-hft")
 _PLACEMENT_FLAG = "--no-host"  # it is about buffers, and no opposite of --host
 _WRITTEN_FILE_FLAGS = ("--lookup-cache-dynamic", "-lcd")
 _SECRET_VALUE = re.compile(r"\bhf_[A-Za-z0-9]{30}|\bsk-[\w-]{20}|://[^/\s]*@|://\S*\?")
-_SECRET_IN_TEXT = re.compile(
-    r"""((?:[\w-]*(?:key|token|secret|password|code)|-hft)\\?["']?(?:[ \t]*=[ \t]*|[ \t]+(?!-)))"""
-    r"""(?:\\?".*?"|'.*?'|\S+)"""
-    r"|\b(?:hf_|sk-)[\w-]{8,}|(?<=://)[^/\s]*(?=@)",
-    re.IGNORECASE,
-)
+_KEY_OF_LINE = re.compile(r"[;\s]*[A-Za-z][\w.-]*(?:\s*=\s*(?=[^\s=\\])|:(?:\s|$))|")
+_VARIABLE = re.compile(r"\$\{[\w.-]+\}|\$\w+")
+_GRAMMAR = "true false on off env exec nohup"
 _UNKNOWN_VALUE = re.compile(r"\$\{[^}]*\}?|\$\(")
 
 
@@ -65,16 +62,26 @@ def isolated(entry: Entry) -> Iterator[Entry]:
         yield replace(entry, flags=flags, environment=environment, notes=[*entry.notes, *notes])
 
 
-def without_secrets(text: str, entries: Iterable[Entry]) -> str:
-    """For lines of the file that holds these entries. Secrets are found by their values, and by their places."""
-    secrets = set()
+def without_secrets(line: str, entries: Iterable[Entry]) -> str:
+    """Of a line of these entries. A secret can have any shape, so only words that a result may hold are shown."""
+    public, secrets = [_GRAMMAR], set[str]()
     for entry in entries:
-        hidden = (flag for flag in _parted(entry)[1] if _SECRET_FLAG.fullmatch(flag_name(flag.spelling)))
-        secrets |= {word for flag in hidden for word in flag.values}
+        kept, left_out = _parted(entry)
+        public += [word for word in (*(entry.program or ()), *words_of(kept)) if not _SECRET_VALUE.search(word)]
+        public += [flag.spelling.partition("=")[0] for flag in left_out]
+        secrets |= {
+            word for flag in left_out if _SECRET_FLAG.fullmatch(flag_name(flag.spelling)) for word in flag.values
+        }
         secrets |= {value for name, value in entry.environment.items() if _is_secret_variable(name)}
-    for secret in sorted((each for each in secrets if each and each in text), key=len, reverse=True):
-        text = re.sub(rf"(?<![\w.-]){re.escape(secret)}(?![\w.-])", HIDDEN, text)
-    return _SECRET_IN_TEXT.sub(lambda found: (found[1] or "") + HIDDEN, text)
+    for secret in sorted(filter(None, secrets), key=len, reverse=True):  # one may be made of public words
+        line = re.sub(rf"(?<![\w.-]){re.escape(secret)}(?![\w.-])", HIDDEN, line)
+    known = {*re.findall(r"\w+", " ".join(public))}
+
+    def shown(word: re.Match[str]) -> str:
+        return word[0] if known.issuperset(re.findall(r"\w+", _VARIABLE.sub("", word[0]))) else HIDDEN
+
+    key: str = _KEY_OF_LINE.findall(line)[0]
+    return key + re.sub(r"\S+", shown, line[len(key) :])
 
 
 def fingerprint(entry: Entry, program: Sequence[str]) -> str:

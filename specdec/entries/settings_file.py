@@ -1,8 +1,6 @@
 """A server's settings file: find an entry in it, and work out its text with that entry changed."""
 
 import difflib
-import itertools
-import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -34,28 +32,30 @@ class Format:
     key_of: Callable[[str], str] = str  # what `read` may call an entry that the user calls so
 
 
-SWAP = Format(
-    "llama-swap's YAML", (".yaml", ".yml"), r"^\ufeff?models:", llama_swap.read, llama_swap.edit, llama_swap.add
-)
-INI = Format(
-    "a router's INI",
-    (".ini",),
-    r"^\ufeff?\[\S.*\]",
-    router_ini.read,
-    router_ini.edit,
-    router_ini.add,
-    router_ini.as_listed,
-)
-COMMAND = Format(
-    "a saved command line",
-    (".sh",),
-    "",
-    command_file.read,
-    command_file.edit,
-    command_file.add,
-    lambda name: command_file.NAME,
-)
-FORMATS = (SWAP, INI, COMMAND)
+# The first that fits a file is taken, and any text fits the last.
+FORMATS = {
+    "llama-swap": Format(
+        "llama-swap's YAML", (".yaml", ".yml"), r"^\ufeff?models:", llama_swap.read, llama_swap.edit, llama_swap.add
+    ),
+    "ini": Format(
+        "a router's INI",
+        (".ini",),
+        r"^\ufeff?\[\S.*\]",
+        router_ini.read,
+        router_ini.edit,
+        router_ini.add,
+        router_ini.as_listed,
+    ),
+    "command": Format(
+        "a saved command line",
+        (".sh",),
+        "",
+        command_file.read,
+        command_file.edit,
+        command_file.add,
+        command_file.only_name,
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -80,8 +80,11 @@ class SettingsFile:
 
     def find(self, name: str) -> Entry | None:
         """With absolute paths."""
-        entry = self.entries.get(name) or self.entries.get(self.format.key_of(name))
+        entry = self._as_written(name)
         return entry and anchored(entry, self.path)
+
+    def _as_written(self, name: str) -> Entry | None:
+        return self.entries.get(name) or self.entries.get(self.format.key_of(name))
 
     def entry(self, name: str | None) -> Entry:
         """The named one, or the only one. It starts a llama-server."""
@@ -102,7 +105,7 @@ class SettingsFile:
         return entry
 
     def reread(self) -> "SettingsFile":
-        return open_settings(self.path, self.format)
+        return replace(self, text=_read(self.path))
 
     def with_change(self, name: str, change: Change) -> "SettingsFile":
         """The new text has been read back, and says just what was wanted. Nothing is written."""
@@ -126,37 +129,40 @@ class SettingsFile:
             fix = "Leave out --into, and paste the settings."
             raise RefusedError(f"{name} can't be added to {self.path}", detail=f"{error}.", fix=fix) from error
 
-    def diff_to(self, new: "SettingsFile") -> str:
-        """The changed lines alone, since those around them may hold secrets of any shape."""
+    def diff_to(self, new: "SettingsFile", name: str) -> str:
+        """The changed lines of that entry alone, since those around them may hold secrets of any shape."""
         before, after = (each.text.removeprefix("\ufeff").splitlines() for each in (self, new))
         lines = [*difflib.unified_diff(before, after, str(self.path), str(self.path), n=0, lineterm="")]
-        changes = without_secrets("".join(f"{line}\n" for line in lines[2:]), self.entries.values())
-        return encodable("".join(f"{line}\n" for line in lines[:2]) + changes)
+        entries = [entry for each in (self, new) if (entry := each._as_written(name))]
+        changes = (
+            line if line.startswith("@@") else line[0] + without_secrets(line[1:], entries) for line in lines[2:]
+        )
+        return encodable("".join(f"{line}\n" for line in (*lines[:2], *changes)))
 
     def save_as(self, new: "SettingsFile") -> Path | None:
         """Gives the backup, if there was a file to change."""
         path = self.path.resolve()  # a link stays a link
         with storage.locked(path):
-            if _read(path, may_be_new=True) != self.text:
+            if (_read(path) if path.exists() else "") != self.text:
                 raise InputError(f"{path} changed while specdec worked on it", fix="Run the command again.")
-            names = (path.with_name(f"{path.name}.{number}.bak") for number in itertools.count(1))
-            backup = next(name for name in names if not os.path.lexists(name)) if self.text else None
+            backup = storage.backup_path(path) if self.text else None
             if backup:
                 storage.rewrite(backup, self.text.encode(errors="surrogateescape"), like=path)
             storage.rewrite(path, new.text.encode(errors="surrogateescape"))
         return backup
 
 
-def open_settings(path: Path, known: Format | None = None) -> SettingsFile:
-    """Its kind is told by its suffix, or else by its content. A file whose kind is `known` need not exist yet."""
-    text = _read(path, may_be_new=known is not None)
-    by_suffix = (each for each in FORMATS if path.suffix.lower() in each.suffixes)
-    by_content = (each for each in FORMATS if re.search(each.sign, text, re.MULTILINE))
-    return SettingsFile(path, known or next(itertools.chain(by_suffix, by_content)), text)
+def open_settings(path: Path, known: Format | None = None, *, may_be_new: bool = False) -> SettingsFile:
+    """Unless its kind is `known`, its suffix tells it, or else its content."""
+    text = "" if may_be_new and not path.exists() else _read(path)
+    kind = known or next((each for each in FORMATS.values() if path.suffix.lower() in each.suffixes), None)
+    if may_be_new and not (kind or text.strip()):
+        suffixes = ", ".join(each.suffixes[0] for each in FORMATS.values() if each.add)
+        raise InputError(f"nothing tells what kind of file {path} is to be", fix=f"End its name in one of: {suffixes}.")
+    kind = kind or next(each for each in FORMATS.values() if re.search(each.sign, text, re.MULTILINE))
+    return SettingsFile(path, kind, text)
 
 
-def _read(path: Path, *, may_be_new: bool) -> str:
+def _read(path: Path) -> str:
     """From bytes: line ends, a byte-order mark and comments in any encoding must survive."""
-    if may_be_new and not path.exists():
-        return ""
     return read_bytes(path, _MOST_BYTES).decode(errors="surrogateescape")

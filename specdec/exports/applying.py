@@ -1,12 +1,12 @@
 """The one way to change a user's server, for `tune --apply` and `export --into` alike."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from pydantic import BaseModel, Field
 
 from specdec import progress, storage
-from specdec.catalog import CURRENT, DRAFT_MODEL, METHODS, stack_name
+from specdec.catalog import CURRENT, METHODS, stack_name
 from specdec.engines.options import SweepOptions, parse_options
 from specdec.entries.change import Change, change_between
 from specdec.entries.entry import Entry, sets_drafting
@@ -17,13 +17,18 @@ from specdec.errors import ExternalError, InputError, RefusedError
 from specdec.exports import keeping
 from specdec.exports.deployment import Deployment, choose_deployment
 from specdec.exports.smoke_test import try_serving
+from specdec.exports.table import Server
 from specdec.kept_files import in_cache
 from specdec.quoting import file_name
-from specdec.results.result import Served, SweepResult
+from specdec.results.permissions import program_permission, refusal
+from specdec.results.result import Served, SweepResult, Verdict
+from specdec.results.result_file import was_measured_here
 from specdec.results.verdict import drafting_dropped, judge
 from specdec.search.tuned_sweep import confirm_on_entry
 from specdec.toolchain.llamacpp.drafting import read_drafting
-from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, split_command, values_of
+from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, last_value, split_command, values_of
+
+_Edit = Callable[[Deployment], SettingsFile]  # gives the new text, with the paths that the deployment has
 
 
 class Applied(BaseModel):
@@ -35,143 +40,190 @@ class Applied(BaseModel):
     backup: str | None = None
     proof: str = ""  # what the new entry answered
     kept: dict[str, str] = {}  # the lasting path of each cached file that it names
+    verdict: Verdict | None = Field(default=None, exclude=True)  # the one about this entry that allowed the change
 
 
-def apply_result(
-    result: SweepResult, settings: SettingsFile, entry: Entry, *, write: bool, consent: progress.Consent
-) -> Applied:
-    """Give the entry the setting that the result recommends for it. Without `write`, nothing is started or written."""
-    _require_allowed(result, settings)
-    deployment = choose_deployment(result, None, entry.name)
-    if not (result.entry and _is_about(deployment, entry)):
-        raise RefusedError(
-            f"{entry.name}, its files or its engine changed since the measurement, so {settings.path} stays as it is",
-            fix="Run the command again.",
-        )
-    before = split_command(result.trial(CURRENT).command)[1]
+@dataclass(frozen=True)
+class Update:
+    """Of one settings file. Without `write`, nothing is started or written."""
 
-    def edited(kept: Deployment) -> SettingsFile:
-        after = split_command(kept.command)[1]
-        return settings.with_change(kept.name, _change(entry, before, after, kept))
+    settings: SettingsFile
+    write: bool
+    consent: progress.Consent
 
-    return _write(settings, deployment, edited, result.entry.served, write=write, consent=consent)
+    def apply(self, result: SweepResult, name: str | None) -> Applied:
+        """Give the entry the setting that a result about it recommends."""
+        verdict, entry = judge(result), self.settings.entry(name)
+        if not verdict.may_apply:
+            raise self._refusal(verdict)
+        deployment = choose_deployment(result, None, entry.name)
+        if not (result.entry and _is_about(deployment, entry)):
+            changed = f"{entry.name}, its files or its engine changed since the measurement"
+            raise RefusedError(f"{changed}, so {self.settings.path} stays as it is", fix="Run the command again.")
+        before = split_command(result.trial(CURRENT).command)[1]
 
+        def edit(kept: Deployment) -> SettingsFile:
+            return self.settings.with_change(kept.name, _change(entry, before, split_command(kept.command)[1], kept))
 
-def export_into(
-    deployment: Deployment,
-    settings: SettingsFile,
-    command_of: Callable[[Deployment], list[str]],
-    *,
-    is_named: bool,
-    prompts: object,
-    write: bool,
-    consent: progress.Consent,
-) -> Applied:
-    """Figures from another server only propose a setting: it is then measured against the entry itself."""
-    result, entry = deployment.result, _entry_for(deployment, settings, is_named=is_named)
-    if entry is None:
-        if not deployment.is_chosen and judge(result).outcome == "inconclusive":
-            _require_allowed(result, settings)
+        return self._make(deployment, edit, result.entry.served).model_copy(update={"verdict": verdict})
 
-        def added(kept: Deployment) -> SettingsFile:
-            return settings.with_new_entry(kept.name, command_of(kept))
+    def export(self, deployment: Deployment, server: Server, name: str | None, prompts: object) -> Applied:
+        """Any other result only proposes a setting: that is then measured against the entry itself."""
+        result, verdict = deployment.result, judge(deployment.result)
+        entry = _entry_for(deployment, self.settings, is_named=name is not None)
+        if entry is None:
+            return self._add(deployment, server, has_prompts=prompts is not None)
+        name, deployment = name or entry.name, replace(deployment, name=str(entry.name))
+        is_allowed = verdict.may_apply and deployment.trial.id == verdict.trial
+        if is_allowed and prompts is None and _is_about(deployment, entry):
+            return self.apply(result, name)
 
-        applied = _write(settings, deployment, added, None, write=write, consent=consent)
+        proposal = self._propose(deployment, server, entry)
+        if verdict.outcome != "faster" and not deployment.is_chosen:
+            is_there_already = verdict.outcome == "no-gain" and not proposal.diff
+            if not is_there_already:
+                raise self._refusal(verdict)
+        if not proposal.diff:
+            return proposal
+        if prompts is None:
+            _require_nothing_dropped(deployment, entry)
+        options = _options_for(deployment, entry, prompts)
+        if not self.write:
+            proposal.warnings.append(f"This is written only if it measures faster on {entry.name} itself.")
+            return proposal
+        keeping.require_drafter(deployment, is_started=True)
+        storage.require_writable(self.settings.path.resolve())
+        progress.note(f"{deployment.trial.id} is measured on {entry.name} as it is now, and written if it is faster.")
+        confirmed = confirm_on_entry(options, entry, self.consent)
+        return replace(self, settings=self.settings.reread()).apply(confirmed, name)
+
+    def _propose(self, deployment: Deployment, server: Server, entry: Entry) -> Applied:
+        def tuned_flags(flags: list[Flag]) -> list[Flag]:
+            return [flag for flag in flags if sets_drafting(flag.name) or flag.name in deployment.varied_flags]
+
+        def edit(kept: Deployment) -> SettingsFile:
+            before, after = tuned_flags([*entry.flags]), tuned_flags(split_command(server.write(kept).command)[1])
+            return self.settings.with_change(kept.name, _change(entry, before, after, kept))
+
+        return replace(self, write=False)._make(deployment, edit, None)
+
+    def _add(self, deployment: Deployment, server: Server, *, has_prompts: bool) -> Applied:
+        verdict, name = judge(deployment.result), deployment.name
+        if verdict.outcome == "inconclusive" and not deployment.is_chosen:
+            raise self._refusal(verdict)
+
+        def edit(kept: Deployment) -> SettingsFile:
+            new = self.settings.with_new_entry(name, server.write(kept).command)
+            program = new.entry(name).program
+            if self.write and program and file_name(program[0]) != program[0] and not deployment.trusts_program:
+                message = "this result was not measured here, and a new entry is started before it is written"
+                raise refusal(message, [program_permission(program)])
+            return new
+
+        applied = self._make(deployment, edit, None)
         applied.warnings.append(
-            f"{applied.name} is a new entry, so check its context and slots. To update another instead, add --name."
+            f"{name} is a new entry, so check its context and slots. To update another instead, add --name."
         )
+        if has_prompts:
+            applied.warnings.append("--prompts is not used: there is no old entry to measure the new one against.")
         return applied
 
-    asked_as, deployment = deployment.name if is_named else entry.name, replace(deployment, name=str(entry.name))
-    is_recommended = deployment.trial.id == judge(result).trial
-    if is_recommended and _is_about(deployment, entry) and deployment.trial.id != CURRENT:
-        return apply_result(result, settings, entry, write=write, consent=consent)
-
-    def proposed(kept: Deployment) -> SettingsFile:
-        def is_tuned(flag: Flag) -> bool:
-            return sets_drafting(flag.name) or flag.name in kept.varied_flags
-
-        before, after = ([*filter(is_tuned, flags)] for flags in (entry.flags, split_command(command_of(kept))[1]))
-        return settings.with_change(kept.name, _change(entry, before, after, kept))
-
-    preview = _write(settings, deployment, proposed, None, write=False, consent=consent)
-    if not deployment.is_chosen and (preview.diff or judge(result).outcome == "inconclusive"):
-        _require_allowed(result, settings)
-    if not preview.diff:
-        return preview
-    present = read_drafting(entry.drafting)
-    if prompts is None and (
-        dropped := drafting_dropped(result, deployment.trial, (*present.stack, present.method), None)
-    ):
-        raise RefusedError(
-            f"this would take out the entry's {' and '.join(dropped)}, which only your own prompts can judge",
-            fix="Add --prompts FILE.",
+    def _make(self, deployment: Deployment, edit: _Edit, old: Served | None) -> Applied:
+        """The new text is read back, and its entry must serve with all that the `old` one offered."""
+        settings, name = self.settings, deployment.name
+        keeping.require_drafter(deployment, is_started=self.write)
+        deployment = keeping.as_if_kept(deployment)
+        new = edit(deployment)
+        deployment = keeping.named_in(new.text, deployment)
+        applied = Applied(
+            file=str(settings.path), name=name, diff=settings.diff_to(new, name), kept={**deployment.kept}
         )
-    if not write:
-        preview.warnings.append(f"This is written only if it measures faster on {entry.name} itself.")
-        return preview
-    storage.require_writable(settings.path.resolve())
-    progress.note(f"The result is not about {entry.name} as it is now, so {deployment.trial.id} is measured on it.")
-    confirmed = confirm_on_entry(_options_for(deployment, entry, prompts), entry, consent)
-    settings = settings.reread()
-    return apply_result(confirmed, settings, settings.entry(asked_as), write=True, consent=consent)
+        if not (self.write and applied.diff):
+            return applied
+        storage.require_writable(settings.path.resolve())
+        keeping.keep_files(deployment, self.consent)
+        try:
+            with progress.Task("Trying the new entry"):
+                applied.proof = try_serving(new.entry(name), deployment.own_program, old)
+        except ExternalError as error:
+            raise RefusedError(
+                f"the new entry did not serve as it should, so {settings.path} stays as it is",
+                detail=str(error),
+                fix="If your own server holds the GPU's memory, stop it and try again.",
+            ) from error
+        backup = settings.save_as(new)
+        applied.backup, applied.is_written = str(backup) if backup else None, True
+        return applied
 
-
-def _require_allowed(result: SweepResult, settings: SettingsFile) -> None:
-    verdict = judge(result)
-    if not verdict.may_apply:
-        raise RefusedError(
-            f"the verdict allows no change, so {settings.path} stays as it is",
+    def _refusal(self, verdict: Verdict) -> RefusedError:
+        return RefusedError(
+            f"the verdict allows no change, so {self.settings.path} stays as it is",
             detail=" ".join((verdict.headline, *verdict.conditions)),
-            fix=f"To search on that server itself: specdec tune --from {settings.path} --prompts FILE",
+            fix=f"To search on that server itself: specdec tune --from {self.settings.path} --prompts FILE",
         )
 
 
 def _is_about(deployment: Deployment, entry: Entry) -> bool:
     """Whether the figures are for this very entry, with the same files, engine and machine."""
-    result, program = deployment.result, split_command(deployment.trial.command)[0]
+    result = deployment.result
+    if not (result.entry and result.entry.fingerprint and was_measured_here(result)):
+        return False
     models = [result.inputs[role] for role in ("target", deployment.trial.drafter_input) if role]
-    if not (result.entry and result.entry.fingerprint) or any(keeping.stamp_of(m.file) != m.stamp for m in models):
+    if any(storage.stamp(keeping.place_of(model.file or "")) != model.stamp for model in models):
         return False
     try:
-        return result.entry.fingerprint == fingerprint(entry, program)
+        return result.entry.fingerprint == fingerprint(entry, split_command(deployment.trial.command)[0])
     except InputError:  # its program is gone
         return False
 
 
 def _entry_for(deployment: Deployment, settings: SettingsFile, *, is_named: bool) -> Entry | None:
     """The named one, or else the one that loads the measured target. None: a new one is due."""
-    target, entries = deployment.result.inputs["target"], filter(None, map(settings.find, settings.names))
-    loading = [] if is_named else [str(entry.name) for entry in entries if loads(values_of(entry.flags), target)]
+    target, name = deployment.result.inputs["target"], deployment.name
+    if is_named:
+        return settings.entry(name) if settings.find(name) else None
+    entries = filter(None, map(settings.find, settings.names))
+    loading = [str(entry.name) for entry in entries if loads(values_of(entry.flags), target)]
     if len(loading) > 1:
         raise InputError(f"{settings.path} loads this model as {' and as '.join(loading)}", fix="Choose with --name.")
-    name = next(iter(loading), deployment.name)
-    if not (found := settings.find(name)):
+    if loading:
+        return settings.entry(loading[0])
+    if not (namesake := settings.find(name)):
         return None
-    model = next((value for flag, value in values_of(found.flags).items() if flag in MODEL_FLAGS), "no model")
-    if not (is_named or loading) and file_name(model) != file_name(target.file or ""):  # the file may have moved
+    model = next((value for flag, value in values_of(namesake.flags).items() if flag in MODEL_FLAGS), "no model")
+    if file_name(model) != file_name(target.file or ""):  # else the file has only moved
         raise InputError(
             f"the entry {name} loads {model}, not the measured {target.file}",
-            fix=f"To change its drafting all the same, add --name {name}. Any other name makes a new entry.",
+            fix=f"To measure the drafting on it all the same, add --name {name}.",
         )
     return settings.entry(name)
 
 
+def _require_nothing_dropped(deployment: Deployment, entry: Entry) -> None:
+    present, drafter = read_drafting(entry.drafting), last_value(entry.drafting, "--spec-draft-model")
+    if dropped := drafting_dropped(deployment.result, deployment.trial, (*present.stack, present.method), drafter):
+        raise RefusedError(
+            f"this would take out the entry's {' and '.join(dropped)}, which only your own prompts can judge",
+            fix="Add --prompts FILE.",
+        )
+
+
 def _options_for(deployment: Deployment, entry: Entry, prompts: object) -> SweepOptions:
     """A sweep of this one trial."""
-    trial, drafter = deployment.trial, deployment.drafter and deployment.drafter.file
+    trial = deployment.trial
     if trial.id == CURRENT:
         raise RefusedError("the trial current is another entry's own setting", fix="Choose another with --trial.")
-    cached = in_cache(drafter or "")
-    drafter = str(cached.kept) if cached and not cached.path.exists() else drafter
-    return parse_options(
-        **{"draft_model" if trial.method == DRAFT_MODEL else "drafter": drafter},
-        methods=[stack_name(METHODS[trial.method].family, trial.stack)] if deployment.drafts else None,
-        n_max=trial.n_max or None,
-        vary={key: [value] for key, value in trial.settings.items() if key != "engine"},
-        server=None if entry.program else deployment.own_program,
-        prompts=prompts,
-    ).model_copy(update={} if deployment.drafts else {"n_max": []})
+    given = {
+        "vary": {key: [value] for key, value in trial.settings.items() if key != "engine"},
+        "server": None if entry.program else deployment.own_program,
+        "prompts": prompts,
+    }
+    if not deployment.drafts:
+        return parse_options(**given).model_copy(update={"n_max": []})
+    method = METHODS[trial.method]
+    if deployment.drafter and deployment.drafter.file:
+        given[method.named_by or "drafters"] = keeping.place_of(deployment.drafter.file)
+    return parse_options(**given, methods=[stack_name(method.family, trial.stack)], n_max=trial.n_max or None)
 
 
 def _change(entry: Entry, before: list[Flag], after: list[Flag], deployment: Deployment) -> Change:
@@ -183,36 +235,3 @@ def _change(entry: Entry, before: list[Flag], after: list[Flag], deployment: Dep
     if program in deployment.kept:
         change.moved_program = (program, deployment.kept[program])
     return change
-
-
-def _write(
-    settings: SettingsFile,
-    deployment: Deployment,
-    edited: Callable[[Deployment], SettingsFile],
-    old: Served | None,
-    *,
-    write: bool,
-    consent: progress.Consent,
-) -> Applied:
-    """The new text is read back, and its entry must serve with all that the `old` one offered."""
-    keeping.require_drafter(deployment)
-    new = edited(deployment := keeping.as_if_kept(deployment))
-    applied = Applied(file=str(settings.path), name=deployment.name, diff=settings.diff_to(new))
-    write = write and bool(applied.diff)
-    if write:
-        storage.require_writable(settings.path.resolve())
-    applied.kept = dict(keeping.keep_files(deployment, new.text, consent, dry_run=not write).kept)
-    if not write:
-        return applied
-    try:
-        with progress.Task("Trying the new entry"):
-            applied.proof = try_serving(new.entry(deployment.name), deployment.own_program, old)
-    except ExternalError as error:
-        raise RefusedError(
-            f"the new entry did not serve as it should, so {settings.path} stays as it is",
-            detail=str(error),
-            fix="If your own server holds the GPU's memory, stop it and try again.",
-        ) from error
-    backup = settings.save_as(new)
-    applied.backup, applied.is_written = str(backup) if backup else None, True
-    return applied

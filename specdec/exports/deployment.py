@@ -31,6 +31,7 @@ class Deployment:
     is_chosen: bool = False  # the user named the trial
     kept: Mapping[str, str] = field(default_factory=dict)  # the lasting path of each cached file
     drops_p_min: bool = False
+    trusts_program: bool = True  # specdec may start the one that the result names
 
     @property
     def engine(self) -> str:
@@ -77,7 +78,8 @@ class Deployment:
     @property
     def own_program(self) -> str | None:
         """The measured llama.cpp, for an entry that names no program."""
-        return self.trial.command[0] if self.trial.command and self.engine == LLAMA_CPP else None
+        may_start = self.trusts_program and self.engine == LLAMA_CPP
+        return self.trial.command[0] if may_start and self.trial.command else None
 
     @property
     def flags(self) -> list[Flag]:
@@ -166,8 +168,7 @@ def choose_deployment(result: SweepResult, trial_id: str | None, name: str | Non
             fix="Keep that server's own settings, or sweep the model's files.",
         )
     trials = {trial.id: trial for trial in result.trials}
-    has_plain = any(trial.method == NO_DRAFTING and not trial.error for trial in result.trials)
-    if trial_id is None and result.recommendation.baseline is None and not has_plain:
+    if trial_id is None and result.recommendation.baseline is None:
         measured = ", ".join(trial.id for trial in result.trials if not trial.error)
         raise RefusedError(
             "this result recommends nothing: its baseline failed", fix=f"Choose with --trial among: {measured}."

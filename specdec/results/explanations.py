@@ -161,8 +161,11 @@ def _lookups(result: SweepResult) -> Iterator[str]:
 
 def _with_a_good_drafter(result: SweepResult) -> float:
     """The speed-up if its rounds cost what the present ones do; 0 if that is not known."""
-    speedups = [sum(_GOOD_ACCEPTANCE**k for k in range(each.n_max + 1)) / each.cost for each in _rounds(result)]
-    return max(speedups, default=0)
+
+    def tokens(n_max: int) -> float:
+        return (1 - _GOOD_ACCEPTANCE ** (max(n_max, 0) + 1)) / (1 - _GOOD_ACCEPTANCE)
+
+    return max((tokens(each.n_max) / each.cost for each in _rounds(result)), default=0)
 
 
 def _rounds(result: SweepResult) -> list[_Round]:
@@ -180,7 +183,7 @@ def _round_of(result: SweepResult, trial: Trial) -> _Round | None:
         return None
     tokens = sum(sample.timed_tokens for sample in trial.samples) / sum(map(steps_of, trial.samples))
     tokens = (trial.mean_accepted_length or tokens) if _always_drafts(trial) else tokens
-    return _Round(trial.n_max, tokens, tokens / trial.speedup)
+    return _Round(trial.n_max, tokens, tokens / trial.speedup) if tokens > 0 else None
 
 
 def _has_plain_baseline(result: SweepResult) -> bool:

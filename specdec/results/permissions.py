@@ -1,10 +1,11 @@
 """What a stranger's recipe or result may do only with --allow."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from specdec.errors import InputError
+from specdec.quoting import shell_line
 from specdec.toolchain.llamacpp.flags import usual_name
 
 PERMISSIONS = ("programs", "urls", "flags", "paths")
@@ -63,6 +64,10 @@ def is_unknown_flag(word: str) -> bool:
 
 def flag_permission(flag: str) -> NeededPermission:
     return NeededPermission("flags", f"pass the engine flag {flag}, which is not known to be harmless")
+
+
+def program_permission(program: Sequence[str]) -> NeededPermission:
+    return NeededPermission("programs", f"run the program {shell_line(program)}")
 
 
 def is_remote(name: str) -> bool:

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -10,11 +11,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from specdec import own_files, progress, storage
+from specdec import own_files, progress, storage, version
 from specdec.errors import InputError
+from specdec.results.permissions import is_remote
 from specdec.results.result import SweepResult
 from specdec.results.verdict import judged
 from specdec.textfiles import first_characters, parse_json, read_text
+from specdec.toolchain.hardware import describe_hardware
 
 _MAKE_ONE = "Make one with: specdec sweep ... -o result.json"
 _OTHER_FILE = "Remove it, or choose another output file."
@@ -87,6 +90,23 @@ def was_measured_here(result: SweepResult) -> bool:
     return _mark_of(result).is_file()
 
 
+def has_its_models_here(result: SweepResult) -> bool:
+    """By paths that are this machine's own. A relative one, or /proc/self/cwd, finds what came with the result."""
+
+    def is_here(name: str) -> bool:
+        is_fixed = Path(name).is_absolute() and not os.path.normpath(name).startswith(("/proc/", "/dev/"))
+        return is_fixed and not is_remote(name) and os.path.exists(name)  # noqa: PTH110
+
+    return "target" in result.inputs and all(is_here(model.file or "") for model in result.inputs.values())
+
+
+def _predates_marks(result: SweepResult, path: Path) -> bool:
+    """Version 0.1.0 left no mark. Nobody can set a file's ctime, so one that came after the upgrade does not count."""
+    if result.specdec != "0.1.0" or path.stat().st_ctime >= Path(version.__file__).stat().st_ctime:
+        return False
+    return has_its_models_here(result) and result.hardware == describe_hardware()
+
+
 def _mark_of(result: SweepResult) -> Path:
     """Named after all that an export or a report's command is made from."""
     trials = [(trial.command, trial.settings, trial.drafter, trial.engine) for trial in result.trials]
@@ -97,8 +117,8 @@ def _mark_of(result: SweepResult) -> Path:
 
 def read_result(path: Path) -> SweepResult:
     stored = _read_within_limits(path)
-    if isinstance(version := stored.get("format"), int) and version > 1:
-        raise InputError(f"{path} is in format {version}, from a newer specdec", fix="Update specdec.")
+    if isinstance(number := stored.get("format"), int) and number > 1:
+        raise InputError(f"{path} is in format {number}, from a newer specdec", fix="Update specdec.")
     try:
         result = SweepResult.model_validate(stored)
     except ValidationError as error:
@@ -110,6 +130,8 @@ def read_result(path: Path) -> SweepResult:
     named.add(advice.leader or advice.trial)
     if missing := named - {trial.id for trial in result.trials}:
         raise InputError(f"{path} recommends {min(missing)}, which is not among its trials", fix=_MAKE_ONE)
+    if not was_measured_here(result) and _predates_marks(result, path):
+        remember_as_measured_here(result)
     return judged(result)
 
 

@@ -52,7 +52,6 @@ class Filters:
     """What a proxy does to each request, in this order. A key may be a path with dots; a final ? makes it a default."""
 
     stripped: Sequence[str] = ()
-    matching: Sequence[tuple[str, str, Mapping[str, Any]]] = ()  # where a key has a value, these are set
     values: Mapping[str, Any] = field(default_factory=dict)
 
     def applied(self, fields: Mapping[str, Any]) -> dict[str, Any]:
@@ -66,18 +65,11 @@ class Filters:
                 holder = holder[parent]
             return holder, key
 
-        def put(values: Mapping[str, Any]) -> None:
-            for path, value in values.items():
-                holder, key = place(path)
-                holder[key] = holder.get(key, value) if path.endswith("?") else value
-
         for holder, key in map(place, self.stripped):
             holder.pop(key, None)
-        for path, wanted, values in self.matching:
+        for path, value in self.values.items():
             holder, key = place(path)
-            if key in holder and str(holder[key]).lower() == wanted.lower():
-                put(values)
-        put(self.values)
+            holder[key] = holder.get(key, value) if path.endswith("?") else value
         return {key: value for key, value in body.items() if key not in _NOT_FILTERED and value != {}}
 
 

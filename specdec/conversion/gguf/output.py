@@ -49,10 +49,10 @@ def produce(
 
 
 def is_whole_in_cache(path: Path) -> bool:
-    return own_files.is_unchanged(path, _looks_whole)
+    return own_files.is_unchanged(path, looks_whole)
 
 
-def _looks_whole(path: Path) -> bool:
+def looks_whole(path: Path) -> bool:
     with suppress(SpecdecError):
         header = read_gguf(source := LocalSource(path))
         return not header.damage and not blank_tensors(source, header.tensors)

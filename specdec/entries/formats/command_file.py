@@ -31,6 +31,10 @@ def read(text: str) -> dict[str, Entry]:
     return {NAME: replace(_command(text).entry, name=NAME)} if text.strip() else {}
 
 
+def only_name(name: str) -> str:
+    return NAME
+
+
 def add(text: str, name: str, command: Sequence[str]) -> str:
     return f"{text}{shell_line(command)}\n"
 

@@ -76,8 +76,9 @@ def _entry(file: SwapFile, name: str) -> Entry:
         entry = entry_of(command_text.words_in_command(file.commands.get(name, "")), file.environment(name))
     except ValueError:  # another entry's odd command is not ours to judge
         entry = Entry(["a command with an unclosed quote"], [])
-    shared = f"llama-swap may run {name} beside {file.neighbours(name)}. It is measured alone, with their memory free."
-    return replace(entry, name=name, filters=file.filters(name, name), notes=[shared] * bool(file.neighbours(name)))
+    neighbours = ", ".join(file.neighbours(name))
+    shared = f"llama-swap may run {name} beside {neighbours}. It is measured alone, with their memory free."
+    return replace(entry, name=name, filters=file.filters(name, name), notes=[shared] if neighbours else [])
 
 
 def _entry_text(name: str, command: Sequence[str], indent: str) -> str:

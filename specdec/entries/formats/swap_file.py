@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from itertools import chain, islice
 from typing import Any
 
 import yaml
@@ -23,6 +24,13 @@ _LONGEST_COMMAND = 100_000
 _MOST_NAMED = 10
 _MACRO = re.compile(r"\$\{([\w.-]+)\}")
 _COMMENT = re.compile(r"^[ \t]*#.*", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class _Group:
+    members: list[str]
+    swaps: bool = True  # its members replace each other
+    shares: bool = False  # it may run beside other groups
 
 
 @dataclass(frozen=True)
@@ -50,56 +58,52 @@ class SwapFile:
         return ChainMap({"MODEL_ID": name}, _macros_in(self.models[name]), self._shared_macros)
 
     def environment(self, name: str) -> dict[str, str]:
-        listed = _part(self.models[name], "env")
-        pairs = (expanded(str(item), self.macros(name)) for item in (listed if isinstance(listed, list) else ()))
+        pairs = (expanded(str(item), self.macros(name)) for item in _list(self.models[name], "env"))
         return {variable: value for variable, _, value in (pair.partition("=") for pair in pairs)}
 
     def aliases(self, name: str) -> list[str]:
-        listed, macros = _part(self.models[name], "aliases"), self.macros(name)
+        listed, macros = _list(self.models[name], "aliases"), self.macros(name)
         by_id = _table(_part(self.models[name], "filters"), "setParamsByID")
-        return [expanded(str(alias), macros) for alias in (*(listed if isinstance(listed, list) else ()), *by_id)]
+        return [expanded(str(alias), macros) for alias in (*listed, *by_id)]
 
     def filters(self, name: str, asked_as: str) -> Filters:
         filters, macros = _part(self.models[name], "filters"), self.macros(name)
         by_id = {expanded(key, macros): values for key, values in _table(filters, "setParamsByID").items()}
         stripped = expanded(str(_part(filters, "stripParams") or _part(filters, "strip_params") or ""), macros)
-        rules = _part(filters, "setParamsByMatch")
-        matching = [
-            (str(_part(rule, "key")), _as_text(_part(rule, "match")), _with_macros(_table(rule, "set"), macros))
-            for rule in (rules if isinstance(rules, list) else ())
-        ]
         values = _with_macros(_table(filters, "setParams") | _table(by_id, asked_as), macros)
-        return Filters(stripped.replace(",", " ").split(), matching, values)
+        return Filters(stripped.replace(",", " ").split(), values)
 
-    def neighbours(self, name: str) -> str:
-        """The entries that a group keeps loaded at the same time."""
-        return ", ".join(
-            [other for other in self._company.get(name, self._company[None]) if other != name][:_MOST_NAMED]
-        )
+    def neighbours(self, name: str) -> list[str]:
+        """The first few of the entries that may be loaded at the same time."""
+        own = self._group_of[name]
+        others = (group for group in (self._groups if own.shares else self._sharing_groups) if group is not own)
+        groups = others if own.swaps else chain([own], others)
+        return [*islice((member for group in groups for member in group.members if member != name), _MOST_NAMED)]
 
     @cached_property
-    def _company(self) -> dict[str | None, list[str]]:
-        """By entry, and under None for those in no group."""
+    def _groups(self) -> list[_Group]:
+        """Entries in no group form one of their own. A matrix is taken to let all of them run together."""
+        router = _table(_table(self.config, "routing"), "router")
+        if _part(self.config, "matrix") or router.get("use") == "matrix":
+            return [_Group([*self.models], swaps=False)]
         groups = [
-            (group, [*map(str, members)])
-            for group in _table(self.config, "groups").values()
-            if isinstance(members := _part(group, "members"), list)
-        ]
-        staying = [
-            name
-            for group, members in groups
-            if _part(group, "persistent") or _part(group, "exclusive") is False
-            for name in members
-        ][:_MOST_NAMED]
-        company: dict[str | None, list[str]] = {None: staying}
-        for group, members in groups:
-            own = members if _part(group, "swap") is False else []
-            others = [*self.models] if _part(group, "exclusive") is False or _part(group, "persistent") else staying
-            apart = set(members)
-            company |= dict.fromkeys(
-                members, [*own, *(name for name in others if name not in apart)][: _MOST_NAMED + 1]
+            _Group(
+                [*map(str, _list(group, "members"))],
+                swaps=_part(group, "swap") is not False,
+                shares=_part(group, "exclusive") is False or _part(group, "persistent") is True,
             )
-        return company
+            for group in (_table(self.config, "groups") or _table(router.get("settings"), "groups")).values()
+        ]
+        grouped = {member for group in groups for member in group.members}
+        return [*groups, _Group([name for name in self.models if name not in grouped])]
+
+    @cached_property
+    def _group_of(self) -> dict[str, _Group]:
+        return {member: group for group in self._groups for member in group.members}
+
+    @cached_property
+    def _sharing_groups(self) -> list[_Group]:
+        return [group for group in self._groups if group.shares]
 
     @cached_property
     def _shared_macros(self) -> dict[str, str]:
@@ -178,6 +182,11 @@ def _as_text(value: object) -> str:
 def _table(holder: object, key: str) -> dict[str, object]:
     table = _part(holder, key)
     return {str(name): value for name, value in table.items()} if isinstance(table, dict) else {}
+
+
+def _list(holder: object, key: str) -> list[object]:
+    items = _part(holder, key)
+    return items if isinstance(items, list) else []
 
 
 def _part(holder: object, key: str) -> object:

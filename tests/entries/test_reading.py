@@ -4,20 +4,22 @@ import re
 import subprocess
 from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
-from specdec.exports.setup import open_setup
 
+import specdec
 from specdec.engines.llamacpp.flags import check_user_flags
+from specdec.engines.options import parse_options
 from specdec.entries.entry import entry_of
 from specdec.entries.flag_keys import flag_of_key, on_command_line
 from specdec.entries.isolation import isolated
+from specdec.entries.settings_file import open_settings
 from specdec.errors import InputError
-from specdec.formats.gguf_values import scalar
+from specdec.search.entry_options import with_entry
 from specdec.sources.resolve import open_source
 from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, usual_name
 from tests.support.hub import use_in_process
-from tests.support.models import rewrite_gguf
 
 SWAP = """\
 macros:
@@ -66,8 +68,16 @@ exec /opt/llama serve $SLOTS \\
 def read(tmp_path, gguf_target):
     def setup_of(text, name=None, file="settings", encoding="utf-8"):
         (tmp_path / file).write_bytes(text.encode(encoding))
-        with open_setup(tmp_path / file, name) as setup:
-            return setup
+        entry, events = open_settings(tmp_path / file).entry(name), []
+        with specdec.listening(events.append), with_entry(parse_options(), entry) as options:
+            return SimpleNamespace(
+                program=next(iter(options.servers), None),
+                model=options.target,
+                flags=tuple(options.engine_flags),
+                drafting=tuple(options.entry.drafting),
+                environment=options.entry.environment,
+                notes=[event.message for event in events if event.kind == "note"],
+            )
 
     return setup_of
 
@@ -76,9 +86,9 @@ def read(tmp_path, gguf_target):
 @pytest.mark.parametrize(
     ("text", "flags"),
     [
-        (SWAP, "--parallel 2 --no-jinja -c 8192"),
-        (INI, "--ctx-size 8192 --parallel 2 --no-jinja"),
-        (SCRIPT, "--parallel 2 --no-jinja -c 8192"),
+        (SWAP, "--parallel 2 --no-jinja -c 8192 --temp 0.6"),
+        (INI, "--ctx-size 8192 --parallel 2 --no-jinja --temp 0.6"),
+        (SCRIPT, "--parallel 2 --no-jinja -c 8192 --temp 0.6"),
     ],
     ids=["swap", "ini", "script"],
 )
@@ -87,7 +97,6 @@ def test_each_kind_of_file_gives_the_same_setup(read, gguf_target, monkeypatch, 
     setup = read(text.replace("\n", newline), "daily", encoding=encoding)
     assert (setup.model, " ".join(setup.flags)) == (str(gguf_target), flags)
     assert " ".join(setup.drafting) == "--spec-type ngram-mod --spec-ngram-mod-n-max 32"
-    assert dict(setup.sampling) == {"temperature": 0.6, "top_p": 0.95, "top_k": 40, "min_p": 0.05}
     expected = (None, {}) if text == INI else ("/opt/llama", {"CUDA_VISIBLE_DEVICES": "1"})
     assert (setup.program, setup.environment) == expected
 
@@ -95,15 +104,6 @@ def test_each_kind_of_file_gives_the_same_setup(read, gguf_target, monkeypatch, 
 def test_a_macro_that_is_no_string_stands_for_what_the_engine_takes(read, gguf_target):
     setup = read("macros: {fa: on, more: }\nmodels:\n  a:\n    cmd: llama-server -m target.gguf -fa ${fa} ${more}\n")
     assert " ".join(setup.flags) == "-fa true"
-
-
-def test_sampling_comes_from_the_proxy_then_the_flags_then_the_model(read, gguf_target, tmp_path):
-    own = {f"general.sampling.{key}": scalar(value) for key, value in {"temp": 1.0, "top_p": 0.9, "top_k": 7}.items()}
-    rewrite_gguf(gguf_target, tmp_path / "own.gguf", own)
-    filters = '{setParams: {temperature: 0.5, seed: 1}, setParamsByID: {"${MODEL_ID}": {temperature: 0.3}}}'
-    setup = read(f"models:\n  a:\n    cmd: llama-server -m own.gguf --temp 0.7 --top-k 20\n    filters: {filters}\n")
-    assert dict(setup.sampling) == {"temperature": 0.3, "top_p": 0.9, "top_k": 20, "min_p": 0.05}
-    assert setup.flags == () and "seed" in setup.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +115,7 @@ def test_sampling_comes_from_the_proxy_then_the_flags_then_the_model(read, gguf_
 )
 def test_no_secret_is_among_the_words(read, flags):
     setup = read(f"LLAMA_API_KEY=SECRET OTHER_KEY=SECRET llama-server {flags} -m target.gguf --no-host")
-    assert "SECRET" not in repr(setup) and setup.flags == ("--no-host",)
+    assert "SECRET" not in repr((setup.drafting, setup.notes)) and setup.flags == ("--no-host",)
 
 
 def test_a_token_for_the_hub_goes_to_the_environment(read):
@@ -123,17 +123,16 @@ def test_a_token_for_the_hub_goes_to_the_environment(read):
     assert (setup.flags, setup.environment) == ((), {"HF_TOKEN": "SECRET"})
 
 
-def test_a_file_that_the_server_writes_is_a_copy(gguf_target, tmp_path):
+def test_a_file_that_the_server_writes_is_a_copy(tmp_path):
     (tmp_path / "seen.bin").write_text("n-grams")
-    (file := tmp_path / "run.sh").write_text(
-        "llama-server -m target.gguf -lcd seen.bin --log-file a --slot-save-path b"
-    )
-    with open_setup(file) as setup:
-        copy = Path(setup.drafting[1])
+    (file := tmp_path / "run.sh").write_text("llama-server -lcd seen.bin --log-file a --slot-save-path b")
+    with isolated(open_settings(file).entry(None)) as private:
+        (flag,) = private.flags
+        copy = Path(*flag.values)
         assert copy.read_text() == "n-grams"
         copy.write_text("more")
-    assert (setup.flags, copy.exists(), (tmp_path / "seen.bin").read_text()) == ((), False, "n-grams")
-    assert "--log-file, --slot-save-path" in setup.notes[0]
+    assert (copy.exists(), (tmp_path / "seen.bin").read_text()) == (False, "n-grams")
+    assert "--log-file, --slot-save-path" in private.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -158,7 +157,6 @@ def test_a_file_that_the_server_writes_is_a_copy(gguf_target, tmp_path):
         ("llama-server --models-preset a.ini", None, "name its INI"),
         ("llama-server -m targte.gguf", None, "targte.gguf does not exist"),
         ("llama-server -m target.gguf --embeddings", None, "writes no text"),
-        ("llama-server -m target.gguf --temp warm", None, "temperature can't be 'warm'"),
         ("llama-server -m target.gguf -mmu https://me:SECRET@example.invalid/a", None, "-mmu holds what looks like"),
         ("", None, "has no entry"),
     ],

@@ -7,8 +7,8 @@ import shlex
 import pytest
 import yaml
 
-import specdec
-from tests.support.results import make_result
+from specdec.entries.settings_file import open_settings
+from tests.support.entries import with_drafting
 
 TARGET = "/models/My Model.gguf"
 # Each setting's spellings, and its values.
@@ -24,17 +24,21 @@ SETTINGS = {
     ("temp",): ["0.6"],
     ("chat-template-kwargs",): ['{"enable_thinking": false}'],
     ("api-key",): ["it's secret"],
-    ("spec-ngram-mod-n-max",): ["48"],
 }
 DRAFTING = [
     {},
-    {"spec-type": "ngram-mod"},
+    {"spec-type": "ngram-mod", "spec-ngram-mod-n-max": "48"},
     {"spec-type": "draft-mtp", "draft-max": "2"},
     {"spec-type": "ngram-map-k4v,draft-mtp", "draft-p-min": "0.5"},
     {"md": "/old/d.gguf", "spec-type": "draft-dflash,ngram-mod", "spec-draft-n-max": "7"},
 ]
-DRAFTING_KEYS = {"spec-draft-model", *(key for each in DRAFTING for key in each)}
-MEASURED_WITH = ["-c", "4096", "-np", "1", "-t", "1", "-ngl", "5", "-ctk", "f16", "--mlock"]
+SAME_KEYS = {"spec-draft-model": "md", "draft-max": "spec-draft-n-max", "draft-p-min": "spec-draft-p-min"}
+WANTED = [
+    {},
+    {"spec-type": "ngram-mod", "spec-ngram-mod-n-max": "32"},
+    {"md": "/models/My d.gguf", "spec-type": "draft-dflash", "spec-draft-n-max": "4"},
+    {"md": "/old/d.gguf", "spec-type": "ngram-mod,draft-dflash", "spec-draft-n-max": "2", "spec-draft-p-min": "0.7"},
+]
 
 
 def some_settings(chance):
@@ -97,21 +101,22 @@ def from_swap(text):
     return found
 
 
+def take_drafting(pairs):
+    keys = [key for key in pairs if key.startswith("spec-") or key in (*SAME_KEYS, "md")]
+    return {SAME_KEYS.get(key, key): sorted(pairs.pop(key).split(",")) for key in keys}
+
+
 @pytest.mark.parametrize(("name", "write", "read"), [("a.ini", as_ini, from_ini), ("a.yaml", as_swap, from_swap)])
 def test_every_setting_but_the_drafting_is_unchanged(tmp_path, name, write, read):
-    chance, result = random.Random(14), make_result(TARGET, engine_flags=MEASURED_WITH)
-    for number in range(80):
+    chance, file = random.Random(14), tmp_path / name
+    for _ in range(80):
         text = write(chance, some_settings(chance), some_entries(chance)) + chance.choice(["", "\n"])
-        file, trial = tmp_path / f"{number}{name}", chance.choice(result.trials)
         file.write_text(text, newline=chance.choice(["\n", "\r\n"]))
-        specdec.export(result, trial=trial.id, into=file)
-        before, after = read(text), read(file.read_text())
-        old, new = ({key: each["ours"].pop(key) for key in DRAFTING_KEYS & {*each["ours"]}} for each in (before, after))
+        wanted = chance.choice(WANTED)
+        changed = with_drafting(open_settings(file), "ours", " ".join(flags_of(wanted)))
+        before, after = read(text), read(changed.text.replace("\r\n", "\n"))
+        take_drafting(before["ours"])
+        assert take_drafting(after["ours"]) == take_drafting({**wanted}), text
         assert after == before, text
-        assert [file.read_text().count(mark) for mark in ("#", "; why")] == [text.count("#"), text.count("; why")]
-
-        types = {kind for kind in old.get("spec-type", "").split(",") if "ngram" in kind}
-        types |= {"draft-dflash"} if trial.n_max else set()
-        assert {*filter(None, new.pop("spec-type", "").split(","))} == types, text
-        assert sorted(new.values()) == (["/models/d.gguf", str(trial.n_max)] if trial.n_max else []), text
-        assert specdec.export(result, trial=trial.id, into=file).diff == ""
+        assert [changed.text.count(mark) for mark in ("#", "; why")] == [text.count("#"), text.count("; why")]
+        assert with_drafting(changed, "ours", " ".join(flags_of(wanted))).text == changed.text

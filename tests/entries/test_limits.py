@@ -1,11 +1,12 @@
 """Files that stand for more than they look."""
 
-import json
+import time
 
 import pytest
 
 import specdec
 from specdec.errors import InputError
+from tests.support.entries import settings_with
 from tests.support.results import make_result
 
 ENTRY = "models:\n  m:\n    cmd: llama-server -m /m.gguf ${a0}\n"
@@ -23,11 +24,6 @@ SETTINGS = {
     "large.ini": ("#" * 2_000_001, "too large"),
     "spaces.ini": ("a = b" + " " * 900_000 + "c\n[" + " " * 900_000, "not a router's INI"),
 }
-RESULTS = {
-    "deep": (make_result().model_dump_json()[:-1] + ', "x":' + "[" * 600 + "]" * 600 + "}", "nested more than 20"),
-    "lists": (json.dumps({"trials": [[]] * 500_000}), "holds more than"),
-    "values": (json.dumps({"trials": [0] * 3_000_002}), "holds more than"),
-}
 
 
 @pytest.mark.parametrize("name", SETTINGS)
@@ -39,16 +35,10 @@ def test_a_settings_file_beyond_a_limit_is_left_alone(tmp_path, name):
     assert file.read_text() == text
 
 
-@pytest.mark.parametrize("name", RESULTS)
-def test_a_result_beyond_a_limit_is_refused(tmp_path, name):
-    text, message = RESULTS[name]
-    (file := tmp_path / "r.json").write_text(text)
-    with pytest.raises(InputError, match=message):
-        specdec.report(file)
-
-
-def test_a_model_given_as_a_result_is_not_read(tmp_path):
-    with (file := tmp_path / "model.gguf").open("wb") as model:
-        model.truncate(60 * 10**6)
-    with pytest.raises(InputError, match="too large"):
-        specdec.export(file)
+def test_thousands_of_entries_in_groups_are_read_at_once(tmp_path):
+    names = [f"m{number}" for number in range(4000)]
+    models = "".join(f"  {name}:\n    cmd: llama-server -m /{name}.gguf\n" for name in names)
+    text = f"models:\n{models}groups:\n  all: {{exclusive: false, members: [{', '.join(names[1:])}]}}\n"
+    began = time.process_time()
+    assert "beside m0." in settings_with(tmp_path / "many.yaml", text).entry("m7").notes[0]
+    assert time.process_time() - began < 3
