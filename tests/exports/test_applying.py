@@ -1,141 +1,210 @@
-"""The entry that was measured gets the recommended drafting, and only once the new entry has served."""
+"""What tune hands the user, a changed entry or a command, on a stand-in whose speeds are known."""
 
+import json
 import shlex
+from pathlib import Path
 
 import pytest
-from specdec.exports.setup import open_setup
 
 import specdec
-from specdec.errors import RefusedError
-from specdec.exports.applying import apply_result
-from specdec.toolchain.llamacpp import diagnosis
-from tests.support import servers, tiny_models
-from tests.support.projector import make_projector
-from tests.support.results import drafting_by, make_result
+from specdec.entries.settings_file import open_settings
+from specdec.errors import InputError, RefusedError
+from specdec.toolchain.llamacpp.flags import values_of
+from tests.commands.test_tune import LOSING, QUESTIONS
+from tests.support import cli
+from tests.support.entries import paced_entry
+from tests.support.lettered import lettered_target
+from tests.support.paced_build import paced_build
 
-NGRAMS = "--spec-type ngram-mod --spec-ngram-mod-n-max 32"
-DFLASH = "-md /models/d.gguf --spec-type draft-dflash --spec-draft-n-max 4"
-FILES = {
-    "config.yaml": "macros:\n  run: {program} --port ${{PORT}}\n"
-    "models:\n  a:\n    cmd: |\n      ${{run}} {flags}\n      {drafting}\n",
-    "start.sh": "#!/bin/sh\n{program} {flags} \\\n\t{drafting} > server.log &\necho started\n",
-}
+SHORT = {"prompts": QUESTIONS, "budget": "1h"}
 
 
-def tuned(file, drafting, program="/opt/llama-server"):
-    """What measuring the entry gives, if the trial with `drafting` wins."""
-    with open_setup(file) as setup:
-        result = make_result(setup.model, engine_flags=setup.flags, program=program)
-    result.workload = result.workload.model_copy(update=dict(setup.sampling))
-    if "-md" not in drafting:
-        drafting_by(result, "mtp")
-    current, start = result.trial("none"), [str(program), "-m", setup.model]
-    current.id = result.recommendation.baseline = "current"
-    current.command = [*start, *setup.drafting, *setup.flags]
-    result.trial("dflash-4").command = [*start, *shlex.split(drafting), *setup.flags]
-    return result
+def requests_to(build):
+    return [*map(json.loads, build.path.with_name("requests").read_text().splitlines())]
 
 
-def written(folder, name, flags, drafting=NGRAMS, program="/opt/llama-server"):
-    words = shlex.split(f"{flags} {drafting}")
-    pairs = "".join(f"{key.lstrip('-')} = {value}\n" for key, value in zip(words[::2], words[1::2], strict=True))
-    text = FILES.get(name, "[a]\n{pairs}").format(program=program, flags=flags, drafting=drafting, pairs=pairs)
-    (folder / name).write_text(text)
-    return folder / name
+def when(words, action):
+    return specdec.listening(lambda event: event.kind == "start" and words in event.message and action())
 
 
-@pytest.mark.parametrize("name", [*FILES, "models.ini"])
-@pytest.mark.parametrize("own", [NGRAMS, "--spec-type draft-mtp --spec-draft-p-min 0.5", "-md old.gguf"])
-def test_the_measured_drafting_is_replaced_whole_and_nothing_else(gguf_target, tmp_path, name, own):
-    (tmp_path / "old.gguf").touch()
-    file = written(tmp_path, name, "-m target.gguf -c 8192 -np 2 --temp 0.6", own)
-    result, before = tuned(file, DFLASH), file.read_text()
-    applied = apply_result(result, file)
-    assert (file.read_text(), applied.is_written, applied.warnings) == (before, False, [])
-    with open_setup(file) as old:
-        assert applied.diff == specdec.export(result, into=file, name=old.name).diff != ""
-    with open_setup(file) as new:
-        assert (new.program, new.model, new.flags, new.sampling) == (old.program, old.model, old.flags, old.sampling)
-    drafting = dict(zip(new.drafting[::2], new.drafting[1::2], strict=True))
-    assert sorted(drafting.values()) == ["/models/d.gguf", "4", "draft-dflash"]
+def replace_in(file, old, new):
+    file.write_text(file.read_text().replace(old, new))
 
 
-def test_a_value_that_only_the_sweep_set_is_named(gguf_target, tmp_path):
-    file = written(tmp_path, "models.ini", "-m target.gguf -c 8192")
-    result = tuned(file, f"{DFLASH} -np 1")
-    assert apply_result(result, file).warnings == [
-        "The entry leaves --parallel to the server, and was measured with --parallel 1."
-    ]
+def test_apply_changes_the_drafting_once(model, tmp_path):
+    file, build = paced_entry(tmp_path, model, "--temp 0.5 --spec-type ngram-mod")
+    before, shown = file.read_text(), specdec.tune(from_file=file, **SHORT)
+    assert (shown.recommendation.baseline, shown.change.is_written, file.read_text()) == ("current", False, before)
+    assert shown.trial("current").command[3:] == ["--spec-type", "ngram-mod", "-c", "400", "--temp", "0.5"]
+    assert {(request["temperature"], request["top_k"]) for request in requests_to(build)} == {(0.5, 40)}
+    assert shown.command[:5] == ["specdec", "tune", "--from", str(file), "--apply"]
+
+    starts = len(build.starts())
+    change = specdec.tune(from_file=file, apply=True, **SHORT).change
+    assert len(build.starts()) == starts + 2  # to ask the old entry what it offers, and to try the new one
+    assert (change.is_written, change.diff, Path(change.backup).read_text()) == (True, shown.change.diff, before)
+    after = file.read_text()
+    assert ("-c 400" in after, "draft-dflash" in after, "ngram" in after, "-np" in after) == (True, True, False, False)
+    assert values_of(open_settings(file).entry(None).flags)["--spec-draft-model"] in build.starts()[-1]
+    again = specdec.tune(from_file=file, apply=True, **SHORT)
+    assert (again.recommendation.trial, again.change, file.read_text()) == ("current", None, after)
 
 
-def test_a_script_keeps_its_layout(gguf_target, tmp_path):
-    file = written(tmp_path, "start.sh", "-m target.gguf")
-    specdec.export(tuned(file, DFLASH), into=file)
-    assert file.read_text() == (
-        "#!/bin/sh\n/opt/llama-server -m target.gguf \\\n\t--spec-type draft-dflash \\\n"
-        "\t-md /models/d.gguf \\\n\t--spec-draft-n-max 4 > server.log &\necho started\n"
-    )
+@pytest.mark.parametrize("name", ["models.ini", "start.sh"])
+def test_an_ini_with_its_server_named_and_a_script_are_changed_too(model, tmp_path, name):
+    file, build = paced_entry(tmp_path, model, name=name)
+    assert specdec.tune(from_file=file, server=build.path if name == "models.ini" else None, apply=True, **SHORT).change
+    values = values_of(open_settings(file).entry(None).flags)
+    assert (values["--ctx-size"], values["--spec-type"], values["--spec-draft-n-max"]) == ("400", "draft-dflash", "2")
+
+
+def test_drafting_that_loses_is_taken_out(model, tmp_path):
+    drafter = specdec.convert(model.with_name("drafter"), model, output=tmp_path / "mine.gguf").output
+    file, _ = paced_entry(tmp_path, model, f"-md {drafter} --spec-type draft-dflash", **LOSING)
+    assert specdec.tune(from_file=file, apply=True, **SHORT).recommendation.trial == "none"
+    assert "draft" not in file.read_text().partition(model.name)[2]
 
 
 @pytest.mark.parametrize(
-    ("name", "text"),
+    ("flags", "pace", "cause", "step"),
     [
-        ("start.sh", f"DRAFT='{NGRAMS}'\nllama-server -m target.gguf $DRAFT\n"),
-        ("a.yaml", "models:\n  a:\n    env: [LLAMA_ARG_SPEC_TYPE=ngram-mod]\n    cmd: llama-server -m target.gguf\n"),
+        ("", {"prompt_slowdown": 10}, "slow-prompts", None),
+        ("", {"context_left": 0.5}, "capacity", "set-context"),
+        ("", {"reasons_for": 10**6}, "reasoning", "longer-answers"),
+        ("-np 2", {"busy_slowdown": 1.5}, "load", "state-load"),
     ],
 )
-def test_drafting_from_a_variable_is_not_left_beside_the_new(gguf_target, tmp_path, name, text):
-    (file := tmp_path / name).write_text(text)
-    with pytest.raises(RefusedError, match="A macro or a variable sets --spec-"):
-        apply_result(tuned(file, DFLASH), file, write=True)
-    assert file.read_text() == text
+def test_a_gain_that_would_not_be_the_users_is_written_by_neither_command(model, tmp_path, flags, pace, cause, step):
+    file, _ = paced_entry(tmp_path, model, flags, **pace)
+    before, out = file.read_text(), tmp_path / "result.json"
+    tuned = specdec.tune(from_file=file, apply=True, output=out, **SHORT)
+    assert tuned.trial(tuned.verdict.leader).speedup > 1.1
+    assert (tuned.verdict.cause, tuned.next_step, tuned.change) == (cause, step, None)
+    assert json.loads(out.read_text())["recommendation"]["verdict"] != "faster"
+    try:
+        assert specdec.export(out, into=file).diff == ""
+    except RefusedError as refusal:
+        assert tuned.verdict.headline in refusal.detail
+    with pytest.raises(RefusedError, match="verdict allows no change"):
+        specdec.export(out, into=file, trial=tuned.verdict.leader)
+    assert file.read_text() == before and not list(tmp_path.glob("*.bak"))
 
 
-@pytest.mark.parametrize("advice", [{"trial": "current", "verdict": "no-gain"}, {"verdict": "inconclusive"}])
-def test_nothing_changes_unless_another_trial_has_won(gguf_target, tmp_path, advice):
-    file = written(tmp_path, "models.ini", "-m target.gguf")
-    result, before = tuned(file, DFLASH), file.read_text()
-    result.recommendation = result.recommendation.model_copy(update=advice)
-    assert not apply_result(result, file, write=True).diff and file.read_text() == before
-    assert not specdec.export(result, into=file, name="a", trial="current").diff
+def test_a_loss_with_all_slots_busy_does_not_count_once_the_load_is_stated(model, tmp_path):
+    file, _ = paced_entry(tmp_path, model, "-np 2", busy_slowdown=1.5)
+    assert specdec.tune(from_file=file, apply=True, concurrency=2, **SHORT).change is None
+    change = specdec.tune(from_file=file, apply=True, concurrency=1, **SHORT).change
+    assert change.is_written and "all 2 slots busy" in change.proof
 
 
-@pytest.fixture(scope="module")
-def tiny(smol_gguf, tmp_path_factory):
-    return tiny_models.with_mtp_head(tmp_path_factory.mktemp("tiny") / "tiny.gguf", smol_gguf)
+def test_answers_that_loop_change_nothing(model, tmp_path, monkeypatch):
+    monkeypatch.setattr("specdec.engines.llamacpp.server.said_in", lambda message: ("and so on, " * 60, ""))
+    file, _ = paced_entry(tmp_path, model)
+    assert specdec.tune(from_file=file, apply=True, **SHORT).verdict.cause == "looping"
+    assert "draft" not in file.read_text().partition(model.name)[2]
 
 
-MTP = "--spec-type draft-mtp --spec-draft-n-max 4"
+def test_the_users_n_grams_are_not_taken_out_on_prompts_that_are_not_theirs(model, tmp_path):
+    file, _ = paced_entry(tmp_path, model, "--spec-type ngram-mod")
+    tuned = specdec.tune(from_file=file, apply=True, budget="1h")
+    assert tuned.verdict.outcome == "faster" and "ngram-mod" in file.read_text()
 
 
-@pytest.mark.parametrize("name", [*FILES, "models.ini"])
-def test_an_entry_is_written_once_it_has_served(llama_server, tiny, tmp_path, monkeypatch, name):
-    make_projector(tmp_path / "mmproj.gguf")
-    flags = f"-m {tiny} -t 1 -c 1536 -np 3 --mmproj mmproj.gguf --api-key own --log-file {tmp_path / 'own.log'}"
-    file = written(tmp_path, name, flags, program=llama_server)
-    result, before, logs = tuned(file, MTP, llama_server), file.read_text(), []
-    monkeypatch.setattr(diagnosis, "require_as_asked", logs.append)
-    applied = apply_result(result, file, write=True)
-    assert applied.proof == "The new entry started, and answered with all 3 slots busy, and to an image."
-    assert (tmp_path / f"{name}.1.bak").read_text() == before and "draft-mtp" in file.read_text()
-    assert not (tmp_path / "own.log").exists()
-    assert logs[-1].partition("stop processing")[0].count("processing task") == 3 and "draft acceptance" in logs[-1]
-    assert not apply_result(result, file, write=True).diff
-    if name == "models.ini":
-        file.write_text(file.read_text().replace("mmproj.gguf", str(tmp_path / "mmproj.gguf")))
-        monkeypatch.setenv("LLAMA_CACHE", str(tmp_path / "none"))
-        with servers.serving([llama_server, "--models-preset", file, "--host", "127.0.0.1"]) as client:
-            assert servers.chat(client, model="a")["timings"]["draft_n"] > 0
+@pytest.mark.parametrize(("old", "new"), [("Tiny-1B", "Other-1B"), ("-c 400", "-c 65536 -np 8")])
+def test_an_entry_that_changed_during_the_measurement_is_left_alone(model, tmp_path, old, new):
+    file, _ = paced_entry(tmp_path, model)
+    lettered_target(model.with_name("Other-1B.gguf"))
+    expected = file.read_text().replace(old, new)
+    with when("pass 2", lambda: replace_in(file, old, new)), pytest.raises(RefusedError, match="changed since"):
+        specdec.tune(from_file=file, apply=True, **SHORT)
+    assert file.read_text() == expected
+
+
+def test_an_edit_that_has_no_bearing_is_kept_beside_the_change(model, tmp_path):
+    file, _ = paced_entry(tmp_path, model, "--api-key old-key")
+    with when("pass 2", lambda: replace_in(file, "old-key", "new-key")):
+        specdec.tune(from_file=file, apply=True, **SHORT)
+    assert "new-key" in file.read_text() and "draft-dflash" in file.read_text()
 
 
 @pytest.mark.parametrize(
-    ("drafting", "image_side", "said"),
-    [(f"{MTP} -md /no/head.gguf", 64, "llama-server exited"), (MTP, 512, "given an image, llama-server refused")],
+    ("old", "new", "said"),
+    [
+        ('"context_left": 1.0', '"context_left": 0.5', "context goes from 400 to 200"),
+        ('"crashes_with": null', '"crashes_with": "draft-dflash"', "llama-server exited"),
+    ],
 )
-def test_an_entry_that_does_not_serve_is_not_written(llama_server, tiny, tmp_path, drafting, image_side, said):
-    make_projector(tmp_path / "mmproj.gguf", image_side)
-    file = written(tmp_path, "config.yaml", f"-m {tiny} -t 1 -c 256 -np 1 -mm mmproj.gguf", program=llama_server)
+def test_a_new_entry_that_does_not_serve_as_the_old_one_is_not_written(model, tmp_path, old, new, said):
+    file, build = paced_entry(tmp_path, model)
     before = file.read_text()
-    with pytest.raises(RefusedError, match=said):
-        apply_result(tuned(file, drafting, llama_server), file, write=True)
+    with when("Trying the new", lambda: replace_in(build.path, old, new)), pytest.raises(RefusedError, match=said):
+        specdec.tune(from_file=file, apply=True, **SHORT)
     assert file.read_text() == before and not list(tmp_path.glob("*.bak"))
+
+
+def test_a_file_that_cannot_be_written_is_refused_before_the_wait(model, tmp_path):
+    file, build = paced_entry(tmp_path, model)
+    file.chmod(0o444)
+    with pytest.raises(InputError, match="read-only"):
+        specdec.tune(from_file=file, apply=True, **SHORT)
+    assert build.starts() == []
+
+
+def test_an_entry_that_was_measured_with_other_options_is_not_offered_for_change(model, tmp_path):
+    file, _ = paced_entry(tmp_path, model)
+    tuned = specdec.tune(from_file=file, temperature=0, budget="1h")
+    assert (tuned.verdict.outcome, tuned.change) == ("faster", None)
+    assert tuned.command == ["specdec", "tune", "--from", str(file), "--apply", "--budget", "1h"]
+
+
+def test_llama_swaps_filters_reach_the_requests_and_its_neighbours_are_named(model, tmp_path):
+    file, build = paced_entry(tmp_path, model)
+    filters = {
+        "setParams": {"presence_penalty": 1.5, "temperature": 0.3},
+        "setParamsByID": {"${MODEL_ID}:quick": {"chat_template_kwargs": {"enable_thinking": False}}},
+    }
+    rest = "  other: {cmd: llama-server}\ngroups:\n  both: {swap: false, members: [mine, other]}\n"
+    file.write_text(f"{file.read_text()}    filters: {json.dumps(filters)}\n{rest}")
+    events = []
+    with specdec.listening(events.append):
+        tuned = specdec.tune(from_file=file, name="mine:quick", apply=True, **SHORT)
+    sent = {(r["presence_penalty"], r["temperature"], str(r["chat_template_kwargs"])) for r in requests_to(build)}
+    assert sent == {(1.5, 0.3, "{'enable_thinking': False}")}
+    assert (tuned.change.name, tuned.change.is_written) == ("mine", True)
+    assert any("may run mine beside other" in event.message for event in events)
+
+
+def test_no_output_holds_the_entrys_secrets(model, tmp_path, home):
+    file, build = paced_entry(tmp_path, model, "--api-key hunter2 -hft hunter3")
+    file.write_text(f"{file.read_text()}    env: [HF_TOKEN=hunter4]\n")
+    runs = [
+        cli.specdec("tune", "--from", file, "--budget", "1h", "--verbose"),
+        cli.specdec("tune", "--from", file, "--budget", "1h", "--json"),
+        cli.specdec("export", "--into", file, "--dry-run", "--json"),
+        cli.specdec("export", "--into", file),
+    ]
+    assert ["draft-dflash" in run.stdout for run in runs] == [True] * 4
+    assert "whole requests run at" in runs[-1].stdout and "The new entry started" in runs[-1].stdout
+    stored = [path.read_text(errors="replace") for path in home.rglob("*") if path.is_file()]
+    assert "hunter" not in "".join([*(run.stdout + run.stderr for run in runs), *stored, json.dumps(build.starts())])
+    assert file.read_text().count("hunter") == 3
+
+
+def test_the_command_for_a_model_is_the_measured_one_and_outlasts_the_cache(model, tmp_path, home):
+    build, saved = paced_build(tmp_path / "build"), tmp_path / "saved.json"
+    options = ["--server", build.path, "--budget", "1h", "--json", "--", "--alias", "mine"]
+    saved.write_text(cli.specdec("tune", model, *options).stdout)
+    tuned = json.loads(saved.read_text())
+    command = tuned["command"]
+    drafting = ["--spec-type", "draft-dflash", "--spec-draft-n-max", "2"]
+    assert command == [str(build.path), "-m", str(model), "-md", command[4], *drafting, "--alias", "mine"]
+    assert command == next(trial["command"] for trial in tuned["trials"] if trial["id"] == "dflash-2")
+    assert {request["temperature"] for request in requests_to(build)} == {0.8}  # as the command samples
+    specdec.cache(clear="all")
+    assert Path(command[4]).is_file() and not Path(command[4]).is_relative_to(home / "v1")
+    assert shlex.split(cli.specdec("export", saved).stdout) == command
+
+
+def test_what_was_asked_of_the_requests_is_in_the_command(model, tmp_path):
+    tuned = specdec.tune(model, server=paced_build(tmp_path / "build").path, temperature=0, thinking=False, **SHORT)
+    assert tuned.command[-4:] == ["--temp", "0", "--chat-template-kwargs", '{"enable_thinking": false}']

@@ -1,0 +1,1 @@
+from tests.commands.test_tune import few_turns, model  # noqa: F401
