@@ -1,4 +1,4 @@
-"""Print the prompts behind the figures in docs/adapt.md: python -m benchmarks.adapt_prompts rust|spanish
+"""Print the prompts behind the figures in docs/benchmarks.md: python -m benchmarks.adapt_prompts rust|spanish
 
 They are model-written parts, put together in every way. So held-out ones share their parts with the others.
 """

@@ -119,11 +119,30 @@ def test_the_reference_page_is_the_help():
     assert reference.PAGE.read_text() == reference.render(), "Run: python -m tests.support.reference"
 
 
+def anchors_of(page):
+    """As GitHub makes them from the headings."""
+    prose = re.sub(r"(?s)```.*?```", "", page.read_text())
+    return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in re.findall(r"(?m)^#+ (.*)", prose)}
+
+
+def leads_somewhere(link, start):
+    name, _, anchor = link.partition("#")
+    page = start.parent / name if name else start
+    return page.exists() and (not anchor or anchor in anchors_of(page))
+
+
 def test_links_in_the_docs_lead_somewhere():
     pages = [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]
-    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())]
+    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!http)([^)]+)", page.read_text())]
+    assert any("#" in link for _, link in links)
+    assert [(page.name, link) for page, link in links if not leads_somewhere(link, page)] == []
+
+
+def test_the_pages_that_the_code_names_exist():
+    files = [path for folder in ("specdec", "benchmarks", "recipes") for path in (ROOT / folder).rglob("*.py")]
+    links = {link for path in files for link in re.findall(r"docs/[\w-]+\.md(?:#[\w-]+)?", path.read_text())}
     assert links
-    assert [link for page, link in links if not (page.parent / link).exists()] == []
+    assert [link for link in links if not leads_somewhere(link, ROOT / "README.md")] == []
 
 
 def test_the_wheel_does_the_main_job_in_a_fresh_environment(internet, llama_server, smol_gguf, tmp_path):

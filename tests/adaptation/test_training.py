@@ -130,7 +130,7 @@ def test_the_output_has_the_originals_licence_and_types_and_none_of_its_other_fi
 
 
 def test_a_drafter_of_real_size_gets_low_rank_updates_and_fits_a_12_gb_card(tiny_gguf, tmp_path):
-    """docs/adapt.md has what it took on a GPU, with shorter prompts than the estimate allows for."""
+    """docs/benchmarks.md has what it took on a GPU, with shorter prompts than the estimate allows for."""
     write_json(tmp_path / "config.json", PAIRS["Qwen3.6"].drafter)
     large = read_hf_drafter(LocalSource(tmp_path), needs_weights=False)
     small = open_pair(tiny_drafter(tmp_path / "small"), tiny_gguf)

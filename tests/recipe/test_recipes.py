@@ -52,7 +52,7 @@ def test_every_pair_of_dflashs_authors_has_a_recipe():
 
 
 def test_the_shipped_schema_is_current():
-    assert schema.json_schema() == SCHEMA, "Write it anew, as docs/recipes.md says."
+    assert schema.json_schema() == SCHEMA, "Write it anew, as CONTRIBUTING.md says."
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"sweep": {"nmax": [2]}}, SCHEMA)
 

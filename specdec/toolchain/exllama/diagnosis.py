@@ -25,12 +25,12 @@ _SYMPTOMS = (
     Symptom(
         r"undefined symbol|DLL load failed|no kernel image",
         "its kernels were built for another torch, CUDA or GPU",
-        "Install the ExLlamaV3 wheel that fits your torch; docs/exl3.md says which.",
+        "Install the ExLlamaV3 wheel that fits your torch; docs/engines.md#exllamav3 says which.",
     ),
     Symptom(
         r"Error building extension|Ninja is required",
         "its kernels could not be compiled",
-        "Install a prebuilt ExLlamaV3 wheel; docs/exl3.md says which.",
+        "Install a prebuilt ExLlamaV3 wheel; docs/engines.md#exllamav3 says which.",
     ),
     Symptom(r"Unknown architecture", "it does not know the model's architecture", "Upgrade ExLlamaV3."),
     Symptom(r"define a 'mtp'", "it can't run this architecture's MTP head", "Upgrade ExLlamaV3, or use --methods."),

@@ -67,4 +67,4 @@ def test_the_other_classes_are_named_with_the_way_out(tmp_path, name):
     assert (finding.check, finding.severity, name in finding.message) == ("unsupported", "error", True)
     with pytest.raises(RefusedError, match=r"convert_hf_to_gguf\.py"):
         specdec.convert(drafter, target)
-    assert any(name in (ROOT / "docs" / page).read_text() for page in ("verify.md", "mtp.md"))
+    assert name in (ROOT / "docs" / "convert.md").read_text()
