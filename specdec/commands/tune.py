@@ -79,7 +79,11 @@ def tune(
         with prepared_sweep(gathered.options, yes) as sweep:
             sweep = replace(sweep, untried=gathered.untried, keeps_a_gain=bool(entry) and not apply)
             result = measure_tuned(about_entry(sweep, None if overruling else entry), result_file)
+    return conclude(result, arguments, overruling)
 
+
+def conclude(result: SweepResult, arguments: Mapping[str, Any], overruling: Sequence[str] = ()) -> Tuning:
+    """Act on the verdict. `arguments` are tune's."""
     verdict = judge(result)
     tuning = Tuning(**dict(result), whole_requests=verdict.whole_requests, next_step=verdict.next_step)
     if not verdict.may_apply:
@@ -87,10 +91,10 @@ def tune(
     elif overruling:
         tuning.purpose = "To change the entry, put your other options into it first, and run:"
         tuning.command = _again(arguments, apply=True, **dict.fromkeys(overruling))
-    elif from_file:
-        _offer_change(tuning, storage.user_path(from_file), arguments)
+    elif arguments["from_file"]:
+        _offer_change(tuning, arguments)
     else:
-        _offer_command(tuning, yes)
+        _offer_command(tuning, arguments["yes"])
     return tuning
 
 
@@ -100,8 +104,8 @@ def _overruling(entry: Entry, arguments: Mapping[str, Any]) -> list[str]:
     return [name for name in names if arguments.get(name) not in (None, "", [], ())]
 
 
-def _offer_change(tuning: Tuning, file: Path, arguments: Mapping[str, Any]) -> None:
-    write = arguments["apply"]
+def _offer_change(tuning: Tuning, arguments: Mapping[str, Any]) -> None:
+    file, write = storage.user_path(arguments["from_file"]), arguments["apply"]
     try:
         tuning.change = Update(open_settings(file), write, arguments["yes"]).apply(tuning, arguments["name"])
     except RefusedError as error:

@@ -1,14 +1,17 @@
 """A sweep's result as the terminal shows it."""
 
+import shlex
+
 import pytest
 
+from specdec import storage
 from specdec.cli.result_tables import render_sweep
 from specdec.cli.terminal import Terminal
 from specdec.engines.llamacpp.server import LlamaServer
 from specdec.engines.protocol import Setting
 from specdec.results.result import Estimate
 from specdec.toolchain.llamacpp.binary import named_server
-from tests.support.results import make_result
+from tests.support.results import NOISY, make_result
 
 
 @pytest.fixture
@@ -31,19 +34,23 @@ def test_a_long_name_leaves_the_figures_within_80_columns(shown):
     assert [line[:3] for line in lines if "% mixed" in line] == ["[4]"]
 
 
-def test_a_loss_labels_its_commands_and_ends_with_the_verdict(shown):
-    result = make_result()
-    advice = result.recommendation
-    advice.trial, advice.verdict, advice.ties = "none", "inconclusive", ["none"]
-    result.trial("dflash-4").tokens_per_second = 0.4 * result.trial("none").tokens_per_second
+def test_an_open_question_ends_with_the_verdict_and_what_may_settle_it(shown):
+    result = make_result(speeds=NOISY | {"dflash-4": [45, 25]})
+    result.recommendation.ties = ["none", "dflash-8"]
     facts = {"method": "dflash", "series": "dflash", "estimated_accepted_length": 2}
     result.estimates = [Estimate(id=f"dflash-{n}", n_max=n, estimated_speedup=1 / n, **facts) for n in range(9, 16)]
     lines = shown(result)
     assert [line.split()[0] for line in lines if "~" in line] == ["dflash-9"]
-    assert any(line.endswith("The runs were too few to tell it from no drafting.") for line in lines)
-    assert "--spec-type" in lines[lines.index("Not recommended, dflash-4:") + 1]
-    assert "--spec-type" not in lines[lines.index("Recommended, without drafting:") + 1]
-    assert lines[-1].startswith("Inconclusive")
+    verdict = " ".join("\n".join(lines).rpartition("\n\n")[2].split())
+    assert verdict.startswith("Drafting was not shown to pay") and "too few to tell it from dflash-8." in verdict
+    assert verdict.endswith("raise --budget or --passes.")
+
+
+def test_a_gain_ends_with_its_command_unless_that_names_a_cached_file(shown):
+    result = make_result()
+    text = "\n".join(shown(result))
+    assert shlex.split(text.partition("Run:")[2].replace("\\\n", "")) == result.trial("dflash-4").command
+    assert shown(make_result(drafter=storage.cache_path("drafters", "d.gguf")))[-1].strip() == "specdec export"
 
 
 def test_a_varied_length_stands_once_in_the_command(build, gguf_target):

@@ -168,7 +168,8 @@ def test_llama_swaps_filters_reach_the_requests_and_its_neighbours_are_named(mod
     events = []
     with specdec.listening(events.append):
         tuned = specdec.tune(from_file=file, name="mine:quick", apply=True, **SHORT)
-    sent = {(r["presence_penalty"], r["temperature"], str(r["chat_template_kwargs"])) for r in requests_to(build)}
+    answered = (request for request in requests_to(build) if "ignore_eos" not in request)  # not the single rounds
+    sent = {(r["presence_penalty"], r["temperature"], str(r["chat_template_kwargs"])) for r in answered}
     assert sent == {(1.5, 0.3, "{'enable_thinking': False}")}
     assert (tuned.change.name, tuned.change.is_written) == ("mine", True)
     assert any("may run mine beside other" in event.message for event in events)

@@ -200,7 +200,7 @@ def test_a_named_trial_without_drafting_takes_out_drafting_that_loses(model, tmp
 @pytest.mark.parametrize(
     ("options", "trial", "flags"),
     [
-        ({"methods": "ngram", "n_max": 8}, "ngram-8", "ngram-simple --spec-ngram-simple-size-n 3"),
+        ({"methods": "ngram", "n_max": 3}, "ngram-3", "ngram-simple --spec-ngram-simple-size-n 3"),
         ({"methods": "dflash+ngram-mod"}, "ngram-mod+dflash-2", "ngram-mod,draft-dflash"),
         ({"vary": "p-min=0,0.5"}, "dflash-2,p-min=0.5", "--spec-draft-p-min 0.5"),
     ],

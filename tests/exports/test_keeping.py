@@ -15,9 +15,13 @@ import yaml
 import specdec
 from specdec import storage
 from specdec.errors import InputError
+from specdec.results.result_file import remember_as_measured_here
 from tests.support import servers
-from tests.support.models import DEMO, write_json
+from tests.support.entries import entry_file
+from tests.support.models import DEMO
+from tests.support.paced_build import paced_build
 from tests.support.results import COMMIT, make_result
+from tests.support.serving_build import hollow_gguf
 
 
 def made(path, text="weights"):
@@ -41,7 +45,9 @@ def cached(tmp_path):
     in_hub_cache(tmp_path / "hub", "X-Q8_0.gguf")
     program = made(storage.cache_path("engines", "llama.cpp-b1", "bin", "llama-server"))
     made(storage.cache_path("engines", "llama.cpp-b1", "lib", "libllama.so"))
-    return make_result(target, made(storage.cache_path("drafters", "1", "d.gguf")), program=program)
+    result = make_result(target, hollow_gguf(made(storage.cache_path("drafters", "1", "d.gguf"))), program=program)
+    remember_as_measured_here(result)
+    return result
 
 
 def kept_names(home):
@@ -67,7 +73,7 @@ def test_a_command_gets_links_to_all_that_it_needs(cached, home, tmp_path):
     shutil.rmtree(tmp_path / "hub")
     assert Path(command[2]).read_text() == "X-00001-of-00002.gguf"
     again = specdec.export(cached)
-    assert (again.command, again.notes) == (command, [])
+    assert again.command == command and "not on this machine" not in " ".join(again.notes)
 
 
 def test_a_target_is_copied_only_with_consent(cached, home, monkeypatch):
@@ -75,11 +81,10 @@ def test_a_target_is_copied_only_with_consent(cached, home, monkeypatch):
         raise OSError(errno.EXDEV, "Invalid cross-device link")
 
     monkeypatch.setattr(os, "link", another_disk)
-    events, target = [], cached.inputs["target"].file
-    with specdec.listening(events.append):
-        assert specdec.export(cached).command[2] == target
-    assert kept_names(home) == ["d.gguf", "libllama.so", "llama-server"]
-    assert any(event.kind == "warning" and "--yes" in event.message for event in events)
+    target = cached.inputs["target"].file
+    with pytest.raises(InputError, match=r"(?s)lies in a cache.*--yes"):
+        specdec.export(cached)
+    assert not any(name.startswith("X-") for name in kept_names(home))
     copy = Path(specdec.export(cached, yes=True).command[2])
     assert copy.read_text() == Path(target).read_text() and not copy.samefile(target)
     assert specdec.export(cached).command[2] == str(copy)
@@ -91,10 +96,19 @@ def test_an_entrys_own_model_moves_only_if_pruning_would_take_it(cached, tmp_pat
     if has_branch:
         made(tmp_path / "hub" / "models--lab--X" / "refs" / "main", COMMIT)
     file = made(tmp_path / "models.ini", f"[a]\nmodel = {target}\n")
-    kept = specdec.export(cached, into=file).kept
-    assert (target in file.read_text(), target not in kept) == (has_branch, has_branch)
-    again = specdec.export(cached, into=file)
-    assert (again.name, again.diff) == ("a", "")
+    shown = specdec.export(cached, into=file, dry_run=True)
+    assert (f"-model = {target}" in shown.diff, target in shown.kept) == (not has_branch, not has_branch)
+
+
+def test_an_applied_entry_names_nothing_in_a_cache_and_is_found_again(model, tmp_path, home):
+    shutil.copyfile(model, target := in_hub_cache(tmp_path / "hub", "Tiny-1B.gguf"))
+    storage.cache_path("engines").mkdir(parents=True)
+    build = paced_build(storage.cache_path("engines", "llama.cpp-b1"))
+    file = entry_file(tmp_path / "start.sh", f"-m {target} -c 400", build.path)
+    tuned = specdec.tune(from_file=file, drafter=model.with_name("drafter"), apply=True, prompts=["Hi."], budget="1h")
+    paths = re.findall(r"(?<![!\w])/\S+", file.read_text())
+    assert len(paths) == 3 and all(Path(path).is_file() and home / "kept" in Path(path).parents for path in paths)
+    assert specdec.export(tuned, into=file).diff == ""
 
 
 def test_an_entry_is_not_given_a_drafter_that_was_cleared_away(cached, tmp_path):
@@ -104,34 +118,27 @@ def test_an_entry_is_not_given_a_drafter_that_was_cleared_away(cached, tmp_path)
     assert not (tmp_path / "models.ini").exists()
 
 
-def test_edited_entries_start_after_both_caches_were_cleared(llama_server, smol_gguf, tmp_path, monkeypatch):
+def test_new_entries_start_after_both_caches_were_cleared(llama_server, smol_gguf, tmp_path, monkeypatch):
     hub = tmp_path / "hub"
     target = in_hub_cache(hub, "smol.gguf")
     shutil.copyfile(smol_gguf, target)
     built = storage.cache_path("engines", "llama.cpp-test-cpu", "llama-server")
     built.parent.mkdir(parents=True)
     shutil.copy(llama_server, built)
-    prompts = tmp_path / "prompts.json"
-    write_json(prompts, ["Count from 1 to 20."])
-    result = specdec.sweep(
-        DEMO, target, n_max=[3], prompts=prompts, max_tokens=8, passes=2, server=built, engine_flags=servers.ONE_THREAD
-    )
-    ini = made(
-        tmp_path / "models.ini", f"[*]\nt = 1\n\n[smol]\nm = {target}\nc = 1024\nnp = 2\nspec-type = ngram-mod\n"
-    )
-    line = shlex.join(map(str, [built, "-m", target, "-t", 1, "-c", 1024, "-np", 2, "--spec-type", "ngram-mod"]))
-    swap = made(tmp_path / "config.yaml", f"models:\n  smol:\n    cmd: |\n      {line}\n")
+    drafter = specdec.convert(DEMO, target).output
+    result = make_result(target, drafter, ["-t", "1", "-c", "1024", "-np", "2"], built)
+    remember_as_measured_here(result)
+    ini, swap = tmp_path / "models.ini", tmp_path / "config.yaml"
     for file in (ini, swap):
-        specdec.export(result, trial="dflash-3", into=file)
+        specdec.export(result, name="smol", into=file)
 
     specdec.cache(clear="all")
     hf = Path(sys.executable).with_name("hf")
     environment = os.environ | {"HF_HUB_OFFLINE": "1", "HF_HOME": str(tmp_path / "hf")}
     subprocess.run([hf, "cache", "prune", "--yes", "--cache-dir", hub], check=True, env=environment)
-    assert not any(Path(file).exists() for file in (target, built, result.trial("dflash-3").drafter))
+    assert not any(Path(file).exists() for file in (target, built, drafter))
 
-    command = shlex.split(yaml.safe_load(swap.read_text())["models"]["smol"]["cmd"])
-    assert re.search(r"spec-type = ngram-mod,draft-dflash\n", ini.read_text())
+    command = shlex.split(yaml.safe_load(swap.read_text())["models"]["smol"]["cmd"].replace("--port ${PORT}", ""))
     monkeypatch.setenv("LLAMA_CACHE", str(tmp_path / "none"))
     for start in (command, [command[0], "--models-preset", ini, "--host", "127.0.0.1"]):
         with servers.serving(start) as client:

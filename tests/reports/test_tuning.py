@@ -3,7 +3,6 @@
 import csv
 import html
 import io
-from functools import partial
 
 import pytest
 
@@ -12,8 +11,10 @@ from specdec.commands.report import render
 from specdec.engines.protocol import Setting
 from specdec.search.forecasts import Forecast
 from tests.support.lettered import lettered_drafter, lettered_target
+from tests.support.models import make_drafter
 from tests.support.paced_build import paced_build
 from tests.support.results import make_result
+from tests.support.serving_build import hollow_gguf
 
 QUESTIONS = ["Count to ten.", "Name a fruit.", "Say hello."]
 
@@ -24,12 +25,12 @@ def tuned(tmp_path, monkeypatch):
     lettered_drafter(tmp_path / "models" / "drafter", block_size=4)
     model = lettered_target(tmp_path / "models" / "model.gguf")
 
-    def run(flags, verb=specdec.tune, **pace):
+    def run(flags, **pace):
         build = paced_build(tmp_path / "build", **pace)
         (file := tmp_path / "config.yaml").write_text(
             f"models:\n  mine:\n    cmd: {build.path} -m {model} -c 400 {flags}\n"
         )
-        return verb(from_file=file, prompts=QUESTIONS, budget="1h", max_tokens=100)
+        return specdec.tune(from_file=file, prompts=QUESTIONS, budget="1h", max_tokens=100)
 
     return run
 
@@ -62,15 +63,20 @@ def test_a_gain_over_other_drafting_is_not_called_one_over_none(tuned):
     result = tuned("--spec-type ngram-mod")
     made = specdec.report([result, result])
     section = made.sections[0]
-    assert section.headline.startswith("Against current, the fastest is dflash-2")
+    assert section.headline.startswith("Another setting beats your present setting: with dflash-2")
     assert section.reasons[0].endswith("drafts by ngram-mod.")
-    assert f"prompt included: {result.whole_requests.speedup:.2f}×" in section.reasons[-1]
+    assert f"whole requests run at {result.whole_requests}" in section.headline
     assert "faster (dflash-2 against current)" in render(made, "md")
 
 
-def test_a_gain_that_the_prompt_eats_is_not_said_to_pay(tuned):
-    (section,) = specdec.report(tuned("", prompt_slowdown=10)).sections
-    assert (section.verdict, "whole requests do not" in section.headline) == ("faster", True)
+def test_a_variant_that_won_is_named_as_what_it_is(tuned, tmp_path):
+    target = hollow_gguf(tmp_path / "wordy.gguf")
+    drafter = make_drafter(tmp_path / "wordy-drafter", vocab_size=32, block_size=4)
+    build = paced_build(tmp_path / "build", cut_head_saves=0.8)
+    result = specdec.tune(target, drafter=drafter, server=build.path, prompts=QUESTIONS, budget="1h")
+    setup = specdec.report(result).sections[0].setup
+    assert [label for label in setup if "Drafter" in label] == ["Drafter of dflash-cut"]
+    assert "with its head cut" in setup["Drafter of dflash-cut"]
 
 
 def test_an_estimated_stack_keeps_its_methods():
@@ -79,7 +85,9 @@ def test_an_estimated_stack_keeps_its_methods():
     assert specdec.report(result).sections[0].trials[-1].method == "ngram-mod+dflash"
 
 
-def test_if_the_present_setting_fails_no_other_is_called_the_baseline(tuned):
-    sweep = partial(specdec.sweep, n_max=4, passes=2)
-    (section,) = specdec.report(tuned("--spec-type ngram-mod", sweep, crashes_with="ngram-mod")).sections
-    assert (section.baseline, "nothing to compare" in section.headline) == (None, True)
+def test_if_the_present_setting_fails_no_other_is_called_the_baseline():
+    result = make_result()
+    result.trials.insert(0, result.trial("none").model_copy(update={"id": "current", "error": "it crashed"}))
+    result.recommendation.baseline = None
+    (section,) = specdec.report(result).sections
+    assert (section.baseline, "the baseline failed" in section.headline) == (None, True)

@@ -1,12 +1,17 @@
+from types import SimpleNamespace
+
 import pytest
 
 import specdec
 from specdec.commands.report import render
 from specdec.errors import InputError
 from specdec.exports.table import SERVERS
+from specdec.results import result_file
 from specdec.results.result_file import write_result
+from specdec.toolchain.hardware import describe_hardware
 from tests.support import cli
 from tests.support.results import make_result, saved
+from tests.support.serving_build import hollow_gguf
 
 
 def with_words(*words):
@@ -32,6 +37,7 @@ OVERSTEPS = [
     (with_words("--seed", "1", "-hf", "lab/other"), "flags", "lab/other"),
     (with_words("--spec-type", "suffix:corpus=/etc/hosts"), "flags", "/etc/hosts"),
     (with_words("-md", "/models/other.gguf"), "paths", "other.gguf"),
+    (with_words("-md", "//host/share/d.gguf"), "urls", "//host/share"),
     (make_result(drafter="/home/ann/notes.txt"), "paths", "notes.txt"),
     (make_result(target="https://example.org/m.gguf"), "urls", "example.org"),
     (make_result(settings={"api-key": False}), "flags", "--api-key"),
@@ -75,3 +81,56 @@ def test_a_result_from_this_machine_needs_no_permission_until_it_is_altered(tmp_
     file.write_text(file.read_text().replace("my-wrapper", "sh"))
     with pytest.raises(InputError, match="/opt/sh"):
         specdec.export(file)
+
+
+@pytest.fixture
+def local(tmp_path, monkeypatch):
+    """Makes a result without a mark, whose models are on this machine."""
+    monkeypatch.chdir(tmp_path)
+    models = [hollow_gguf(tmp_path / name) for name in ("m.gguf", "d.gguf")]
+    for name in ("own.gguf", "own.jinja", "id_rsa"):
+        (tmp_path / name).touch()
+    return lambda flags, *others: make_result(*others or models, flags.format(tmp_path).split())
+
+
+def is_exported(result):
+    try:
+        return bool(specdec.export(result).command and specdec.report(result).sections[0].commands)
+    except InputError as refusal:
+        assert "--allow" in refusal.fix
+        return False
+
+
+@pytest.mark.parametrize(
+    ("flags", "passes"),
+    [
+        ("--mmproj {}/own.gguf", True),
+        ("--chat-template-file own.jinja --lora-scaled own.gguf:0.5,own.gguf:1", True),
+        ("--mmproj {}/absent.gguf", False),
+        ("--lora own.gguf,absent.gguf", False),
+        ("--chat-template-file id_rsa", False),
+        ("--log-file own.jinja", False),
+        ("--mmproj own.gguf --host 0.0.0.0", False),
+    ],
+)
+def test_a_flag_that_only_reads_a_file_of_this_machine_needs_no_permission(local, flags, passes):
+    assert is_exported(local(flags)) == passes
+
+
+@pytest.mark.parametrize("folder", ["/elsewhere/", "", "/proc/self/cwd/"])
+def test_models_that_could_have_come_with_the_result_vouch_for_nothing(local, folder):
+    assert not is_exported(local("--mmproj own.gguf", f"{folder}m.gguf", f"{folder}d.gguf"))
+
+
+@pytest.mark.parametrize("doubt", [None, "came later", "other machine", "other version", "other models"])
+def test_a_result_that_the_first_release_left_here_counts_as_measured_here(local, tmp_path, monkeypatch, doubt):
+    result = local("--slot-save-path slots", *(["/m.gguf", "/d.gguf"] if doubt == "other models" else []))
+    result.specdec, result.hardware = "0.2.0" if doubt == "other version" else "0.1.0", describe_hardware()
+    result.hardware.memory_bytes += doubt == "other machine"
+    file, installed = saved(result, tmp_path / "r.json"), tmp_path / "version.py"
+    while doubt != "came later" and not (installed.exists() and installed.stat().st_ctime > file.stat().st_ctime):
+        installed.touch()
+        monkeypatch.setattr(result_file, "version", SimpleNamespace(__file__=installed))
+    assert is_exported(file) == (doubt is None)
+    file.chmod(0o600)  # which changes its ctime
+    assert is_exported(file) == (doubt is None)

@@ -8,8 +8,10 @@ from specdec.measure import figures
 from specdec.measure.measurements import Measurements, Run
 from specdec.results.result import Sample
 from specdec.results.statistics import t_critical
+from specdec.results.verdict import judged
 from specdec.search.recommend import recommend
 from tests.support import simulation
+from tests.support.results import make_result
 from tests.support.simulation import Machine
 
 
@@ -24,10 +26,10 @@ def test_intervals_cover_the_truth_despite_noise_and_drift():
 
 def test_only_drafting_can_be_called_faster():
     speeds = {"none,s=a": [100, 101], "none,s=b": [200, 201], "dflash-2,s=a": [], "dflash-2,s=b": []}
-    assert judged(speeds, {"s": ["a", "b"]})[1].verdict == "inconclusive"
+    assert measured(speeds, {"s": ["a", "b"]})[1].verdict == "inconclusive"
 
 
-def judged(speeds, vary=None, **counts):
+def measured(speeds, vary=None, **counts):
     """Trials and advice from each setting's speed in each pass. An empty list is a crash."""
     lengths = sorted({int(name.split(",")[0][7:]) for name in speeds if name.startswith("dflash")})
     evidence = Measurements(plan.make_plan([Candidate("dflash", "dflash", 15)], lengths, vary or {}), 1)
@@ -41,7 +43,8 @@ def judged(speeds, vary=None, **counts):
             evidence.add(Run(trial=name, pass_number=0, seconds=1, error="crashed"))
     comparison = evidence.comparison()
     advice = recommend(evidence, comparison)
-    return figures.trials(evidence, advice.baseline, ["code"], lambda setting: []), advice
+    trials = figures.trials(evidence, advice.baseline, ["code"], lambda setting: [])
+    return trials, judged(make_result().model_copy(update={"trials": trials, "recommendation": advice})).recommendation
 
 
 @pytest.mark.parametrize(
@@ -54,29 +57,29 @@ def judged(speeds, vary=None, **counts):
     ],
 )
 def test_verdicts(two, four, verdict, chosen):
-    _, advice = judged({"none": [100, 100, 100], "dflash-2": two, "dflash-4": four})
+    _, advice = measured({"none": [100, 100, 100], "dflash-2": two, "dflash-4": four})
     assert (advice.verdict, advice.trial, advice.best_drafting) == (verdict, chosen, "dflash-4")
 
 
 def test_a_tie_goes_to_the_shorter_draft():
-    _, advice = judged({"none": [100, 100, 100], "dflash-2": [148, 152, 149], "dflash-4": [152, 149, 151]})
+    _, advice = measured({"none": [100, 100, 100], "dflash-2": [148, 152, 149], "dflash-4": [152, 149, 151]})
     assert (advice.trial, advice.ties) == ("dflash-2", ["dflash-4"])
 
 
 def test_drafting_must_beat_the_best_way_not_to_draft():
     speeds = {"none,s=a": 100, "none,s=b": 160, "dflash-2,s=a": 140, "dflash-2,s=b": 130}
-    _, advice = judged({name: [speed, speed + 1] for name, speed in speeds.items()}, {"s": ["a", "b"]})
+    _, advice = measured({name: [speed, speed + 1] for name, speed in speeds.items()}, {"s": ["a", "b"]})
     assert (advice.verdict, advice.trial, advice.baseline) == ("no-gain", "none,s=b", "none,s=b")
 
 
 def test_without_a_baseline_nothing_is_called_faster():
-    trials, advice = judged({"none": [], "dflash-2": [100, 101], "dflash-4": [150, 151]})
+    trials, advice = measured({"none": [], "dflash-2": [100, 101], "dflash-4": [150, 151]})
     assert (advice.verdict, advice.baseline, trials[2].speedup) == ("inconclusive", None, None)
 
 
 def test_figures_follow_their_definitions():
     counts = {"drafted": 80, "accepted": 50, "rounds": 40, "accepted_at": [30, 20], "prompt_seconds": 0.125}
-    (_, drafting), _ = judged({"none": [100, 100], "dflash-2": [200, 200]}, **counts)
+    (_, drafting), _ = measured({"none": [100, 100], "dflash-2": [200, 200]}, **counts)
     assert (drafting.acceptance_rate, drafting.mean_accepted_length) == (0.625, 2.25)
     assert drafting.accepted_at == [0.75, 0.5]
     assert (drafting.speedup, drafting.categories["code"].speedup) == pytest.approx((2, 2))
