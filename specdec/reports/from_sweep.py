@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence, Set
 
 from specdec import progress
 from specdec.catalog import CURRENT, NO_DRAFTING, stack_name
+from specdec.numbering import numbered
 from specdec.progress import format_size
 from specdec.quoting import shell_line
 from specdec.reports.privacy import Redactor
@@ -13,6 +14,7 @@ from specdec.results.permissions import refusal
 from specdec.results.result import SweepResult, Trial, Verdict
 from specdec.results.trust import needed_permissions
 from specdec.results.verdict import judge
+from specdec.toolchain.acceptance import near_zero_warning
 from specdec.toolchain.hardware import Gpu
 from specdec.toolchain.llamacpp.flags import parse_flags
 
@@ -48,7 +50,8 @@ def sweep_section(result: SweepResult, source: str, permitted: Set[str], *, reda
         for estimate in result.estimates
     ]
     shown = [result.trial(name) for name in dict.fromkeys((verdict.trial, advice.best_drafting)) if name]
-    warnings = [hide.text(warning) for warning in result.warnings]
+    faults = [near_zero_warning(result.faulty_trials)] if result.faulty_trials else []  # the first release stored none
+    warnings = [hide.text(warning) for warning in dict.fromkeys((*result.warnings, *faults))]
     if refused := [step for trial in shown if trial.command for step in needed_permissions(result, trial, permitted)]:
         progress.warn(
             str(refusal(f"{source} was not measured here, so its commands are left out.", [*dict.fromkeys(refused)]))
@@ -128,14 +131,15 @@ def _gpu(gpu: Gpu) -> str:
 
 
 def _setup(result: SweepResult, hide: Redactor) -> Iterator[tuple[str, str]]:
+    used = {"target", *(trial.drafter_input for trial in result.trials)}  # not the files that only the search tried
+    count = 0
     for role, model in result.inputs.items():
-        users = dict.fromkeys(row.series for row in result.trials if row.drafter_input == role)
-        is_one_of_many = role != "target" and len(result.inputs) > 2
-        if is_one_of_many and not users:  # a file that only the search tried
+        if role not in used and len(result.inputs) > 2:
             continue
+        count += role != "target"
         commit = re.search(r"@([0-9a-f]{40})$", model.reference)
         head = f", with its head cut to {model.head.rows:,} rows" if model.head else ""
-        label = hide.text(f"Drafter of {' and '.join(users)}") if is_one_of_many else role.capitalize()
+        label = "Target" if role == "target" else numbered("Drafter", count - 1)
         yield label, model.name + (f" at {commit[1][:10]}" if commit else "") + head
     yield "Engine", f"{result.engine.name} {result.engine.version}"
     yield "Engine flags", shell_line(hide.command(result.engine.flags))

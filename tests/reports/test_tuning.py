@@ -75,8 +75,8 @@ def test_a_variant_that_won_is_named_as_what_it_is(tuned, tmp_path):
     build = paced_build(tmp_path / "build", cut_head_saves=0.8)
     result = specdec.tune(target, drafter=drafter, server=build.path, prompts=QUESTIONS, budget="1h")
     setup = specdec.report(result).sections[0].setup
-    assert [label for label in setup if "Drafter" in label] == ["Drafter of dflash-cut"]
-    assert "with its head cut" in setup["Drafter of dflash-cut"]
+    assert [label for label in setup if "Drafter" in label] == ["Drafter"]
+    assert "with its head cut" in setup["Drafter"]
 
 
 def test_an_estimated_stack_keeps_its_methods():

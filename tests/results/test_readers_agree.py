@@ -48,7 +48,7 @@ def some_speeds(chance, trials, level):
 def some_result(chance, result, flaws):
     """`result` is about an entry. Its figures become random, and it gets these flaws."""
     baseline, *rivals = trials = result.trials
-    level, prompt_speed = chance.choice([0.7, 1.02, 1.4, 1.4, 2]), chance.choice([500, 500, 500, 50])
+    level, prompt_speed = chance.choice([0.7, 1.02, 1.4, 1.4, 2, 2]), chance.choice([500, 500, 500, 500, 50])
     set_speeds(trials, some_speeds(chance, trials, level), {trial.id: prompt_speed for trial in rivals})
     advice = result.recommendation
     advice.leader = advice.best_drafting = max(rivals, key=lambda trial: trial.speedup).id
@@ -96,7 +96,8 @@ def unless_refused(action, *arguments, **options):
         return action(*arguments, **options)
 
 
-def test_no_two_readers_of_a_verdict_disagree(about_entry, tmp_path, capsys):
+def test_no_two_readers_of_a_verdict_disagree(about_entry, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(Terminal, "table", lambda *_, **__: None)  # they take most of the time, and hold no verdict
     (template, file), chance, causes = about_entry, random.Random(22), Counter()
     for flaws in [[], [], [], *([flaw] for flaw in FLAWS)] * 5 + [chance.sample(FLAWS, 2) for _ in range(15)]:
         result = some_result(chance, template.model_copy(deep=True), flaws)

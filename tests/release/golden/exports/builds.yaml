@@ -9,7 +9,14 @@ llama-server:
     /models/new/llama-server -m /models/mtp.gguf -c 4096 -np 1 -t 1
   command: [/models/new/llama-server, -m, /models/mtp.gguf, -c, '4096', -np, '1', -t, '1']
   notes: [/models/mtp.gguf is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 router-ini:
   server: router-ini
   trial: /models/new/llama-server
@@ -25,7 +32,14 @@ router-ini:
     threads = 1
   command: []
   notes: [/models/mtp.gguf is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 llama-swap:
   server: llama-swap
   trial: /models/new/llama-server
@@ -44,7 +58,14 @@ llama-swap:
           -t 1
   command: []
   notes: [/models/mtp.gguf is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 ik:
   server: ik
   trial: /models/new/llama-server
@@ -58,7 +79,14 @@ ik:
   command: [llama-server, -m, /models/mtp.gguf, -c, '4096', -np, '1', -t, '1']
   notes: ['Not measured on ik_llama.cpp: the sweep ran on llama.cpp, and the best n-max may differ.', /models/mtp.gguf is
       not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 tabbyapi:
   server: tabbyapi
   trial: /models/new/llama-server
@@ -78,7 +106,14 @@ tabbyapi:
   command: []
   notes: ['Not measured on ExLlamaV3: the sweep ran on llama.cpp, and the best n-max may differ.', 'Measured with, but not
       carried over: -t 1', /models/mtp.gguf is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 ollama:
   server: ollama
   trial: /models/new/llama-server
@@ -95,7 +130,14 @@ ollama:
   command: []
   notes: ['Not measured on Ollama: the sweep ran on llama.cpp, and the best n-max may differ.', /models/mtp.gguf is not on
       this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 vllm:
   server: vllm
   trial: /models/new/llama-server
@@ -111,7 +153,14 @@ vllm:
   command: [vllm, serve, TARGET, --max-model-len, '4096']
   notes: ['Not measured on vLLM: the sweep ran on llama.cpp, and the best n-max may differ.', Replace TARGET with the model
       in a form that vLLM loads., 'Measured with, but not carried over: -t 1', /models/mtp.gguf is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 sglang:
   server: sglang
   trial: /models/new/llama-server
@@ -127,7 +176,14 @@ sglang:
   command: [python, -m, sglang.launch_server, --model-path, TARGET, --context-length, '4096']
   notes: ['Not measured on SGLang: the sweep ran on llama.cpp, and the best n-max may differ.', Replace TARGET with the model
       in a form that SGLang loads., 'Measured with, but not carried over: -t 1', /models/mtp.gguf is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 recommended:
   server: llama-server
   trial: /models/old/llama-server
@@ -139,4 +195,11 @@ recommended:
     /models/old/llama-server -m /models/mtp.gguf -c 4096 -np 1 -t 1
   command: [/models/old/llama-server, -m, /models/mtp.gguf, -c, '4096', -np, '1', -t, '1']
   notes: [/models/mtp.gguf is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false

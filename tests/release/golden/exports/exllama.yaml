@@ -10,6 +10,7 @@ tabbyapi:
   name: wide
   measured: true
   text: |
+    # Measured at temperature 0. Requests that sample, as servers do by default, may gain less.
     model:
       model_dir: /models
       model_name: wide
@@ -22,8 +23,16 @@ tabbyapi:
       draft_model_name: drafter-exl3-4bpw
       draft_num_tokens: 4
   command: []
-  notes: [/models/wide is not on this machine., /cache/2/drafter-exl3-4bpw is not on this machine.]
+  notes: ['Measured at temperature 0. Requests that sample, as servers do by default, may gain less.', /models/wide is not
+      on this machine., /cache/2/drafter-exl3-4bpw is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 ollama: {exit_code: 1, message: 'Ollama loads GGUF files, and this result was not measured with any'}
 vllm: {exit_code: 1, message: vLLM can't express --tap-shift 1}
 sglang: {exit_code: 1, message: SGLang can't express --tap-shift 1}

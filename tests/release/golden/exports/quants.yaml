@@ -6,11 +6,20 @@ llama-server:
   name: smol
   measured: true
   text: |
+    # Measured at temperature 0. Requests that sample, as servers do by default, may gain less.
     /models/old/llama-server -m /models/smol.gguf -md /cache/4/swa-BF16.gguf --spec-type draft-dflash --spec-draft-n-max 3 -c 4096 -np 1 -t 1
   command: [/models/old/llama-server, -m, /models/smol.gguf, -md, /cache/4/swa-BF16.gguf, --spec-type, draft-dflash, --spec-draft-n-max,
     '3', -c, '4096', -np, '1', -t, '1']
-  notes: [/models/smol.gguf is not on this machine., /cache/4/swa-BF16.gguf is not on this machine.]
+  notes: ['Measured at temperature 0. Requests that sample, as servers do by default, may gain less.', /models/smol.gguf is
+      not on this machine., /cache/4/swa-BF16.gguf is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 router-ini:
   server: router-ini
   trial: dflash-bf16.2-3
@@ -19,6 +28,7 @@ router-ini:
   name: smol
   measured: true
   text: |
+    # Measured at temperature 0. Requests that sample, as servers do by default, may gain less.
     [smol]
     model = /models/smol.gguf
     spec-draft-model = /cache/4/swa-BF16.gguf
@@ -28,8 +38,16 @@ router-ini:
     parallel = 1
     threads = 1
   command: []
-  notes: [/models/smol.gguf is not on this machine., /cache/4/swa-BF16.gguf is not on this machine.]
+  notes: ['Measured at temperature 0. Requests that sample, as servers do by default, may gain less.', /models/smol.gguf is
+      not on this machine., /cache/4/swa-BF16.gguf is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 llama-swap:
   server: llama-swap
   trial: dflash-bf16.2-3
@@ -38,6 +56,7 @@ llama-swap:
   name: smol
   measured: true
   text: |
+    # Measured at temperature 0. Requests that sample, as servers do by default, may gain less.
     models:
       "smol":
         cmd: |
@@ -50,8 +69,16 @@ llama-swap:
           -np 1
           -t 1
   command: []
-  notes: [/models/smol.gguf is not on this machine., /cache/4/swa-BF16.gguf is not on this machine.]
+  notes: ['Measured at temperature 0. Requests that sample, as servers do by default, may gain less.', /models/smol.gguf is
+      not on this machine., /cache/4/swa-BF16.gguf is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 ik:
   server: ik
   trial: dflash-bf16.2-3
@@ -62,13 +89,22 @@ ik:
   text: |
     # Not measured on ik_llama.cpp: the sweep ran on llama.cpp, and the best n-max may differ.
     # First rewrite the drafter for ik_llama.cpp, and name that file below: specdec repair /cache/4/swa-BF16.gguf --target /models/smol.gguf --for ik_llama.cpp
+    # Measured at temperature 0. Requests that sample, as servers do by default, may gain less.
     llama-server -m /models/smol.gguf -md /cache/4/swa-BF16.gguf --spec-type dflash:n_max=3 -c 4096 -np 1 -t 1
   command: [llama-server, -m, /models/smol.gguf, -md, /cache/4/swa-BF16.gguf, --spec-type, 'dflash:n_max=3', -c, '4096', -np,
     '1', -t, '1']
   notes: ['Not measured on ik_llama.cpp: the sweep ran on llama.cpp, and the best n-max may differ.', 'First rewrite the drafter
       for ik_llama.cpp, and name that file below: specdec repair /cache/4/swa-BF16.gguf --target /models/smol.gguf --for ik_llama.cpp',
-    /models/smol.gguf is not on this machine., /cache/4/swa-BF16.gguf is not on this machine.]
+    'Measured at temperature 0. Requests that sample, as servers do by default, may gain less.', /models/smol.gguf is not
+      on this machine., /cache/4/swa-BF16.gguf is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 tabbyapi:
   server: tabbyapi
   trial: dflash-bf16.2-3
@@ -80,6 +116,7 @@ tabbyapi:
     # Not measured on ExLlamaV3: the sweep ran on llama.cpp, and the best n-max may differ.
     # Make the drafter with `specdec convert --to exl3`, as swa-exl3 in TabbyAPI's models folder.
     # Measured with, but not carried over: -t 1
+    # Measured at temperature 0. Requests that sample, as servers do by default, may gain less.
     model:
       max_seq_len: 4096
       cache_size: 4096
@@ -92,8 +129,16 @@ tabbyapi:
   command: []
   notes: ['Not measured on ExLlamaV3: the sweep ran on llama.cpp, and the best n-max may differ.', 'Make the drafter with
       `specdec convert --to exl3`, as swa-exl3 in TabbyAPI''s models folder.', 'Measured with, but not carried over: -t 1',
-    /models/smol.gguf is not on this machine., /cache/4/swa-BF16.gguf is not on this machine.]
+    'Measured at temperature 0. Requests that sample, as servers do by default, may gain less.', /models/smol.gguf is not
+      on this machine., /cache/4/swa-BF16.gguf is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 ollama:
   server: ollama
   trial: dflash-bf16.2-3
@@ -103,15 +148,24 @@ ollama:
   measured: false
   text: |
     # Not measured on Ollama: the sweep ran on llama.cpp, and the best n-max may differ.
+    # Measured at temperature 0. Requests that sample, as servers do by default, may gain less.
     FROM /models/smol.gguf
     DRAFT /cache/4/swa-BF16.gguf
     PARAMETER draft_num_predict 3
     PARAMETER num_ctx 4096
     PARAMETER num_thread 1
   command: []
-  notes: ['Not measured on Ollama: the sweep ran on llama.cpp, and the best n-max may differ.', /models/smol.gguf is not on
-      this machine., /cache/4/swa-BF16.gguf is not on this machine.]
+  notes: ['Not measured on Ollama: the sweep ran on llama.cpp, and the best n-max may differ.', 'Measured at temperature 0.
+      Requests that sample, as servers do by default, may gain less.', /models/smol.gguf is not on this machine., /cache/4/swa-BF16.gguf
+      is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 vllm:
   server: vllm
   trial: dflash-bf16.2-3
@@ -123,13 +177,22 @@ vllm:
     # Not measured on vLLM: the sweep ran on llama.cpp, and the best n-max may differ.
     # Replace TARGET with the model in a form that vLLM loads.
     # Measured with, but not carried over: -t 1
+    # Measured at temperature 0. Requests that sample, as servers do by default, may gain less.
     vllm serve TARGET --max-model-len 4096 --speculative-config '{"method": "dflash", "model": "/models/swa", "num_speculative_tokens": 3}'
   command: [vllm, serve, TARGET, --max-model-len, '4096', --speculative-config, '{"method": "dflash", "model": "/models/swa",
       "num_speculative_tokens": 3}']
   notes: ['Not measured on vLLM: the sweep ran on llama.cpp, and the best n-max may differ.', Replace TARGET with the model
-      in a form that vLLM loads., 'Measured with, but not carried over: -t 1', /models/smol.gguf is not on this machine.,
-    /cache/4/swa-BF16.gguf is not on this machine.]
+      in a form that vLLM loads., 'Measured with, but not carried over: -t 1', 'Measured at temperature 0. Requests that sample,
+      as servers do by default, may gain less.', /models/smol.gguf is not on this machine., /cache/4/swa-BF16.gguf is not
+      on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 sglang:
   server: sglang
   trial: dflash-bf16.2-3
@@ -141,13 +204,22 @@ sglang:
     # Not measured on SGLang: the sweep ran on llama.cpp, and the best n-max may differ.
     # Replace TARGET with the model in a form that SGLang loads.
     # Measured with, but not carried over: -t 1
+    # Measured at temperature 0. Requests that sample, as servers do by default, may gain less.
     python -m sglang.launch_server --model-path TARGET --context-length 4096 --speculative-algorithm DFLASH --speculative-draft-model-path /models/swa --speculative-num-draft-tokens 4
   command: [python, -m, sglang.launch_server, --model-path, TARGET, --context-length, '4096', --speculative-algorithm, DFLASH,
     --speculative-draft-model-path, /models/swa, --speculative-num-draft-tokens, '4']
   notes: ['Not measured on SGLang: the sweep ran on llama.cpp, and the best n-max may differ.', Replace TARGET with the model
-      in a form that SGLang loads., 'Measured with, but not carried over: -t 1', /models/smol.gguf is not on this machine.,
-    /cache/4/swa-BF16.gguf is not on this machine.]
+      in a form that SGLang loads., 'Measured with, but not carried over: -t 1', 'Measured at temperature 0. Requests that
+      sample, as servers do by default, may gain less.', /models/smol.gguf is not on this machine., /cache/4/swa-BF16.gguf
+      is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 recommended:
   server: llama-server
   trial: none
@@ -160,4 +232,11 @@ recommended:
   command: [/models/old/llama-server, -m, /models/smol.gguf, -c, '4096', -np, '1', -t, '1']
   notes: ['The verdict is inconclusive, so these settings don''t draft. For the best that does, add: --trial dflash-q8_0.2-3',
     /models/smol.gguf is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false

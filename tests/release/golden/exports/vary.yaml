@@ -6,11 +6,20 @@ llama-server:
   name: smol
   measured: true
   text: |
+    # Measured at temperature 0. Requests that sample, as servers do by default, may gain less.
     /models/old/llama-server -m /models/smol.gguf -md /cache/1/demo-Q8_0.gguf --spec-type draft-dflash --spec-draft-n-max 3 -c 4096 -np 1 -t 1 --spec-draft-p-min 0.1 --cache-type-k q8_0 --cache-type-v q8_0
   command: [/models/old/llama-server, -m, /models/smol.gguf, -md, /cache/1/demo-Q8_0.gguf, --spec-type, draft-dflash, --spec-draft-n-max,
     '3', -c, '4096', -np, '1', -t, '1', --spec-draft-p-min, '0.1', --cache-type-k, q8_0, --cache-type-v, q8_0]
-  notes: [/models/smol.gguf is not on this machine., /cache/1/demo-Q8_0.gguf is not on this machine.]
+  notes: ['Measured at temperature 0. Requests that sample, as servers do by default, may gain less.', /models/smol.gguf is
+      not on this machine., /cache/1/demo-Q8_0.gguf is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 router-ini:
   server: router-ini
   trial: dflash-3,p-min=0.1
@@ -19,6 +28,7 @@ router-ini:
   name: smol
   measured: true
   text: |
+    # Measured at temperature 0. Requests that sample, as servers do by default, may gain less.
     [smol]
     model = /models/smol.gguf
     spec-draft-model = /cache/1/demo-Q8_0.gguf
@@ -31,8 +41,16 @@ router-ini:
     cache-type-k = q8_0
     cache-type-v = q8_0
   command: []
-  notes: [/models/smol.gguf is not on this machine., /cache/1/demo-Q8_0.gguf is not on this machine.]
+  notes: ['Measured at temperature 0. Requests that sample, as servers do by default, may gain less.', /models/smol.gguf is
+      not on this machine., /cache/1/demo-Q8_0.gguf is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 llama-swap:
   server: llama-swap
   trial: dflash-3,p-min=0.1
@@ -41,6 +59,7 @@ llama-swap:
   name: smol
   measured: true
   text: |
+    # Measured at temperature 0. Requests that sample, as servers do by default, may gain less.
     models:
       "smol":
         cmd: |
@@ -56,8 +75,16 @@ llama-swap:
           --cache-type-k q8_0
           --cache-type-v q8_0
   command: []
-  notes: [/models/smol.gguf is not on this machine., /cache/1/demo-Q8_0.gguf is not on this machine.]
+  notes: ['Measured at temperature 0. Requests that sample, as servers do by default, may gain less.', /models/smol.gguf is
+      not on this machine., /cache/1/demo-Q8_0.gguf is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 ik:
   server: ik
   trial: dflash-3,p-min=0.1
@@ -68,13 +95,22 @@ ik:
   text: |
     # Not measured on ik_llama.cpp: the sweep ran on llama.cpp, and the best n-max may differ.
     # First rewrite the drafter for ik_llama.cpp, and name that file below: specdec repair /cache/1/demo-Q8_0.gguf --target /models/smol.gguf --for ik_llama.cpp
+    # Measured at temperature 0. Requests that sample, as servers do by default, may gain less.
     llama-server -m /models/smol.gguf -md /cache/1/demo-Q8_0.gguf --spec-type dflash:n_max=3,p_min=0.1 -c 4096 -np 1 -t 1 -ctk q8_0 -ctv q8_0
   command: [llama-server, -m, /models/smol.gguf, -md, /cache/1/demo-Q8_0.gguf, --spec-type, 'dflash:n_max=3,p_min=0.1', -c,
     '4096', -np, '1', -t, '1', -ctk, q8_0, -ctv, q8_0]
   notes: ['Not measured on ik_llama.cpp: the sweep ran on llama.cpp, and the best n-max may differ.', 'First rewrite the drafter
       for ik_llama.cpp, and name that file below: specdec repair /cache/1/demo-Q8_0.gguf --target /models/smol.gguf --for
-      ik_llama.cpp', /models/smol.gguf is not on this machine., /cache/1/demo-Q8_0.gguf is not on this machine.]
+      ik_llama.cpp', 'Measured at temperature 0. Requests that sample, as servers do by default, may gain less.', /models/smol.gguf
+      is not on this machine., /cache/1/demo-Q8_0.gguf is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false
 tabbyapi: {exit_code: 1, message: TabbyAPI can't express --spec-draft-p-min 0.1}
 ollama: {exit_code: 1, message: Ollama can't express --spec-draft-p-min 0.1}
 vllm: {exit_code: 1, message: vLLM can't express --spec-draft-p-min 0.1}
@@ -92,4 +128,11 @@ recommended:
     q8_0]
   notes: ['The verdict is inconclusive, so these settings don''t draft. For the best that does, add: --trial dflash-3,p-min=0',
     /models/smol.gguf is not on this machine.]
+  kept: {}
   into: null
+  diff: ''
+  backup: null
+  warnings: []
+  verdict: null
+  proof: ''
+  dry_run: false

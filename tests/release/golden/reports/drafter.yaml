@@ -1,7 +1,9 @@
 md: |
   ## smol.gguf
 
-  **Verdict: inconclusive.** Drafting was not shown to be faster. The best drafting trial is dflash-2 at 0.78×. The runs were too few to tell it from no drafting, dflash-4.
+  **Verdict: inconclusive.** Drafting was not shown to pay here. The best tried is dflash-2, at 0.85x (0.56-1.29).
+
+  Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The runs were too few to tell it from dflash-4. A round of dflash-2 yields 1.8 tokens in the time of 2.3 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.
 
   | Trial | n-max | Tokens/s | Speed-up | 95% interval | Accepted / drafted | Rate | Mean length | Prompt tokens/s |
   | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |
@@ -34,10 +36,10 @@ md: |
   | Workload | 1 prompts, answers up to 12 tokens, temperature 0 |
   | Measured | 2026-12-25 with specdec 0.1.0 |
 csv: |
-  source,target,engine,verdict,synthetic,trial,recommended,method,n_max,estimated,requests,tokens_per_second,prompt_tokens_per_second,speedup,speedup_low,speedup_high,accepted,drafted,acceptance_rate,mean_accepted_length,error
-  drafter.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,none,true,none,0,false,2,21.914636715466735,152.1043045518188,1.0,1.0,1.0,,,,,
-  drafter.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,dflash-2,false,dflash,2,false,2,17.104873287189182,156.06148822636118,0.7805227852632868,0.5206471005435858,1.1701127648249692,10,24,0.4166666666666667,1.8333333333333335,
-  drafter.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,dflash-4,false,dflash,4,false,2,13.552575885609976,141.72078099051924,0.6184257609000176,0.4125204099012226,0.927106665671022,10,44,0.22727272727272727,1.8333333333333335,
+  source,target,engine,verdict,synthetic,trial,recommended,method,n_max,estimated,requests,tokens_per_second,prompt_tokens_per_second,speedup,speedup_low,speedup_high,accepted,drafted,acceptance_rate,mean_accepted_length,error,estimated_round_cost,baseline,reasons,headline,whole_requests_speedup
+  drafter.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,none,true,none,0,false,2,21.914636715466735,152.1043045518188,1.0,1.0,1.0,,,,,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The runs were too few to tell it from dflash-4. A round of dflash-2 yields 1.8 tokens in the time of 2.3 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.","Drafting was not shown to pay here. The best tried is dflash-2, at 0.85x (0.56-1.29).",0.8485989969184
+  drafter.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,dflash-2,false,dflash,2,false,2,17.104873287189182,156.06148822636118,0.7805227852632868,0.5206471005435858,1.1701127648249692,10,24,0.4166666666666667,1.8333333333333335,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The runs were too few to tell it from dflash-4. A round of dflash-2 yields 1.8 tokens in the time of 2.3 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.","Drafting was not shown to pay here. The best tried is dflash-2, at 0.85x (0.56-1.29).",0.8485989969184
+  drafter.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,dflash-4,false,dflash,4,false,2,13.552575885609976,141.72078099051924,0.6184257609000176,0.4125204099012226,0.927106665671022,10,44,0.22727272727272727,1.8333333333333335,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The runs were too few to tell it from dflash-4. A round of dflash-2 yields 1.8 tokens in the time of 2.3 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.","Drafting was not shown to pay here. The best tried is dflash-2, at 0.85x (0.56-1.29).",0.8485989969184
 json:
   format: 1
   sections:
@@ -46,7 +48,14 @@ json:
     title: smol.gguf
     synthetic: false
     verdict: inconclusive
-    headline: Drafting was not shown to be faster. The best drafting trial is dflash-2 at 0.78×. The runs were too few to tell it from no drafting, dflash-4.
+    whole_requests:
+      speedup: 0.8485989969184
+      interval: [0.5573905275085297, 1.2919492205756848]
+    headline: Drafting was not shown to pay here. The best tried is dflash-2, at 0.85x (0.56-1.29).
+    reasons: ['Measured at temperature 0. Requests that sample, as servers do by default, may gain less.', The runs were too
+        few to tell it from dflash-4., A round of dflash-2 yields 1.8 tokens in the time of 2.3 without drafting., It misses
+        its first token in 50% of rounds., 'A better drafter could pay: one that got 80% of its tokens accepted would give
+        about 1.1x.']
     recommended: none
     best_drafting: dflash-2
     baseline: none
@@ -66,6 +75,7 @@ json:
       drafted: null
       acceptance_rate: null
       mean_accepted_length: null
+      estimated_round_cost: null
       accepted_at: null
       categories: {}
       error: null
@@ -82,6 +92,7 @@ json:
       drafted: 24
       acceptance_rate: 0.4166666666666667
       mean_accepted_length: 1.8333333333333335
+      estimated_round_cost: null
       accepted_at: [0.5, 0.3333333333333333]
       categories: {}
       error: null
@@ -98,6 +109,7 @@ json:
       drafted: 44
       acceptance_rate: 0.22727272727272727
       mean_accepted_length: 1.8333333333333335
+      estimated_round_cost: null
       accepted_at: [0.5, 0.3333333333333333, 0.0, 0.0]
       categories: {}
       error: null

@@ -1,7 +1,9 @@
 md: |
   ## mtp.gguf
 
-  **Verdict: inconclusive.** Almost nothing was accepted in mtp-3. That points to a fault, and says nothing of what drafting can gain. Check the drafter's file with specdec verify DRAFTER --target TARGET --source ORIGINAL. If it passes, try an unquantised cache for the drafter, and one request at a time.
+  **Verdict: inconclusive.** No verdict: almost nothing was accepted in mtp-3, which is a fault.
+
+  Measured at temperature 0. Requests that sample, as servers do by default, may gain less.
 
   | Trial | n-max | Tokens/s | Speed-up | 95% interval | Accepted / drafted | Rate | Mean length | Prompt tokens/s |
   | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |
@@ -11,6 +13,7 @@ md: |
   - The answers are very short (12 tokens), so their speed says little about longer ones.
   - The machine was busy: other programs used 67% of its CPU. Close them for truer figures.
   - The machine slowed by about 67% during the sweep, as throttling does. Speed-ups allow for it.
+  - Almost nothing was accepted in mtp-3. That points to a fault, and says nothing of what drafting can gain. Check the drafter's file with specdec verify DRAFTER --target TARGET --source ORIGINAL. If it passes, try an unquantised cache for the drafter, and one request at a time.
 
   Recommended, without drafting:
 
@@ -33,9 +36,9 @@ md: |
   | Workload | 1 prompts, answers up to 12 tokens, temperature 0 |
   | Measured | 2026-12-25 with specdec 0.1.0 |
 csv: |
-  source,target,engine,verdict,synthetic,trial,recommended,method,n_max,estimated,requests,tokens_per_second,prompt_tokens_per_second,speedup,speedup_low,speedup_high,accepted,drafted,acceptance_rate,mean_accepted_length,error
-  ik.json,mtp.gguf,"ik_llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,none,true,none,0,false,2,236.6934510850328,5080.4403048264185,1.0,1.0,1.0,,,,,
-  ik.json,mtp.gguf,"ik_llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,mtp-3,false,mtp,3,false,2,87.74589537355907,9993.593850096093,0.370715349205146,0.03378057683963421,4.068310342618219,0,54,0.0,1.0,
+  source,target,engine,verdict,synthetic,trial,recommended,method,n_max,estimated,requests,tokens_per_second,prompt_tokens_per_second,speedup,speedup_low,speedup_high,accepted,drafted,acceptance_rate,mean_accepted_length,error,estimated_round_cost,baseline,reasons,headline,whole_requests_speedup
+  ik.json,mtp.gguf,"ik_llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,none,true,none,0,false,2,236.6934510850328,5080.4403048264185,1.0,1.0,1.0,,,,,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less.","No verdict: almost nothing was accepted in mtp-3, which is a fault.",0.42841867879983214
+  ik.json,mtp.gguf,"ik_llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,mtp-3,false,mtp,3,false,2,87.74589537355907,9993.593850096093,0.370715349205146,0.03378057683963421,4.068310342618219,0,54,0.0,1.0,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less.","No verdict: almost nothing was accepted in mtp-3, which is a fault.",0.42841867879983214
 json:
   format: 1
   sections:
@@ -44,7 +47,11 @@ json:
     title: mtp.gguf
     synthetic: false
     verdict: inconclusive
-    headline: Almost nothing was accepted in mtp-3. That points to a fault, and says nothing of what drafting can gain. Check the drafter's file with specdec verify DRAFTER --target TARGET --source ORIGINAL. If it passes, try an unquantised cache for the drafter, and one request at a time.
+    whole_requests:
+      speedup: 0.42841867879983214
+      interval: [0.2954903993194561, 0.6211456100344059]
+    headline: 'No verdict: almost nothing was accepted in mtp-3, which is a fault.'
+    reasons: ['Measured at temperature 0. Requests that sample, as servers do by default, may gain less.']
     recommended: none
     best_drafting: mtp-3
     baseline: none
@@ -64,6 +71,7 @@ json:
       drafted: null
       acceptance_rate: null
       mean_accepted_length: null
+      estimated_round_cost: null
       accepted_at: null
       categories: {}
       error: null
@@ -80,12 +88,15 @@ json:
       drafted: 54
       acceptance_rate: 0.0
       mean_accepted_length: 1.0
+      estimated_round_cost: null
       accepted_at: [0.0, 0.0, 0.0]
       categories: {}
       error: null
     warnings: ['The answers are very short (12 tokens), so their speed says little about longer ones.', 'The machine was busy:
         other programs used 67% of its CPU. Close them for truer figures.', 'The machine slowed by about 67% during the sweep,
-        as throttling does. Speed-ups allow for it.']
+        as throttling does. Speed-ups allow for it.', 'Almost nothing was accepted in mtp-3. That points to a fault, and says
+        nothing of what drafting can gain. Check the drafter''s file with specdec verify DRAFTER --target TARGET --source
+        ORIGINAL. If it passes, try an unquantised cache for the drafter, and one request at a time.']
     setup: {Target: mtp.gguf, Engine: 'ik_llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)', Engine flags: -c 4096 -np 1 -t
         1, CPU: 'AMD EPYC, 2 threads, 25.3 GB, Linux x86_64', Workload: '1 prompts, answers up to 12 tokens, temperature 0',
       Measured: 2026-12-25 with specdec 0.1.0}

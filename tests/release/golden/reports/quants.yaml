@@ -1,7 +1,9 @@
 md: |
   ## smol.gguf
 
-  **Verdict: inconclusive.** Drafting was not shown to be faster. The best drafting trial is dflash-q8_0.2-3 at 1.51×. The runs were too few to tell it from no drafting, dflash-bf16.2-3.
+  **Verdict: inconclusive.** Drafting was not shown to pay here. The best tried is dflash-q8_0.2-3, at 1.45x (0.77-2.71).
+
+  Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The runs were too few to tell it from dflash-bf16.2-3. A round of dflash-q8_0.2-3 yields 3.7 tokens in the time of 2.4 without drafting.
 
   | Trial | n-max | Tokens/s | Speed-up | 95% interval | Accepted / drafted | Rate | Mean length | Prompt tokens/s |
   | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |
@@ -40,12 +42,12 @@ md: |
   | Workload | 1 prompts, answers up to 12 tokens, temperature 0 |
   | Measured | 2026-12-25 with specdec 0.1.0 |
 csv: |
-  source,target,engine,verdict,synthetic,trial,recommended,method,n_max,estimated,requests,tokens_per_second,prompt_tokens_per_second,speedup,speedup_low,speedup_high,accepted,drafted,acceptance_rate,mean_accepted_length,error
-  quants.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,none,true,none,0,false,2,15.724575453048114,87.38409004594386,1.0,1.0,1.0,,,,,
-  quants.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,dflash-q8_0.1-3,false,dflash,3,false,2,9.528634227116692,87.58494616894463,0.6059708419835032,0.3454660633967412,1.0629138437615333,10,34,0.29411764705882354,1.8333333333333335,
-  quants.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,dflash-bf16.1-3,false,dflash,3,false,2,9.59364680860355,75.58176153954234,0.6101052990110382,0.3478231315834182,1.0701659610355068,10,34,0.29411764705882354,1.8333333333333335,
-  quants.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,dflash-q8_0.2-3,false,dflash,3,false,2,23.81454482738516,121.25734539688463,1.514479351031945,0.8634098924369834,2.656499218729469,16,16,1.0,3.6666666666666665,
-  quants.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,dflash-bf16.2-3,false,dflash,3,false,2,19.1166743744143,95.53215698137981,1.2157195869290478,0.693085922279968,2.132454384848861,16,16,1.0,3.6666666666666665,
+  source,target,engine,verdict,synthetic,trial,recommended,method,n_max,estimated,requests,tokens_per_second,prompt_tokens_per_second,speedup,speedup_low,speedup_high,accepted,drafted,acceptance_rate,mean_accepted_length,error,estimated_round_cost,baseline,reasons,headline,whole_requests_speedup
+  quants.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,none,true,none,0,false,2,15.724575453048114,87.38409004594386,1.0,1.0,1.0,,,,,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The runs were too few to tell it from dflash-bf16.2-3. A round of dflash-q8_0.2-3 yields 3.7 tokens in the time of 2.4 without drafting.","Drafting was not shown to pay here. The best tried is dflash-q8_0.2-3, at 1.45x (0.77-2.71).",1.4456980426000776
+  quants.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,dflash-q8_0.1-3,false,dflash,3,false,2,9.528634227116692,87.58494616894463,0.6059708419835032,0.3454660633967412,1.0629138437615333,10,34,0.29411764705882354,1.8333333333333335,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The runs were too few to tell it from dflash-bf16.2-3. A round of dflash-q8_0.2-3 yields 3.7 tokens in the time of 2.4 without drafting.","Drafting was not shown to pay here. The best tried is dflash-q8_0.2-3, at 1.45x (0.77-2.71).",1.4456980426000776
+  quants.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,dflash-bf16.1-3,false,dflash,3,false,2,9.59364680860355,75.58176153954234,0.6101052990110382,0.3478231315834182,1.0701659610355068,10,34,0.29411764705882354,1.8333333333333335,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The runs were too few to tell it from dflash-bf16.2-3. A round of dflash-q8_0.2-3 yields 3.7 tokens in the time of 2.4 without drafting.","Drafting was not shown to pay here. The best tried is dflash-q8_0.2-3, at 1.45x (0.77-2.71).",1.4456980426000776
+  quants.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,dflash-q8_0.2-3,false,dflash,3,false,2,23.81454482738516,121.25734539688463,1.514479351031945,0.8634098924369834,2.656499218729469,16,16,1.0,3.6666666666666665,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The runs were too few to tell it from dflash-bf16.2-3. A round of dflash-q8_0.2-3 yields 3.7 tokens in the time of 2.4 without drafting.","Drafting was not shown to pay here. The best tried is dflash-q8_0.2-3, at 1.45x (0.77-2.71).",1.4456980426000776
+  quants.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,dflash-bf16.2-3,false,dflash,3,false,2,19.1166743744143,95.53215698137981,1.2157195869290478,0.693085922279968,2.132454384848861,16,16,1.0,3.6666666666666665,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The runs were too few to tell it from dflash-bf16.2-3. A round of dflash-q8_0.2-3 yields 3.7 tokens in the time of 2.4 without drafting.","Drafting was not shown to pay here. The best tried is dflash-q8_0.2-3, at 1.45x (0.77-2.71).",1.4456980426000776
 json:
   format: 1
   sections:
@@ -54,7 +56,12 @@ json:
     title: smol.gguf
     synthetic: false
     verdict: inconclusive
-    headline: Drafting was not shown to be faster. The best drafting trial is dflash-q8_0.2-3 at 1.51×. The runs were too few to tell it from no drafting, dflash-bf16.2-3.
+    whole_requests:
+      speedup: 1.4456980426000776
+      interval: [0.770614227034086, 2.7121778408137907]
+    headline: Drafting was not shown to pay here. The best tried is dflash-q8_0.2-3, at 1.45x (0.77-2.71).
+    reasons: ['Measured at temperature 0. Requests that sample, as servers do by default, may gain less.', The runs were too
+        few to tell it from dflash-bf16.2-3., A round of dflash-q8_0.2-3 yields 3.7 tokens in the time of 2.4 without drafting.]
     recommended: none
     best_drafting: dflash-q8_0.2-3
     baseline: none
@@ -74,6 +81,7 @@ json:
       drafted: null
       acceptance_rate: null
       mean_accepted_length: null
+      estimated_round_cost: null
       accepted_at: null
       categories: {}
       error: null
@@ -90,6 +98,7 @@ json:
       drafted: 34
       acceptance_rate: 0.29411764705882354
       mean_accepted_length: 1.8333333333333335
+      estimated_round_cost: null
       accepted_at: [0.5, 0.3333333333333333, 0.0]
       categories: {}
       error: null
@@ -106,6 +115,7 @@ json:
       drafted: 34
       acceptance_rate: 0.29411764705882354
       mean_accepted_length: 1.8333333333333335
+      estimated_round_cost: null
       accepted_at: [0.5, 0.3333333333333333, 0.0]
       categories: {}
       error: null
@@ -122,6 +132,7 @@ json:
       drafted: 16
       acceptance_rate: 1.0
       mean_accepted_length: 3.6666666666666665
+      estimated_round_cost: null
       accepted_at: [1.0, 1.0, 0.6666666666666666]
       categories: {}
       error: null
@@ -138,6 +149,7 @@ json:
       drafted: 16
       acceptance_rate: 1.0
       mean_accepted_length: 3.6666666666666665
+      estimated_round_cost: null
       accepted_at: [1.0, 1.0, 0.6666666666666666]
       categories: {}
       error: null

@@ -1,7 +1,7 @@
 md: |
   ## url.json
 
-  **Verdict: inconclusive.** There is nothing to compare with: one setting was measured, or the baseline failed.
+  **Verdict: inconclusive.** One setting was measured, so there is nothing to compare it with.
 
   | Trial | n-max | Tokens/s | Speed-up | Accepted / drafted | Rate | Mean length | Prompt tokens/s |
   | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: |
@@ -17,8 +17,8 @@ md: |
   | Workload | 1 prompts, answers up to 12 tokens, temperature 0 |
   | Measured | 2026-12-25 with specdec 0.1.0 |
 csv: |
-  source,target,engine,verdict,synthetic,trial,recommended,method,n_max,estimated,requests,tokens_per_second,prompt_tokens_per_second,speedup,speedup_low,speedup_high,accepted,drafted,acceptance_rate,mean_accepted_length,error
-  url.json,url.json,llama.cpp b0-f5e6915c2,inconclusive,false,smol.gguf,true,dflash,3,false,2,19.72632734799865,162.53860291819305,1.0,1.0,1.0,10,34,0.29411764705882354,1.8333333333333335,
+  source,target,engine,verdict,synthetic,trial,recommended,method,n_max,estimated,requests,tokens_per_second,prompt_tokens_per_second,speedup,speedup_low,speedup_high,accepted,drafted,acceptance_rate,mean_accepted_length,error,estimated_round_cost,baseline,reasons,headline,whole_requests_speedup
+  url.json,url.json,llama.cpp b0-f5e6915c2,inconclusive,false,smol.gguf,true,dflash,3,false,2,19.72632734799865,162.53860291819305,1.0,1.0,1.0,10,34,0.29411764705882354,1.8333333333333335,,,smol.gguf,,"One setting was measured, so there is nothing to compare it with.",
 json:
   format: 1
   sections:
@@ -27,7 +27,9 @@ json:
     title: url.json
     synthetic: false
     verdict: inconclusive
-    headline: 'There is nothing to compare with: one setting was measured, or the baseline failed.'
+    whole_requests: null
+    headline: One setting was measured, so there is nothing to compare it with.
+    reasons: []
     recommended: smol.gguf
     best_drafting: smol.gguf
     baseline: smol.gguf
@@ -46,6 +48,7 @@ json:
       drafted: 34
       acceptance_rate: 0.29411764705882354
       mean_accepted_length: 1.8333333333333335
+      estimated_round_cost: null
       accepted_at: [0.5, 0.3333333333333333, 0.0]
       categories: {}
       error: null

@@ -1,7 +1,9 @@
 md: |
   ## smol.gguf
 
-  **Verdict: inconclusive.** Drafting was not shown to be faster. The best drafting trial is dflash-3,p-min=0 at 0.70×. The runs were too few to tell it from no drafting, dflash-3,p-min=0.1.
+  **Verdict: inconclusive.** Drafting was not shown to pay here. The best tried is dflash-3,p-min=0, at 0.81x (0.42-1.57).
+
+  Measured at temperature 0. Requests that sample, as servers do by default, may gain less. It ties with dflash-3,p-min=0.1. A round of dflash-3,p-min=0 yields 1.8 tokens in the time of 2.6 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.
 
   | Trial | n-max | Tokens/s | Speed-up | 95% interval | Accepted / drafted | Rate | Mean length | Prompt tokens/s |
   | --- | ---: | ---: | ---: | ---: | ---: | ---: | ---: | ---: |
@@ -34,10 +36,10 @@ md: |
   | Workload | 1 prompts, answers up to 12 tokens, temperature 0 |
   | Measured | 2026-12-25 with specdec 0.1.0 |
 csv: |
-  source,target,engine,verdict,synthetic,trial,recommended,method,n_max,estimated,requests,tokens_per_second,prompt_tokens_per_second,speedup,speedup_low,speedup_high,accepted,drafted,acceptance_rate,mean_accepted_length,error
-  vary.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,none,true,none,0,false,2,27.325995575880103,139.0619735033455,1.0,1.0,1.0,,,,,
-  vary.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,"dflash-3,p-min=0",false,dflash,3,false,2,19.13901602052623,148.18276634427414,0.7003959276572418,0.3224904622391401,1.5211440737589375,10,34,0.29411764705882354,1.8333333333333335,
-  vary.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,"dflash-3,p-min=0.1",false,dflash,3,false,2,17.618768075809598,121.82094195700657,0.6447621652753686,0.2968744398749825,1.4003167465196593,10,34,0.29411764705882354,1.8333333333333335,
+  source,target,engine,verdict,synthetic,trial,recommended,method,n_max,estimated,requests,tokens_per_second,prompt_tokens_per_second,speedup,speedup_low,speedup_high,accepted,drafted,acceptance_rate,mean_accepted_length,error,estimated_round_cost,baseline,reasons,headline,whole_requests_speedup
+  vary.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,none,true,none,0,false,2,27.325995575880103,139.0619735033455,1.0,1.0,1.0,,,,,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. It ties with dflash-3,p-min=0.1. A round of dflash-3,p-min=0 yields 1.8 tokens in the time of 2.6 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.","Drafting was not shown to pay here. The best tried is dflash-3,p-min=0, at 0.81x (0.42-1.57).",0.8148491255177974
+  vary.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,"dflash-3,p-min=0",false,dflash,3,false,2,19.13901602052623,148.18276634427414,0.7003959276572418,0.3224904622391401,1.5211440737589375,10,34,0.29411764705882354,1.8333333333333335,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. It ties with dflash-3,p-min=0.1. A round of dflash-3,p-min=0 yields 1.8 tokens in the time of 2.6 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.","Drafting was not shown to pay here. The best tried is dflash-3,p-min=0, at 0.81x (0.42-1.57).",0.8148491255177974
+  vary.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,"dflash-3,p-min=0.1",false,dflash,3,false,2,17.618768075809598,121.82094195700657,0.6447621652753686,0.2968744398749825,1.4003167465196593,10,34,0.29411764705882354,1.8333333333333335,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. It ties with dflash-3,p-min=0.1. A round of dflash-3,p-min=0 yields 1.8 tokens in the time of 2.6 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.","Drafting was not shown to pay here. The best tried is dflash-3,p-min=0, at 0.81x (0.42-1.57).",0.8148491255177974
 json:
   format: 1
   sections:
@@ -46,7 +48,13 @@ json:
     title: smol.gguf
     synthetic: false
     verdict: inconclusive
-    headline: Drafting was not shown to be faster. The best drafting trial is dflash-3,p-min=0 at 0.70×. The runs were too few to tell it from no drafting, dflash-3,p-min=0.1.
+    whole_requests:
+      speedup: 0.8148491255177974
+      interval: [0.42363243313140686, 1.567347175118575]
+    headline: Drafting was not shown to pay here. The best tried is dflash-3,p-min=0, at 0.81x (0.42-1.57).
+    reasons: ['Measured at temperature 0. Requests that sample, as servers do by default, may gain less.', 'It ties with dflash-3,p-min=0.1.',
+      'A round of dflash-3,p-min=0 yields 1.8 tokens in the time of 2.6 without drafting.', It misses its first token in 50%
+        of rounds., 'A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.']
     recommended: none
     best_drafting: dflash-3,p-min=0
     baseline: none
@@ -67,6 +75,7 @@ json:
       drafted: null
       acceptance_rate: null
       mean_accepted_length: null
+      estimated_round_cost: null
       accepted_at: null
       categories: {}
       error: null
@@ -83,6 +92,7 @@ json:
       drafted: 34
       acceptance_rate: 0.29411764705882354
       mean_accepted_length: 1.8333333333333335
+      estimated_round_cost: null
       accepted_at: [0.5, 0.3333333333333333, 0.0]
       categories: {}
       error: null
@@ -99,6 +109,7 @@ json:
       drafted: 34
       acceptance_rate: 0.29411764705882354
       mean_accepted_length: 1.8333333333333335
+      estimated_round_cost: null
       accepted_at: [0.5, 0.3333333333333333, 0.0]
       categories: {}
       error: null
