@@ -1,34 +1,47 @@
-"""How often the sweep is right, on simulated machines with known speeds: python -m benchmarks.sweep_simulation"""
+"""How often the search is right, on simulated machines with known speeds: python -m benchmarks.sweep_simulation [N]
 
+Each row has N drafters for each best length from 0 to 15.
+"""
+
+import os
 import random
+import sys
+import tempfile
+from dataclasses import replace
 
-from specdec.search.sizing import budget_for
-from tests.support.simulation import Machine, break_even, curves, score, score_search
-
-
-def show(title, count, found):
-    shares = ", ".join(
-        f"{name} {share:.1%}" for name, share in found.items() if name != "minutes" and share is not None
-    )
-    print(f"{title} ({count}): {shares}, {found['minutes']:.1f} min", flush=True)
+from tests.support.simulation import Machine, drafters, recorded, score, sweep, tune
 
 
-def alone(title, cases, machine):
-    show(title, len(cases), score_search([[curve] for curve in cases], machine))
+def show(title, run, cases, machine, **options):
+    found = score(run, cases, machine, **options)
+    minutes = found.pop("minutes")
+    shares = ", ".join(f"{name} {share:.1%}" for name, share in found.items() if share is not None)
+    print(f"{title} ({len(cases)}): {shares}, {minutes:.1f} min", flush=True)
+
+
+def main(each):
+    usual, noisy = drafters(each), Machine()
+    even = [drafter.gaining(1) for drafter in drafters(each, seed=2)]
+    show("2,4,8", sweep, usual, noisy, n_max="2,4,8")
+    show("2,4,8, break-even", sweep, even, noisy, n_max="2,4,8")
+    show("auto", sweep, usual, noisy)
+    show("auto without single rounds", sweep, usual[::2], Machine(times_rounds=False))
+    show("auto, break-even", sweep, even, noisy)
+    show("auto, 3% noise", sweep, usual, Machine(noise=0.03))
+    show("auto, slow model", sweep, usual, Machine(start_seconds=10, tokens_per_second=30))
+
+    served, draw = Machine(temperature=0.8), random.Random(0).sample
+    show("tune", tune, usual, served)
+    show("tune, break-even", tune, even, served)
+    show("tune, four that break even", tune, [dict(zip("abcd", draw(even, 4), strict=True)) for _ in even], served)
+    among = [dict(zip("abcd", draw([drafter, *draw(even, 3)], 4), strict=True)) for drafter in usual]
+    show("tune, one among three that break even", tune, among, served)
+    two_cores = replace(served, noise=0.04, start_seconds=1.5, tokens_per_second=20, slots=4)
+    for gain in (1, 1.15, 1.3):
+        show(f"tune, like the demo, gaining {gain}", tune, [recorded("360M F16").gaining(gain)] * len(usual), two_cores)
 
 
 if __name__ == "__main__":
-    usual, even = curves(32), [break_even(curve) for curve in curves(16, seed=2)]
-    alone("auto, 10% noise", usual, Machine())
-    show("auto without single rounds, 10% noise", len(usual[::4]), score(usual[::4], Machine()))
-    alone("auto, drafting loses", curves(200, seed=1, bests=[0]), Machine())
-    alone("auto, break-even", even, Machine())
-    alone("auto, 3% noise", curves(16, seed=3), Machine(noise=0.03))
-    alone("auto, slow model", curves(16, seed=4), Machine(start_seconds=10, tokens_per_second=30))
-    draw = random.Random(0).sample
-    show(
-        "tune, ten that break even", 200, score_search([draw(even, 10) for _ in range(200)], Machine(), budget_for(10))
-    )
-    gaining = [[curve, *draw(even, 9)] for curve in usual[32::2]]
-    gaining = [draw(case, len(case)) for case in gaining]
-    show("tune, one gain among nine that break even", len(gaining), score_search(gaining, Machine(), budget_for(10)))
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["SPECDEC_HOME"] = home
+        main(int(sys.argv[1]) if sys.argv[1:] else 16)

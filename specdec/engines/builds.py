@@ -1,4 +1,4 @@
-"""Several builds against each other, all with one setting, on a fixed probe. Each goes through its own adapter."""
+"""Several builds against each other, all with one setting, on a fixed prompt. Each goes through its own adapter."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,15 +15,15 @@ from specdec.errors import InputError
 from specdec.progress import Consent
 from specdec.results.result import EngineInfo
 
-_PROBE = "Write a long, detailed essay on the history of the bicycle."
-_PROBE_TOKENS, _PROBE_PASSES = 256, 5
+_PROMPT = "Write a long, detailed essay on the history of the bicycle."
+_TOKENS, _PASSES = 256, 5
 _ONE_SETTING = "Name one way of drafting and one --n-max, or neither. To try more, sweep one build at a time."
 
 
 class Builds(Adapter):
     label = "several builds"
     accepts = frozenset(SweepOptions.model_fields) - {"prompts", "max_tokens", "temperature", "vary", "urls", "entry"}
-    limits = f"They are compared on one fixed probe: greedy, {_PROBE_TOKENS} tokens. One build at a time takes more."
+    limits = f"They are compared on one fixed prompt: greedy, {_TOKENS} tokens. One build at a time takes more."
 
     def __init__(self, choose: Callable[[SweepOptions, Models], Adapter]) -> None:
         self._choose = choose
@@ -50,8 +50,8 @@ class Builds(Adapter):
         return [file for adapter, own in self._each(options, Models(options)) for file in adapter.build_files(own)]
 
     def own_workload(self, options: SweepOptions) -> SweepOptions:
-        probe = {"prompts": [_PROBE], "max_tokens": _PROBE_TOKENS, "passes": options.passes or _PROBE_PASSES}
-        return options.model_copy(update=probe)
+        fixed = {"prompts": [_PROMPT], "max_tokens": _TOKENS, "passes": options.passes or _PASSES}
+        return options.model_copy(update=fixed)
 
     def prepare(self, options: SweepOptions, models: Models, context: int, consent: Consent) -> Prepared:
         builds = [adapter.prepare(own, models, context, consent) for adapter, own in self._each(options, models)]

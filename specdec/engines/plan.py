@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from specdec import progress
 from specdec.catalog import (
@@ -22,25 +22,20 @@ from specdec.engines.protocol import Candidate, Setting
 from specdec.errors import InputError
 
 _DEFAULT_N_MAX = (2, 4, 8)
-_FIRST_RUNGS = (1, 3, 7)
 _MAX_SETTINGS = 400
 
 
 @dataclass(frozen=True)
 class Plan:
     settings: Sequence[Setting]
-    # For --n-max auto: the settings that differ in n-max alone, shortest first. Only some of them get measured.
-    ladders: Sequence[Sequence[Setting]] = field(default=())
+    # For --n-max auto: each drafter's settings at every length, shortest first. A search chooses among them.
+    lengths: Sequence[Sequence[Setting]] = ()
 
     @property
-    def sends_once(self) -> bool:
-        """Whether no prompt may be sent a second time."""
-        return any(setting.never_forgets for setting in self.settings)
-
-    def opening(self) -> list[Setting]:
-        """The settings that are measured whatever the first results say."""
-        skipped = {s.id for ladder in self.ladders for s in ladder[:-1] if s.n_max not in _FIRST_RUNGS}
-        return [setting for setting in self.settings if setting.id not in skipped]
+    def listed(self) -> list[Setting]:
+        """The settings whose length is given."""
+        searched = {setting.id for series in self.lengths for setting in series}
+        return [setting for setting in self.settings if setting.id not in searched]
 
 
 def require_reachable(lengths: Lengths, longest: int) -> None:
@@ -64,19 +59,19 @@ def make_plan(
     """
     plain = _combine(vary, [NO_DRAFTING])
     settings = [Setting(NO_DRAFTING + suffix, NO_DRAFTING, 0, None, options) for suffix, options in plain]
-    ladders = []
+    searched = []
     for candidate in candidates:
         for stack in ((), *(kinds for family, kinds in stacks if family == METHODS[candidate.method].family)):
             looks_up = bool(stack) or is_lookup(candidate.method)
-            rungs = _lengths(candidate, lengths, looks_up=looks_up)
+            own_lengths = _lengths(candidate, lengths, looks_up=looks_up)
             for suffix, options in _combine(vary, [candidate.method, *stack]):
-                series = [stacked(_setting(candidate, n_max, suffix, options), *stack) for n_max in rungs]
+                series = [stacked(_setting(candidate, n_max, suffix, options), *stack) for n_max in own_lengths]
                 settings += series
                 if not looks_up:
-                    ladders.append(series)
+                    searched.append(series)
     if len(settings) > _MAX_SETTINGS:
         raise InputError(f"these options make more than {_MAX_SETTINGS} settings", fix="Vary fewer at once.")
-    return Plan(settings, ladders if lengths == AUTO else ())
+    return Plan(settings, searched if lengths == AUTO else ())
 
 
 def held_against(plan: Plan, current: Setting) -> Plan:

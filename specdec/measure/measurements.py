@@ -1,21 +1,41 @@
-"""What has been measured so far.
+"""Runs, and the figures of the settings that they compare.
 
 Speed is tokens a step divided by time a step, where a step is one pass of the target. With greedy decoding the first
-is fixed by the prompts, so it takes one full visit. The second is noisy but hardly depends on the prompt, so further
-visits can be short.
+is fixed by the prompts, so it takes one run of them all. The second is noisy but hardly depends on the prompt, so
+further runs can be short.
 """
 
 import math
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
 
+import numpy as np
 from pydantic import BaseModel
 
-from specdec.engines.plan import Plan
+from specdec.catalog import is_lookup
 from specdec.engines.protocol import Setting
-from specdec.results.result import Sample, Served, steps_of
+from specdec.results.result import CategoryFigures, Sample, Served, Trial, steps_of
 from specdec.results.statistics import Comparison, Observation
+
+# Sampled answers to one prompt differ in their tokens a step by this x the share accepted / sqrt(their tokens).
+_ANSWER_NOISE = 2.5
+_NOT_REACHED = "not measured: the budget ran out first\nRaise --budget, or try fewer settings."
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    setting: Setting
+    pass_number: int
+    prompts: Sequence[int]
+    max_tokens: int = 0  # 0: as the workload has it
+    concurrency: int = 0  # likewise
+    waits_for_all: bool = False  # requests that run together take as long as the last of them
+    round_lengths: Sequence[int] = ()  # if given, single rounds of these are timed in turns, in place of answers
+    seconds: float = 0  # for those turns
+    pairing: str = ""  # the settings that its pass compares: it is of no use beside others
+    is_scouting: bool = False  # it helps to choose a leader, and has no part in the verdict
 
 
 class Run(BaseModel):
@@ -32,151 +52,180 @@ class Run(BaseModel):
     peak_vram_bytes: int | None = None
     others_cpu_share: float = 0.0
     throttled: bool = False
-    order_key: str = ""  # what was asked of it, for a search that goes on after an interruption
+    key: str = ""  # of its RunSpec
 
 
-def speed_of(samples: Sequence[Sample]) -> float:
-    return sum(sample.timed_tokens for sample in samples) / sum(sample.seconds for sample in samples)
+def total(samples: Iterable[Sample], count: str) -> float:
+    return float(sum(getattr(sample, count) for sample in samples))
 
 
-def _weighed_speeds(runs: Sequence[Run]) -> list[float]:
-    """For runs of different answers. Their geometric mean is all tokens over all seconds, as a user would count.
-
-    A mean of the plain speeds would flatter drafting, since its slow answers take the most time. So each run counts by
-    its pull on that quotient: the usual linearisation of a ratio estimator.
-    """
-    tokens = [sum(sample.timed_tokens for sample in run.samples) for run in runs]
-    seconds = [sum(sample.seconds for sample in run.samples) for run in runs]
-    speed, usual = sum(tokens) / sum(seconds), sum(tokens) / len(runs)
-    return [speed * math.exp((made - speed * took) / usual) for made, took in zip(tokens, seconds, strict=True)]
+def tokens_a_step(samples: Sequence[Sample]) -> float:
+    return total(samples, "timed_tokens") / sum(map(steps_of, samples))
 
 
-@dataclass(frozen=True)
-class Timing:
-    """One visit's speed."""
-
-    pass_number: int
-    speed: float
-    tokens_per_step: float  # on the prompts that it ran
-    is_full: bool  # it ran every prompt, or all that its pass has
-
-    def speed_at(self, tokens_per_step: float) -> float:
-        """Its speed on the whole workload, which yields so many tokens a step."""
-        return self.speed if self.is_full else self.speed * tokens_per_step / self.tokens_per_step
+def seconds_a_step(samples: Sequence[Sample]) -> float:
+    return total(samples, "seconds") / sum(map(steps_of, samples))
 
 
-@dataclass
-class Record:
-    """One setting's visits."""
-
-    visits: list[Run] = field(default_factory=list)
-    error: str | None = None
-    complete: bool = False  # every prompt has run
-    timings: list[Timing] = field(default_factory=list)
-    by_prompt: dict[int, list[Sample]] = field(default_factory=lambda: defaultdict(list))
-    tokens_per_step: float = 1.0
-
-    def total(self, values: Iterable[tuple[Sample, float]]) -> float:
-        """A sum over one run of the workload, however often each prompt ran."""
-        # Requests that ran together share their counts, so whole visits must weigh alike.
-        if all(timing.is_full for timing in self.timings):
-            return sum(value for _, value in values) / len(self.visits)
-        return sum(value / len(self.by_prompt[sample.prompt]) for sample, value in values)
-
-    def sum_of(self, count: str) -> float:
-        return self.total((sample, getattr(sample, count)) for sample in self.samples)
-
-    def accepted_beyond(self, position: int) -> float:
-        return self.total((s, s.accepted_at[position]) for s in self.samples if position < len(s.accepted_at))
-
-    @property
-    def steps(self) -> float:
-        return self.total((sample, steps_of(sample)) for sample in self.samples)
-
-    @property
-    def samples(self) -> list[Sample]:
-        return [sample for visit in self.visits for sample in visit.samples]
+def accepted_at(samples: Iterable[Sample]) -> list[int]:
+    return [*map(sum, zip_longest(*(sample.accepted_at for sample in samples), fillvalue=0))]
 
 
 class Measurements:
-    def __init__(self, plan: Plan, prompt_count: int, *, in_shares: bool = False) -> None:
-        """`in_shares`: each pass has prompts of its own, so that the intervals also cover how prompts differ."""
-        self.plan, self.prompt_count, self.in_shares = plan, prompt_count, in_shares or plan.sends_once
-        self.records = {setting.id: Record() for setting in plan.settings}
-        self.seconds = 0.0
-        self.next_pass = 0
-        self._estimates: dict[str, float] = {}
-        self.estimated_lengths: dict[str, float] = {}  # tokens a round; a step that drafts nothing is no round
+    def __init__(self, settings: Sequence[Setting], *, in_shares: bool = False, pool: float = math.inf) -> None:
+        """With `in_shares` each pass has prompts of its own, from a `pool` of so many. Or else the first has all."""
+        self.settings, self.in_shares, self._pool = settings, in_shares, pool
+        self.runs: dict[str, list[Run]] = {setting.id: [] for setting in settings}
+        self.errors: dict[str, str] = {}
+        self.is_settled = True  # or else the budget ran out first
 
-    def add(self, visit: Run) -> None:
-        self.seconds += visit.seconds
-        self.next_pass = max(self.next_pass, visit.pass_number + 1)
-        record = self.records[visit.trial]
-        if visit.error:
-            record.error = visit.error
-            return
-        record.visits.append(visit)
-        for sample in visit.samples:
-            record.by_prompt[sample.prompt].append(sample)
-        is_full = len(visit.samples) >= self.prompt_count or self.in_shares
-        own_length = sum(sample.timed_tokens for sample in visit.samples) / sum(map(steps_of, visit.samples))
-        record.timings.append(Timing(visit.pass_number, speed_of(visit.samples), own_length, is_full))
-        if self.in_shares:
-            speeds = _weighed_speeds(record.visits)
-            record.timings = [replace(each, speed=speed) for each, speed in zip(record.timings, speeds, strict=True)]
-        record.tokens_per_step = record.sum_of("timed_tokens") / record.steps
-        if (is_full or len(record.by_prompt) >= self.prompt_count) and not record.complete:
-            record.complete = True
-            self._estimate_shorter_drafts()
+    def add(self, run: Run) -> None:
+        if run.error:
+            self.errors[run.trial] = run.error
+        else:
+            self.runs[run.trial].append(run)
 
     def working(self) -> list[Setting]:
-        return [setting for setting in self.plan.settings if not self.records[setting.id].error]
+        return [setting for setting in self.settings if setting.id not in self.errors]
 
     def measured(self) -> list[Setting]:
-        return [setting for setting in self.working() if self.records[setting.id].complete]
+        return [setting for setting in self.working() if self.runs[setting.id]]
 
-    def tokens_per_step(self, name: str) -> float | None:
-        """Measured if every prompt has run, else estimated from a longer draft, else unknown."""
-        record = self.records[name]
-        return record.tokens_per_step if record.complete else self._estimates.get(name)
+    def samples(self, name: str) -> list[Sample]:
+        return [sample for run in self.runs[name] for sample in run.samples]
+
+    def speeds(self, name: str) -> list[float]:
+        """On the whole workload, as each run tells it."""
+        runs = [run.samples for run in self.runs[name]]
+        if self.in_shares:
+            looks_up = next(setting.looks_up for setting in self.settings if setting.id == name)
+            return _speeds_of_shares(runs, math.inf if looks_up else self._pool)
+        return [tokens_a_step(run if len(run) >= len(runs[0]) else runs[0]) / seconds_a_step(run) for run in runs]
 
     def comparison(self) -> Comparison:
-        observations = []
-        for setting in self.working():
-            if length := self.tokens_per_step(setting.id):
-                for timing in self.records[setting.id].timings:
-                    observations.append(Observation(setting.id, timing.pass_number, math.log(timing.speed_at(length))))
-        return Comparison(observations)
+        return Comparison(
+            [
+                Observation(setting.id, run.pass_number, math.log(speed))
+                for setting in self.measured()
+                for run, speed in zip(self.runs[setting.id], self.speeds(setting.id), strict=True)
+            ]
+        )
 
-    def _estimate_shorter_drafts(self) -> None:
-        """A draft of n accepts what the first n positions of the next longer measured draft accepted."""
-        for ladder in self.plan.ladders:
-            longer: Record | None = None
-            for setting in reversed(ladder):
-                record = self.records[setting.id]
-                if record.complete and any(sample.accepted_at and sample.rounds for sample in record.samples):
-                    longer = record
-                elif longer:
-                    self._estimate(setting, longer)
+    def trials(
+        self, baseline: str | None, kinds: Sequence[str], command: Callable[[Setting], list[str]]
+    ) -> list[Trial]:
+        """`kinds` are the prompts' categories."""
+        trials = {}
+        for setting in self.settings:
+            runs = self.runs[setting.id]
+            error = self.errors.get(setting.id) or (None if runs else _NOT_REACHED)
+            trials[setting.id] = bare_trial(setting, runs, error, command(setting))
+        if not (working := [trial for trial in trials.values() if not trial.error]):
+            return [*trials.values()]
+        comparison = self.comparison()
+        for trial in working:
+            trial.speed_by_start = self.speeds(trial.id)
+            _add_speeds(trial, comparison.speed(trial.id), kinds)
+            _add_acceptance(trial, by_step=next(s.looks_up for s in self.settings if s.id == trial.id))
+        for trial in working if baseline and not trials[baseline].error else ():
+            _add_comparison(trial, trials[str(baseline)], comparison)
+        return [*trials.values()]
 
-    def _estimate(self, setting: Setting, longer: Record) -> None:
-        """The text that was drafted takes more rounds, and the rest as many plain steps as before."""
-        rounds = longer.sum_of("rounds")
-        length = 1 + sum(map(longer.accepted_beyond, range(setting.n_max))) / rounds
-        in_rounds, plain = rounds + longer.sum_of("accepted"), max(longer.steps - rounds, 0)
-        self.estimated_lengths[setting.id] = length
-        self._estimates[setting.id] = (plain + in_rounds) / (plain + in_rounds / length)
+
+def _speeds_of_shares(runs: Sequence[Sequence[Sample]], pool: float) -> list[float]:
+    """For runs of different prompts. They centre on all tokens over all seconds, and spread as far as that is unsure.
+
+    A mean of speeds would flatter drafting, whose slow answers take the most time. So each run counts by its pull on
+    the quotient: a ratio estimator, linearised. The part of that pull which comes from how prompts differ in their
+    acceptance matters only as far as the pool has prompts that did not run: the finite population correction.
+    """
+    repeats = Counter(sample.prompt for run in runs for sample in run)
+    lengths = np.array([total(run, "timed_tokens") for run in runs])
+
+    def tokens_per(cost: Callable[[Sample], float]) -> tuple[float, np.ndarray]:
+        """With each prompt counted once; and each run's pull on that."""
+        samples = [sample for run in runs for sample in run]
+        rate = sum(s.timed_tokens / repeats[s.prompt] for s in samples) / sum(
+            cost(s) / repeats[s.prompt] for s in samples
+        )
+        pulls = (lengths - rate * np.array([sum(map(cost, run)) for run in runs])) / lengths.mean()
+        return rate, pulls - pulls.mean()
+
+    speed, pulls = tokens_per(lambda sample: sample.seconds)
+    a_step, of_acceptance = tokens_per(steps_of)
+    by_chance = (_ANSWER_NOISE * (1 - 1 / a_step)) ** 2 / lengths.mean()  # a variance, as are the next two
+    if len(runs[0]) < len(repeats) and (seen := of_acceptance.var(ddof=1)) > by_chance > 0:
+        unsure = by_chance + (seen - by_chance) * (1 - len(repeats) / pool)
+        pulls -= (1 - math.sqrt(unsure / seen)) * of_acceptance
+    return [speed * math.exp(pull) for pull in pulls]
 
 
-@dataclass(frozen=True)
-class RunSpec:
-    setting: Setting
-    pass_number: int
-    prompts: Sequence[int]
-    round_lengths: Sequence[int] = ()  # if given, single rounds of these are timed in turns, in place of answers
-    seconds: float = 0  # for those turns
-    pairing: str = ""  # the settings that its pass compares, if it is of no use beside others
-    is_scouting: bool = False  # it helps to choose a leader, and has no part in the verdict
-    max_tokens: int | None = None  # None: as the workload has it
-    concurrency: int | None = None
-    waits_for_all: bool = False  # requests that run together take as long as the last of them
+def bare_trial(setting: Setting, runs: Sequence[Run], error: str | None, command: list[str]) -> Trial:
+    return Trial(
+        id=setting.id,
+        method=setting.method,
+        n_max=setting.n_max,
+        stack=list(setting.stack),
+        series=setting.series or setting.id,
+        drafter_input=setting.drafter_input,
+        engine=setting.engine,
+        settings=dict(setting.options),
+        error=error,
+        drafter=str(setting.drafter) if setting.drafter else None,
+        command=command,
+        placements=list(dict.fromkeys(run.placement for run in runs if run.placement)),
+        peak_ram_bytes=max((run.peak_ram_bytes or 0 for run in runs), default=0) or None,
+        peak_vram_bytes=max((run.peak_vram_bytes or 0 for run in runs), default=0) or None,
+        served=min((run.served for run in runs if run.served), key=lambda each: each.context, default=None),
+        samples=[sample for run in runs for sample in run.samples],
+    )
+
+
+def _add_speeds(trial: Trial, speed: float, categories: Sequence[str]) -> None:
+    repeats = Counter(sample.prompt for sample in trial.samples)
+
+    def once(count: str, category: str | None = None) -> float:
+        """A sum that has each prompt once, however often it ran."""
+        samples = (sample for sample in trial.samples if category in (None, categories[sample.prompt]))
+        return float(sum(getattr(sample, count) / repeats[sample.prompt] for sample in samples))
+
+    trial.tokens_per_second, prompt_seconds = speed, once("prompt_seconds")
+    if prompt_seconds:
+        trial.prompt_tokens_per_second = once("prompt_tokens") / prompt_seconds
+    trial.request_seconds = (prompt_seconds + once("timed_tokens") / speed) / len(repeats)
+
+    # Prompts ran in different passes, so each category is scaled as the whole trial was.
+    scale = speed * once("seconds") / once("timed_tokens")
+    for category in dict.fromkeys(filter(None, categories)):
+        tokens, seconds, drafted = (once(count, category) for count in ("timed_tokens", "seconds", "drafted"))
+        if tokens and seconds:
+            rate = once("accepted", category) / drafted if drafted else None
+            trial.categories[category] = CategoryFigures(
+                tokens_per_second=scale * tokens / seconds, acceptance_rate=rate
+            )
+
+
+def _add_acceptance(trial: Trial, *, by_step: bool) -> None:
+    """A round is counted only where something was drafted, and n-grams often find nothing."""
+    accepted, drafted, rounds = (total(trial.samples, count) for count in ("accepted", "drafted", "rounds"))
+    if drafted:
+        trial.acceptance_rate = accepted / drafted
+    if rounds:
+        trial.mean_accepted_length = 1 + accepted / rounds
+    if rounds and not trial.stack:  # its positions are those of drafts of two kinds and lengths
+        trial.accepted_at = [count / rounds for count in accepted_at(trial.samples)] or None
+    if by_step and (drafted or is_lookup(trial.method)):  # else the server may only be silent about its drafts
+        trial.mean_accepted_length = tokens_a_step(trial.samples)
+
+
+def _add_comparison(trial: Trial, baseline: Trial, comparison: Comparison) -> None:
+    trial.speedup = comparison.ratio(trial.id, baseline.id)
+    trial.speedup_interval = comparison.interval(trial.id, baseline.id)
+    for category in trial.categories.keys() & baseline.categories.keys():
+        own = trial.categories[category]
+        own.speedup = own.tokens_per_second / baseline.categories[category].tokens_per_second
+    if trial.prompt_tokens_per_second and baseline.prompt_tokens_per_second:
+        saved = 1 / comparison.speed(baseline.id) - 1 / comparison.speed(trial.id)
+        lost = 1 / trial.prompt_tokens_per_second - 1 / baseline.prompt_tokens_per_second
+        if saved > 0 and lost > 0:
+            trial.break_even_ratio = saved / lost

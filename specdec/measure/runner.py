@@ -1,4 +1,4 @@
-"""Make one visit to an engine: start it, warm it up, and time the prompts."""
+"""Make one run: start the engine, warm it up, and time answers or single rounds."""
 
 import time
 from collections import defaultdict
@@ -9,9 +9,9 @@ from typing import Any
 
 from specdec import progress, storage
 from specdec.catalog import NO_DRAFTING, UNKNOWN_METHOD, is_lookup
-from specdec.engines.protocol import BatchSession, Engine, Reply, Session, in_parallel
+from specdec.engines.protocol import BatchSession, Engine, Reply, Session, SingleRounds, in_parallel
 from specdec.errors import ExternalError
-from specdec.measure.measurements import Run, RunSpec
+from specdec.measure.measurements import Run, RunSpec, total
 from specdec.measure.telemetry import Monitor, running_children
 from specdec.measure.warnings import is_looping
 from specdec.results.result import Measurement, Sample
@@ -19,122 +19,138 @@ from specdec.workload import replay_guard
 from specdec.workload.requests import Request
 from specdec.workload.workload import size_of
 
+FEWEST_TURNS, MOST_TURNS = 3, 60  # of single rounds
 _WARM_UP_TOKENS = 8  # beyond one whole draft
-_PATIENCE = 20  # times the slowest request so far
-_LEAST_TIMEOUT = 120
-_SURELY_DRAFTS = 64  # tokens
+_PATIENCE, _LEAST_TIMEOUT = 20, 120  # times the slowest request so far; seconds
+_SURELY_DRAFTS = 64  # tokens, among which a drafter that works can't stay silent
 _SCOUTING_SEEDS = 500  # so that no answer which chose the leader is part of its verdict
-
-
-class Share(RunSpec):
-    """A visit that runs just its own prompts, whatever the setting."""
+_LONG_ANSWER = {"role": "user", "content": "Write a long story about a journey across the sea."}
 
 
 class Runner:
-    def __init__(self, engine: Engine, requests: Sequence[Request], concurrency: int = 1) -> None:
-        self._engine, self._requests, self._concurrency = engine, requests, concurrency
+    def __init__(
+        self, engine: Engine, requests: Sequence[Request], concurrency: int = 1, rounds: SingleRounds | None = None
+    ) -> None:
+        self._engine, self._requests, self._concurrency, self._rounds = engine, requests, concurrency, rounds
+        self.by_size = sorted(range(len(requests)), key=lambda index: size_of(requests[index]))
+        self.middling = self.by_size[len(requests) // 2]
         self._bystanders = running_children()
-        self._cut_answers: dict[int, list[str]] = defaultdict(list)
-        self._slowest: float | None = None  # seconds for each token that a request may take
+        self._cut_answers: dict[tuple[int, int], list[str]] = defaultdict(list)
+        self._slowest = 0.0  # a request's seconds, for each token that its batch may take
         self.first_failure: ExternalError | None = None
 
-    def visit(self, order: RunSpec) -> Run:
+    def run(self, spec: RunSpec) -> Run:
         """A failure is part of the answer, since it must cost one trial and no more."""
-        if order.setting.looks_up and not isinstance(order, Share) and not order.max_tokens:
-            order = replace(order, prompts=range(len(self._requests)))
-        visit = self._attempt(order)
+        max_tokens = spec.max_tokens or self._requests[0].max_tokens
+        spec = replace(spec, max_tokens=max_tokens, concurrency=spec.concurrency or self._concurrency)
+        run = self._attempt(spec)
         # Every speed-up rests on the baseline, so it gets a second chance.
-        if visit.error and order.setting.method == NO_DRAFTING:
-            visit = self._attempt(order)
-        return visit
+        return self._attempt(spec) if run.error and spec.setting.method == NO_DRAFTING else run
 
-    def _attempt(self, order: RunSpec) -> Run:
-        visit = Run(trial=order.setting.id, pass_number=order.pass_number, seconds=0)
+    def _attempt(self, spec: RunSpec) -> Run:
         began = time.monotonic()
-        name = order.setting.id
-        title = f"Trying {name}" if order.is_scouting else f"Measuring {name}, pass {order.pass_number + 1}"
-        samples: list[Sample] = []
         try:
-            with progress.Task(title, len(order.prompts)) as task, Monitor(self._bystanders) as monitor:
-                for groups in self._groups_by_start(order):
-                    with self._engine.start(order.setting) as session:
-                        self._warm_up(session, order)
-                        for group in groups:
-                            samples += self._sample(session, group, order)
-                            task.reach(min(len(samples), len(order.prompts)))
-                        usage = monitor.usage()
-                _require_meaning(order, samples, is_full=len(samples) >= len(self._requests) or _is_long(samples))
-            visit = visit.model_copy(
-                update={
-                    "samples": samples,
-                    "placement": session.placement,
-                    "served": getattr(session, "served", None),
-                    **vars(usage),
-                }
-            )
-            self._slowest = max(
-                self._slowest or 0, *((s.prompt_seconds + s.seconds) / self._limit(order) for s in samples)
-            )
+            facts = self._time_rounds(self._rounds, spec) if spec.round_lengths and self._rounds else self._answer(spec)
         except ExternalError as error:
             self.first_failure = self.first_failure or error
-            visit.error = str(error)
-        visit.seconds = time.monotonic() - began
-        return visit
+            facts = {"error": str(error)}
+        return Run(trial=spec.setting.id, pass_number=spec.pass_number, seconds=time.monotonic() - began, **facts)
 
-    def _groups_by_start(self, order: RunSpec) -> list[list[replay_guard.Group]]:
-        prompts, size = replay_guard.in_turn_order(order.prompts, self._requests), self._batch_size(order)
-        if not order.setting.never_forgets:
+    def _time_rounds(self, rounds: SingleRounds, spec: RunSpec) -> dict[str, Any]:
+        def one(session: Session, request: Request, length: int) -> Sample | None:
+            """None if it was not one whole round: the engine never accepts a drafted end of the text."""
+            found = session.generate(rounds.one_round(request, length)).measurement
+            is_whole = found.seconds and found.drafted == found.accepted == length == found.timed_tokens - 1
+            return Sample(**vars(found), start=spec.pass_number, prompt=0, text_digest="") if is_whole else None
+
+        setting, middling = spec.setting, self._requests[self.middling]
+        longer = replace(middling, messages=(*middling.messages[:-1], _LONG_ANSWER))
+        samples: list[Sample] = []
+        with (
+            progress.Task(f"Timing rounds of {setting.id}") as task,
+            self._engine.start(rounds.accepting_all(setting)) as session,
+        ):
+            # This also reads the prompt, and warms up.
+            usable = next((request for request in (middling, longer) if one(session, request, setting.n_max)), None)
+            end, turns = time.monotonic() + spec.seconds, 0
+            while usable and turns < MOST_TURNS and (turns < FEWEST_TURNS or time.monotonic() < end):
+                turn = [one(session, usable, length) for length in spec.round_lengths[:: -1 if turns % 2 else 1]]
+                samples += filter(None, turn if all(turn) else ())
+                turns += 1
+                task.advance()
+        if not samples:
+            raise ExternalError(
+                f"the engine did not draft a round of {setting.n_max} tokens",
+                fix="A sweep with a list of lengths, such as --n-max 2,4,8, needs no single rounds.",
+            )
+        return {"samples": samples}
+
+    def _answer(self, spec: RunSpec) -> dict[str, Any]:
+        name = spec.setting.id + " with all slots busy" * (spec.concurrency > self._concurrency)
+        title = f"Trying {name}" if spec.is_scouting else f"Measuring {name}, pass {spec.pass_number + 1}"
+        samples: list[Sample] = []
+        with progress.Task(title, len(spec.prompts)) as task, Monitor(self._bystanders) as monitor:
+            for groups in self._groups_by_start(spec):
+                with self._engine.start(spec.setting) as session:
+                    self._warm_up(session, spec)
+                    for group in groups:
+                        samples += self._sample(session, group, spec)
+                        task.reach(min(len(samples), len(spec.prompts)))
+                    usage = monitor.usage()
+        _require_meaning(spec.setting.method, samples, is_full=len(samples) >= len(self._requests))
+        if self.by_size[-1] in spec.prompts:  # other prompts don't tell how long that one may take
+            slowest = max(sample.prompt_seconds + sample.seconds for sample in samples)
+            self._slowest = max(self._slowest, slowest / spec.max_tokens / spec.concurrency)
+        served = getattr(session, "served", None)
+        return {"samples": samples, "placement": session.placement, "served": served, **vars(usage)}
+
+    def _groups_by_start(self, spec: RunSpec) -> list[list[replay_guard.Group]]:
+        prompts, size = replay_guard.in_turn_order(spec.prompts, self._requests), spec.concurrency
+        if not spec.setting.never_forgets:
             # The last group is filled up from the start, so that every request has the same company.
             prompts += islice(cycle(tuple(prompts)), -len(prompts) % size)
         groups = [prompts[first : first + size] for first in range(0, len(prompts), size)]
-        return replay_guard.lifetimes(groups, self._requests) if order.setting.remembers else [groups]
+        return replay_guard.lifetimes(groups, self._requests) if spec.setting.remembers else [groups]
 
-    def _limit(self, order: RunSpec) -> int:
-        return order.max_tokens or self._requests[0].max_tokens
-
-    def _batch_size(self, order: RunSpec) -> int:
-        return order.concurrency or self._concurrency
-
-    def _warm_up(self, session: Session, order: RunSpec) -> None:
-        shortest = min(self._requests, key=size_of)
-        request = replace(shortest, max_tokens=min(_WARM_UP_TOKENS + order.setting.n_max, shortest.max_tokens))
-        if order.setting.remembers:
+    def _warm_up(self, session: Session, spec: RunSpec) -> None:
+        tokens = min(_WARM_UP_TOKENS + spec.setting.n_max, spec.max_tokens)
+        request = replace(self._requests[self.by_size[0]], max_tokens=tokens)
+        if spec.setting.remembers:
             request = replay_guard.warmup_request(request)
-        self._generate(session, [request] * self._batch_size(order), order)
+        self._generate(session, [request] * spec.concurrency, spec)
 
-    def _sample(self, session: Session, group: replay_guard.Group, order: RunSpec) -> list[Sample]:
-        requests = [self._requests[index] for index in group]
-        requests = [replace(request, max_tokens=self._limit(order)) for request in requests]
-        company = [replay_guard.warmup_request(requests[0]) for _ in range(self._batch_size(order) - len(group))]
+    def _sample(self, session: Session, group: replay_guard.Group, spec: RunSpec) -> list[Sample]:
+        requests = [replace(self._requests[index], max_tokens=spec.max_tokens) for index in group]
+        company = [replay_guard.warmup_request(requests[0]) for _ in range(spec.concurrency - len(group))]
         began, samples = time.monotonic(), []
-        replies = self._generate(session, [*requests, *company], order)
-        if order.waits_for_all and len(replies) > 1:
+        replies = self._generate(session, [*requests, *company], spec)
+        if spec.waits_for_all and len(replies) > 1:
             _stretch_to_the_last([reply.measurement for reply in replies], time.monotonic() - began)
         for index, reply in zip(group, replies, strict=False):
             facts: dict[str, Any] = {
                 **reply.measurement.model_dump(exclude={"rounds", "accepted_at"} if company else None),  # theirs too
-                "text_digest": storage.short_digest(self._as_first_seen(index, reply)),
+                "text_digest": storage.short_digest(self._as_first_seen(index, reply, spec.max_tokens)),
                 "looping": is_looping(reply.text),
                 "reasoning_share": reply.reasoning_share,
             }
-            samples.append(Sample(**facts, start=order.pass_number, prompt=index))
+            samples.append(Sample(**facts, start=spec.pass_number, prompt=index))
         return samples
 
-    def _as_first_seen(self, prompt: int, reply: Reply) -> str:
+    def _as_first_seen(self, prompt: int, reply: Reply, max_tokens: int) -> str:
         """At the token limit ik_llama.cpp drops the text of its last round's drafts. That is no other answer."""
-        if not reply.text or reply.measurement.tokens < self._requests[prompt].max_tokens:
+        if not reply.text or reply.measurement.tokens < max_tokens:
             return reply.text
-        for text in self._cut_answers[prompt]:
+        for text in self._cut_answers[prompt, max_tokens]:
             if text.startswith(reply.text) or reply.text.startswith(text):
                 return text
-        self._cut_answers[prompt].append(reply.text)
+        self._cut_answers[prompt, max_tokens].append(reply.text)
         return reply.text
 
-    def _generate(self, session: Session, requests: Sequence[Request], order: RunSpec) -> list[Reply]:
-        tokens = self._limit(order) * self._batch_size(order) / self._concurrency
-        timeout = max(_LEAST_TIMEOUT, _PATIENCE * self._slowest * tokens) if self._slowest else Request.timeout
+    def _generate(self, session: Session, requests: Sequence[Request], spec: RunSpec) -> list[Reply]:
+        longest = self._slowest * spec.max_tokens * spec.concurrency
+        timeout = max(_LEAST_TIMEOUT, _PATIENCE * longest) if longest else Request.timeout
         # Sampled answers get a new seed in each pass, the same for every setting.
-        shift = order.pass_number + _SCOUTING_SEEDS * order.is_scouting
+        shift = spec.pass_number + _SCOUTING_SEEDS * spec.is_scouting
         requests = [replace(r, timeout=timeout, seed=r.seed + (shift if r.temperature else 0)) for r in requests]
         if isinstance(session, BatchSession):
             return session.generate_together(requests)
@@ -148,8 +164,8 @@ def _stretch_to_the_last(batch: Sequence[Measurement], waited: float) -> None:
         each.seconds = until_all - each.prompt_seconds
 
 
-def _require_meaning(order: RunSpec, samples: Sequence[Sample], *, is_full: bool) -> None:
-    method, drafted = order.setting.method, sum(sample.drafted for sample in samples)
+def _require_meaning(method: str, samples: Sequence[Sample], *, is_full: bool) -> None:
+    drafted = total(samples, "drafted")
     if not any(sample.timed_tokens and sample.seconds for sample in samples):
         raise ExternalError("every answer ended at its first token", fix="Use prompts that call for longer answers.")
     if method == NO_DRAFTING and drafted:
@@ -157,13 +173,8 @@ def _require_meaning(order: RunSpec, samples: Sequence[Sample], *, is_full: bool
             "the engine drafted in the trial without drafting", fix="Remove the drafting settings from its config.ini."
         )
     always_drafts = method not in (NO_DRAFTING, UNKNOWN_METHOD) and not is_lookup(method)
-    if always_drafts and is_full and not drafted:
+    if always_drafts and not drafted and (is_full or total(samples, "timed_tokens") >= _SURELY_DRAFTS):
         raise ExternalError(
             "nothing was drafted",
             fix="Run specdec verify on the pair, and check the engine flags and --max-tokens.",
         )
-
-
-def _is_long(samples: Sequence[Sample]) -> bool:
-    """Long enough that a drafter which works can't have stayed silent."""
-    return sum(sample.timed_tokens for sample in samples) >= _SURELY_DRAFTS

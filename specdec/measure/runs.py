@@ -1,66 +1,109 @@
-"""Carry out a schedule's orders, once each, and show how far the whole run has come."""
+"""Make each run once. A journal keeps it, so that an interrupted sweep goes on where it stopped."""
 
 import math
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from statistics import fmean
 
 from specdec import progress, storage
-from specdec.engines.protocol import Engine, SingleRounds
-from specdec.measure.journal import Journal
-from specdec.measure.measurements import Run, RunSpec
-from specdec.measure.round_timing import time_rounds
+from specdec.engines.adapter import Prepared
+from specdec.engines.protocol import Setting
+from specdec.measure.measurements import Run, RunSpec, total
 from specdec.measure.runner import Runner
 from specdec.workload.workload import Workload
 
+SHORT_ANSWER = 32  # tokens
+_KEEP_SECONDS = 24 * 3600  # after this, the machine is no longer the one that was measured
+
 
 class Runs:
-    def __init__(self, engine: Engine, rounds: SingleRounds | None, workload: Workload, journal: Journal) -> None:
-        self._engine, self._rounds, self._requests, self._journal = engine, rounds, workload.requests, journal
-        self.runner = Runner(engine, workload.requests, workload.options.concurrency)
-        self.run = progress.Run()
-        self.earlier = journal.read()  # what failed then is not among them, and is tried again
-        if self.earlier:
-            progress.note(f"Going on from {len(self.earlier)} engine starts of an earlier run. --fresh starts anew.")
-        self._seconds: list[float] = []
-        self._planned, self._budget = 0, 0.0
+    def __init__(self, prepared: Prepared, workload: Workload, journal: Path) -> None:
+        self.prompt_count, self._concurrency = len(workload.requests), workload.options.concurrency
+        self.runner = Runner(prepared.engine, workload.requests, self._concurrency, prepared.single_rounds)
+        self.progress = progress.Run()
+        self.keeps_journal = False  # beyond a sweep that succeeds, for the next one to take up
+        self._journal = journal
+        self._earlier = {run.key: run for run in _read(journal)}  # what failed is not there, and is tried again
+        if self._earlier:
+            progress.note(f"Going on from {len(self._earlier)} engine starts of an earlier run. --fresh starts anew.")
+        self._done: dict[str, Run] = {}
+        self._answered: Run | None = None  # the latest that gave answers
+        self._budget, self._starts = math.inf, 0
 
-    def plan(self, budget: float, starts: int = 0) -> None:
-        """The run ends with so many starts, unless it then goes on to the budget."""
-        self._planned, self._budget = starts, budget
+    @property
+    def seconds(self) -> float:
+        return sum(run.seconds for run in self._done.values())
+
+    def run(self, spec: RunSpec) -> Run:
+        """What a search asks for follows from its runs, so with the earlier ones it retraces its steps."""
+        key = storage.short_digest(replace(spec, prompts=[*spec.prompts], seconds=0))
+        run = self._done[key] = self._done.get(key) or self._earlier.get(key) or self._make(spec, key)
+        if run.samples and not spec.round_lengths:
+            self._answered = run
+        return run
+
+    def short_answer(self, setting: Setting) -> Run:
+        """To see how fast a setting is: a few tokens after a prompt of middling length, unless that one has none."""
+        spec = RunSpec(setting, 0, [self.runner.middling], max_tokens=SHORT_ANSWER, is_scouting=True)
+        run = self.run(spec)
+        return self.run(replace(spec, prompts=range(self.prompt_count))) if run.error else run
+
+    def few_prompts(self, pass_number: int, among: int) -> list[int]:
+        """Others in each pass: enough of them that starting the engine is at most half a run's time."""
+        size = 2 * self._concurrency
+        if latest := self._answered:
+            answering = total(latest.samples, "prompt_seconds") + total(latest.samples, "seconds")
+            size = max(size, round((latest.seconds - answering) / answering * len(latest.samples)))
+        size = min(size, among)
+        return [(pass_number + index * among // size) % among for index in range(size)]
+
+    def expect(self, budget: float, starts: int = 0) -> None:
+        """For the progress shown: the sweep ends with so many starts, unless it then goes on to the budget."""
+        self._budget, self._starts = budget, starts
 
     def show_leader(self, name: str, speedup: float) -> None:
-        if not self.run.summary:
+        if not self.progress.summary:
             progress.note(f"First estimate, still rough: {name}, about {speedup:.1f}x.")
-        self.run.summary = f"Best so far: {name}, ~{speedup:.2f}x"
+        self.progress.summary = f"Best so far: {name}, ~{speedup:.2f}x"
 
-    def recall_or_make(self, order: RunSpec) -> Run:
-        """A search's orders follow from its visits, so with the earlier ones it retraces its steps."""
-        key = _key(order)
-        if visit := next((visit for visit in self.earlier if visit.order_key == key), None):
-            self._seconds.append(visit.seconds)
-            return visit
-        return self.make(order)
-
-    def make(self, order: RunSpec) -> Run:
-        self._expect()
-        if order.round_lengths and self._rounds:
-            visit = time_rounds(self._engine, self._rounds, self._requests, order)
+    def _make(self, spec: RunSpec, key: str) -> Run:
+        left, starts_left = self._budget - self.seconds, self._starts - len(self._done)
+        if self._done and starts_left > 0:
+            left = min(left, starts_left * fmean(run.seconds for run in [*self._done.values()][-self._starts // 3 :]))
+        if math.isfinite(left) and (self._done or not self._starts):
+            self.progress.expect(left)
+        run = self.runner.run(spec).model_copy(update={"key": key})
+        if run.error:
+            progress.warn(f"{run.trial} failed: {run.error.splitlines()[0]}")
         else:
-            visit = self.runner.visit(order)
-        self._seconds.append(visit.seconds)
-        if visit.error:
-            progress.warn(f"{visit.trial} failed: {visit.error.splitlines()[0]}")
-        else:
-            self._journal.append(visit.model_copy(update={"order_key": _key(order)}))
-        return visit
-
-    def _expect(self) -> None:
-        to_budget, starts_left = self._budget - sum(self._seconds), self._planned - len(self._seconds)
-        if starts_left <= 0 and math.isfinite(to_budget):
-            self.run.expect(to_budget)
-        elif self._seconds:
-            self.run.expect(min(to_budget, max(starts_left, 1) * fmean(self._seconds[-self._planned // 3 :])))
+            self._journal.parent.mkdir(parents=True, exist_ok=True)
+            with self._journal.open("ab") as file:
+                file.write(b"\n" + run.model_dump_json().encode())
+        return run
 
 
-def _key(order: RunSpec) -> str:
-    return storage.short_digest(replace(order, prompts=[*order.prompts], seconds=0))
+@contextmanager
+def journaled_runs(prepared: Prepared, workload: Workload, key: str, *, fresh: bool) -> Iterator[Runs]:
+    """The journal is deleted only when the block succeeds, so save the result inside it."""
+    journal = storage.cache_path("sweeps", f"{key}.v2.jsonl")
+    with storage.locked(journal):
+        if fresh or (journal.is_file() and time.time() - journal.stat().st_mtime > _KEEP_SECONDS):
+            journal.unlink(missing_ok=True)
+        runs = Runs(prepared, workload, journal)
+        try:
+            yield runs
+        except BaseException:
+            if journal.is_file():
+                progress.note("What was measured is kept: the same command goes on from here.")
+            raise
+        if not runs.keeps_journal:
+            journal.unlink(missing_ok=True)
+
+
+def _read(journal: Path) -> Iterator[Run]:
+    for line in journal.read_bytes().splitlines() if journal.is_file() else ():
+        with suppress(ValueError):  # cut off by a kill
+            yield Run.model_validate_json(line)

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean, median
 
 from specdec.catalog import NO_DRAFTING
-from specdec.measure.measurements import Measurements, Record, Run
-from specdec.results.statistics import Comparison
+from specdec.measure.measurements import Measurements, Run, total
+from specdec.results.result import Sample
 
 _LOOP_WINDOW = 160
 _STRETCH = 40  # characters
@@ -32,24 +32,26 @@ def is_looping(text: str) -> bool:
     return False
 
 
-def find_warnings(measurements: Measurements, comparison: Comparison, *, repeatable: bool) -> Iterator[str]:
-    records = {setting.id: measurements.records[setting.id] for setting in measurements.measured()}
-    yield from _answers(records)
-    yield from _machine(records)
+def find_warnings(measurements: Measurements, places: Sequence[str], *, repeatable: bool) -> Iterator[str]:
+    """`places` say where each prompt is in its file."""
+    runs = [run for setting in measurements.measured() for run in measurements.runs[setting.id]]
+    yield from _answers([sample for run in runs for sample in run.samples], places)
+    yield from busy_machine(runs)
+    if any(run.throttled for run in runs):
+        yield "The GPU throttled, from heat or its power supply."
     if not measurements.in_shares:  # else the passes differ in their prompts
-        yield from _slowing(comparison)
-    yield from _placement(records)
+        yield from _slowing(measurements.comparison().pass_effects.tolist())
+    yield from _placement(measurements)
     if repeatable:
         yield from _changed_answers(measurements)
 
 
-def _answers(records: dict[str, Record]) -> Iterator[str]:
-    samples = [sample for record in records.values() for sample in record.samples]
-    if looping := sorted({sample.prompt + 1 for sample in samples if sample.looping}):
-        yield f"The answer to prompt {', '.join(map(str, looping))} repeats itself, which inflates acceptance."
+def _answers(samples: Sequence[Sample], places: Sequence[str]) -> Iterator[str]:
+    if looping := dict.fromkeys(places[sample.prompt] for sample in samples if sample.looping):
+        yield f"The answer to {', '.join(looping)} of the prompts repeats itself, which inflates acceptance."
     if (typical := median(sample.tokens for sample in samples)) < _SHORT_ANSWER:
         yield f"The answers are very short ({typical:.0f} tokens), so their speed says little about longer ones."
-    share = sum(sample.reasoning_share * sample.tokens for sample in samples) / sum(s.tokens for s in samples)
+    share = sum(sample.reasoning_share * sample.tokens for sample in samples) / total(samples, "tokens")
     has_answered = 2 * sum(sample.reasoning_share < 1 for sample in samples) >= len(samples)  # or the verdict says it
     if share >= _MOSTLY_REASONING and has_answered:
         yield (
@@ -63,23 +65,16 @@ def busy_machine(runs: Sequence[Run]) -> Iterator[str]:
         yield f"The machine was busy: other programs used {share:.0%} of its CPU. Close them for truer figures."
 
 
-def _machine(records: dict[str, Record]) -> Iterator[str]:
-    visits = [visit for record in records.values() for visit in record.visits]
-    yield from busy_machine(visits)
-    if any(visit.throttled for visit in visits):
-        yield "The GPU throttled, from heat or its power supply."
-
-
-def _slowing(comparison: Comparison) -> Iterator[str]:
-    effects, half = comparison.pass_effects, len(comparison.pass_effects) // 2
-    if half and (drop := fmean(effects[:half]) - fmean(effects[-half:])) > _SLOWDOWN:
+def _slowing(pass_effects: Sequence[float]) -> Iterator[str]:
+    half = len(pass_effects) // 2
+    if half and (drop := fmean(pass_effects[:half]) - fmean(pass_effects[-half:])) > _SLOWDOWN:
         yield f"The machine slowed by about {drop:.0%} during the sweep, as throttling does. Speed-ups allow for it."
 
 
-def _placement(records: dict[str, Record]) -> Iterator[str]:
+def _placement(measurements: Measurements) -> Iterator[str]:
     """Between trials it may differ, as a drafter takes room; that is a cost of drafting, and no flaw."""
-    for name, record in records.items():
-        places = dict.fromkeys(visit.placement for visit in record.visits if visit.placement)
+    for name, runs in measurements.runs.items():
+        places = dict.fromkeys(run.placement for run in runs if run.placement)
         if len(places) > 1:
             yield (
                 f"The engine placed the target differently from start to start of {name} ({'; '.join(places)}). "
@@ -93,9 +88,9 @@ def _changed_answers(measurements: Measurements) -> Iterator[str]:
     drafted: set[tuple[int, str]] = set()
     for setting in measurements.measured():
         answers = plain if setting.method == NO_DRAFTING else drafted
-        answers.update((sample.prompt, sample.text_digest) for sample in measurements.records[setting.id].samples)
+        answers.update((sample.prompt, sample.text_digest) for sample in measurements.samples(setting.id))
     if plain and (changed := {prompt for prompt, _ in drafted - plain}):
         yield (
-            f"Greedy output differs with drafting on {len(changed)} of {measurements.prompt_count} prompts. "
+            f"Greedy output differs with drafting on {len(changed)} of {len(dict(drafted))} prompts. "
             "Engines round differently when they check several tokens at once; read a few answers if it matters to you."
         )

@@ -60,7 +60,7 @@ def logs_section(logs: Sequence[tuple[Path, list[Run]]], *, redact: bool) -> Sec
         best_drafting=best.id if best else None,
         baseline=baseline.id if baseline else None,
         trials=rows,
-        warnings=[*_faults(rows, runs, redact), *_doubts(timed, runs, work, best)],
+        warnings=[*_faults(rows, runs, redact), *_caveats(timed, runs, work, best)],
         setup={"Model": Redactor(active=redact).text(", ".join(models))} if models else {},
     )
 
@@ -199,7 +199,7 @@ def _accepts_nothing(row: Row, run: Run) -> bool:
     return is_near_zero(row.method, row.accepted or 0, row.drafted or 0, rounds)
 
 
-def _doubts(timed: Sequence[Row], runs: dict[str, Run], work: dict[str, _Work], best: Row | None) -> Iterator[str]:
+def _caveats(timed: Sequence[Row], runs: dict[str, Run], work: dict[str, _Work], best: Row | None) -> Iterator[str]:
     if best and (others := [row.id for row in timed if row is not best and not work[row.id].is_same(work[best.id])]):
         yield f"Other prompts or another model than in {best.id}, so not a fair comparison: {', '.join(others)}."
     if timed and all(row.requests == 1 for row in timed):

@@ -241,11 +241,11 @@ class SweepResult(BaseModel):
 
     @model_validator(mode="after")
     def _name_leader(self) -> Self:
-        """Version 0.1.0 kept only the verdict that followed from these two, and its doubts as warnings."""
+        """Version 0.1.0 kept only the verdict that followed from these two, and what spoke against it as warnings."""
         advice = self.recommendation
         if advice.others_ruled_out is None:
-            has_doubts = any(re.search(r"^Not tried|the estimates mislead", warning) for warning in self.warnings)
-            advice.others_ruled_out = advice.verdict == "no-gain" and not has_doubts
+            is_open = any(re.search(r"^Not tried|the estimates mislead", warning) for warning in self.warnings)
+            advice.others_ruled_out = advice.verdict == "no-gain" and not is_open
             rivals = {t.id: t.tokens_per_second or 0 for t in self.trials if t.id != advice.baseline and not t.error}
             named = (name for name in (advice.trial, advice.best_drafting) if name in rivals)
             advice.leader = next(named, max(rivals, key=rivals.__getitem__, default=None))

@@ -40,8 +40,8 @@ class Comparison:
         np.add.at(met, (rows, columns), 1)
         weights, pass_sums = 1 / (met.sum(axis=0) + _RIDGE), np.bincount(columns, y)
         # In units of one start's variance.
-        self.information = np.diag(met.sum(axis=1)) - (met * weights) @ met.T
-        self._covariance = np.linalg.inv(self.information)
+        information = np.diag(met.sum(axis=1)) - (met * weights) @ met.T
+        self._covariance = np.linalg.inv(information)
         self.means = self._covariance @ (np.bincount(rows, y) - met @ (pass_sums * weights))
         self.pass_effects = (pass_sums - met.T @ self.means) * weights
 

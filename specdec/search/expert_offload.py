@@ -26,7 +26,7 @@ def fit_experts(plan: Plan, engine: Engine, depth: int | None, request: Request)
     def fitted(setting: Setting) -> Setting:
         return _with_count(setting, least[_group(setting)]) if _group(setting) in least else setting
 
-    return Plan([*map(fitted, plan.settings)], [[*map(fitted, ladder)] for ladder in plan.ladders])
+    return Plan([*map(fitted, plan.settings)], [[*map(fitted, series)] for series in plan.lengths])
 
 
 def _least_that_fits(engine: Engine, setting: Setting, depth: int, request: Request) -> int:

@@ -1,205 +1,181 @@
-"""Choose a leader, then hold it against the baseline in runs that had no part in the choice."""
+"""The one search: propose, scout, choose, and confirm in runs that had no part in the choice."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from specdec.catalog import NO_DRAFTING
-from specdec.engines.plan import Plan
 from specdec.engines.protocol import Setting
-from specdec.measure.measurements import Measurements, Run, RunSpec
-from specdec.measure.runner import Share
+from specdec.errors import SpecdecError
+from specdec.measure.measurements import Measurements
+from specdec.measure.runs import Runs
 from specdec.results.result import Estimate, Recommendation, Skipped
 from specdec.results.statistics import WORTHWHILE_SPEEDUP
-from specdec.search import schedule
-from specdec.search.forecasts import Forecast
-from specdec.search.posterior import Posterior
-from specdec.search.recommend import recommend
-from specdec.search.search import Search, Variant
-from specdec.search.sizing import LOAD_PASSES, SCOUTING_SHARE, Sizes
+from specdec.search.confirm import CLOSE_ENOUGH, Passes, compare, recommend
+from specdec.search.dimensions import Dimension, Standing
 
-_SEARCH_SHARE = 0.65  # of the budget
-_MOST_REPLACED = 2  # leaders that fail
-_MAY_REPEAT, _MAY_PAY = 1.05, 0.93  # n-grams' tokens a step, and their rough speed-up
-_MISLED = 1.15  # a forecast this far outside the measured interval
-
-Visitor = Callable[[RunSpec], Run]
+_PLAUSIBLE = 2  # standard errors
+_MOST_LEADERS = 3  # that are tried, if they fail
+_MISLED = 1.15  # an estimate this far outside the measured interval
 
 
 @dataclass
-class Decision:
-    measurements: Measurements  # of the baseline and the leader
-    settled: bool = True
+class Findings:
+    measurements: Measurements  # of the baseline and the finalists
+    advice: Recommendation | None  # None if every one failed
     estimates: list[Estimate] = field(default_factory=list)  # of all else
-    failures: Sequence[tuple[Setting, str]] = ()
+    failures: Sequence[tuple[Setting, str]] = ()  # of settings that are not finalists
     warnings: list[str] = field(default_factory=list)
     untried: list[Skipped] = field(default_factory=list)
-    load: Measurements | None = None  # of the same two, with all slots busy
-    has_doubts: bool = False  # something but the leader might have been the fast one
-
-    def advice(self) -> Recommendation:
-        advice = recommend(self.measurements, self.measurements.comparison())
-        advice.others_ruled_out = advice.others_ruled_out and not self.has_doubts
-        return advice
 
 
-@dataclass(frozen=True)
-class _Shortlist:
-    leader: Forecast | None
-    forecasts: Sequence[Forecast]
-    failures: Sequence[tuple[Setting, str]]
-    seconds: float
-    left_out: Sequence[str] = ()
-    against_baseline: bool = False  # or else the forecasts are against plain decoding
+class Search:
+    def __init__(self, standing: Standing, runs: Runs, scouting_seconds: float) -> None:
+        self._standing, self._estimator, self._runs = standing, standing.estimator, runs
+        self._deadline = scouting_seconds
+        self._untried: list[Skipped] = []
 
+    def run(self, dimensions: Sequence[Dimension], passes: Passes, *, confirms_all: bool) -> Findings:
+        """With `confirms_all`, whatever the plan lists gets a trial, and each drafter at its best length.
 
-def decide(
-    plan: Plan,
-    prompt_count: int,
-    limits: schedule.Limits,
-    visit: Visitor,
-    times_rounds: bool,
-    variants: Sequence[Variant] | None = None,
-    on_leader: Callable[[Forecast], None] = lambda leader: None,
-    sizes: Sizes | None = None,
-) -> Decision:
-    """The plan's first setting is the baseline. With `variants`, the search also improves on the plan.
+        So a sweep with a list of lengths has nothing to scout. Otherwise only the leader meets the plan's baseline.
+        """
+        for dimension in dimensions:
+            if dimension.applies(self._standing) and self._has_time(dimension.name):
+                # Where more rows may come, telling close settings apart gets only half of the time.
+                self._try(dimension, self._deadline / min(len(dimensions), 2))
+        for attempt in range(1, _MOST_LEADERS + 1):
+            measurements = compare(self._finalists(confirms_all=confirms_all), self._runs, passes)
+            failed = [s for s in measurements.settings if s.id in measurements.errors and s.id in self._estimator.known]
+            if not failed or len(measurements.measured()) != 1 or attempt == _MOST_LEADERS:
+                break
+            for setting in failed:
+                self._estimator.failures.append(
+                    (self._estimator.known.pop(setting.id), measurements.errors[setting.id])
+                )
+        return self._findings(measurements)
 
-    Without them, whatever the user asked to compare gets a trial, at its best length.
-    """
-    baseline, *rivals = plan.settings
-    limits = replace(limits, budget=(budget := limits.budget or schedule.DEFAULT_BUDGET))
-    on_ladders = [setting for ladder in plan.ladders for setting in ladder]
-    others = [setting for setting in rivals if setting not in on_ladders] if variants is None else []
-    scouted, scouting = (
-        (sizes.scouting_prompts, SCOUTING_SHARE * budget) if sizes else (prompt_count, _SEARCH_SHARE * budget)
-    )
+    def _try(self, dimension: Dimension, deadline: float) -> None:
+        standing, estimator, before = self._standing, self._estimator, {*self._estimator.known}
+        parent = standing.drafter if dimension.varies_drafter else None
+        try:
+            proposals = dimension.propose(standing)
+        except SpecdecError as error:
+            self._untried.append(Skipped(what=dimension.name, reason=f"{error.message}. {error.fix}"))
+            return
+        for number, series in enumerate(proposals):
+            if number and not self._has_time(series[-1].series or series[-1].id):
+                continue
+            estimator.scout(series, parent, only_saves_time=dimension.only_saves_time)
+            while len(series) > 1 and series[-1].id not in estimator.known:  # memory may still allow short drafts
+                estimator.scout(series := series[: max(len(series) // 4, 1)], parent)
+            if not standing.leader and (best := self._best([*estimator.known.values()])):
+                self._runs.show_leader(best.id, estimator.speedup(best))
 
-    def scout(order: RunSpec) -> Run:
-        if order.setting.looks_up:
-            order = replace(order, prompts=range(scouted))
-        return visit(replace(order, max_tokens=sizes.scouting_tokens if sizes else None))
+        def proposed() -> list[Setting]:
+            return [setting for name, setting in estimator.known.items() if name not in before]
 
-    if len(rivals) == 1 and not (times_rounds and (plan.ladders or variants)):
-        found = _Shortlist(Forecast(rivals[0], 1, 1), [], [], 0)
-    elif times_rounds:
-        searched = Plan([setting for setting in rivals if setting not in others], plan.ladders)
-        found = _by_rounds(Search(searched, scouted, scout, scouting, on_leader), rivals, variants)
-    else:
-        found = _by_sweeping(plan, scouted, replace(limits, budget=scouting), scout)
-    if found.leader and found.forecasts:
-        on_leader(found.leader)
+        while self._runs.seconds < deadline and self._look_closer([*proposed(), *filter(None, [standing.leader])]):
+            pass
+        self._choose(proposed())
 
-    ranked = sorted(found.forecasts, key=lambda forecast: -forecast.speedup)
-    best_of_series = {forecast.setting.series: forecast.setting for forecast in reversed(ranked)}
-    if variants is None and len(best_of_series) + len(others) > 1:
-        finalists = [setting for setting in rivals if setting in (*others, *best_of_series.values())]
-        measurements = Measurements(Plan([baseline, *finalists]), prompt_count)
-        measurements.seconds = found.seconds
-        decision = Decision(measurements, schedule.measure(measurements, limits, visit), failures=found.failures)
-    else:
-        leaders = [*(each.setting for each in (found.leader, *ranked) if each and each.setting not in others), *others]
-        decision = _confirm_first_that_runs(baseline, leaders, prompt_count, found, limits, visit, sizes)
-    decision.has_doubts = bool(decision.failures or found.left_out)
-    decision.untried = [Skipped(what=name, reason="the budget ran out", might_win=True) for name in found.left_out]
-    if baseline in decision.measurements.measured():
-        _add_estimates(decision, baseline, found)
-    return decision
+    def _look_closer(self, settings: Sequence[Setting]) -> bool:
+        """At those that may yet beat both the best and plain decoding, if there are any."""
+        estimator = self._estimator
+        settings = [setting for setting in settings if setting.id in estimator.known]
+        if not (best := self._best(settings)):
+            return False
+        hopes = {setting.id: self._at_best(setting, best) for setting in settings}
+        rivals = [
+            setting
+            for setting in sorted(settings, key=lambda setting: -hopes[setting.id])
+            if hopes[setting.id] > estimator.speedup(best) * CLOSE_ENOUGH
+            and self._at_best(setting, estimator.plain) > 1
+        ]
+        return bool(rivals) and estimator.look_closer(best, rivals)
 
+    def _choose(self, proposed: Sequence[Setting]) -> None:
+        """A newcomer must be clearly better. N-grams must also gain, since a drafter that loses has more to tell."""
+        standing, estimator = self._standing, self._estimator
 
-def _confirm_first_that_runs(
-    baseline: Setting,
-    leaders: Sequence[Setting],
-    prompt_count: int,
-    found: _Shortlist,
-    limits: schedule.Limits,
-    visit: Visitor,
-    sizes: Sizes | None,
-) -> Decision:
-    failures, seconds = [*found.failures], found.seconds
-    while True:
-        leader = next((setting for setting in leaders if setting not in (failed for failed, _ in failures)), None)
-        measurements = Measurements(Plan([baseline, *filter(None, [leader])]), prompt_count, in_shares=bool(sizes))
-        measurements.seconds = seconds
-        if sizes:
-            like = Share(baseline, 0, range(sizes.prompts_a_pass), waits_for_all=True)
-            settled = schedule.confirm_in_shares(measurements, sizes.budget - sizes.load_seconds, like, 2, visit)
-        else:
-            settled = schedule.confirm(measurements, limits, visit)
-        error = leader and measurements.records[leader.id].error
-        if not (leader and error) or len(failures) - len(found.failures) >= _MOST_REPLACED:
-            return Decision(measurements, settled, failures=failures)
-        failures, seconds = [*failures, (leader, error)], measurements.seconds
+        def better(new: Setting | None, old: Setting | None) -> Setting | None:
+            if new and old and estimator.speedup(new) <= estimator.speedup(old) * math.exp(estimator.error(new, old)):
+                return old
+            return new or old
 
+        others = [setting for setting in estimator.known.values() if setting.looks_up or setting.method == NO_DRAFTING]
+        gaining = [each for each in others if not each.looks_up or estimator.speedup(each) >= WORTHWHILE_SPEEDUP]
+        standing.drafter = better(self._best([each for each in proposed if each not in others]), standing.drafter)
+        standing.leader = better(self._best(gaining), standing.drafter) or self._best(others)
+        if standing.leader:
+            self._runs.show_leader(standing.leader.id, estimator.speedup(standing.leader))
 
-def under_load(alone: Measurements, sizes: Sizes, visit: Visitor, *, decides: bool) -> Measurements:
-    """The baseline and the leader again, with all slots busy. Only a figure that decides gets the time that is left."""
-    load = Measurements(alone.plan, alone.prompt_count, in_shares=True)
-    load.seconds = alone.seconds
-    prompts = range(min(sizes.load_slots, alone.prompt_count))
-    like = Share(
-        alone.plan.settings[0],
-        0,
-        prompts,
-        max_tokens=sizes.load_tokens,
-        concurrency=sizes.load_slots,
-        waits_for_all=True,
-    )
-    schedule.confirm_in_shares(load, sizes.budget if decides else 0, like, LOAD_PASSES, visit)
-    return load
+    def _best(self, settings: Sequence[Setting]) -> Setting | None:
+        return max(settings, key=self._estimator.speedup, default=None)
 
+    def _at_best(self, setting: Setting, against: Setting) -> float:
+        """Its highest plausible speed-up, if that of `against` is right. No step is cheaper than a plain one."""
+        estimator = self._estimator
+        highest = estimator.speedup(setting) * math.exp(_PLAUSIBLE * estimator.error(setting, against))
+        return min(highest, max(estimator.tokens(setting), estimator.speedup(setting)))
 
-def _by_rounds(search: Search, rivals: Sequence[Setting], variants: Sequence[Variant] | None) -> _Shortlist:
-    search.run()
-    if variants is not None:
-        search.improve(variants)
-    plain = [Forecast(setting, 1, 1) for setting in rivals if setting.method == NO_DRAFTING]
-    leader = max(filter(None, (search.leader, *plain)), key=lambda forecast: forecast.speedup, default=None)
-    return _Shortlist(leader, [*search.forecasts(), *plain], search.failures, search.seconds, search.left_out)
+    def _has_time(self, what: str) -> bool:
+        if self._estimator.known and self._runs.seconds + self._estimator.answering_seconds > self._deadline:
+            self._untried.append(Skipped(what=what, reason="the budget ran out", might_win=True))
+            return False
+        return True
 
+    def _finalists(self, *, confirms_all: bool) -> list[Setting]:
+        plan, known = self._standing.plan, self._estimator.known
+        if confirms_all:
+            best = [self._best([setting for setting in series if setting.id in known]) for series in plan.lengths]
+            chosen = {setting.id for setting in (*plan.listed, *best) if setting}
+            return [setting for setting in plan.settings if setting.id in chosen]
+        if self._standing.leader and self._standing.leader.id not in known:  # it has failed
+            self._standing.drafter = None
+            self._choose([*known.values()])
+        return [plan.settings[0], *filter(None, [self._standing.leader])]
 
-def _by_sweeping(plan: Plan, prompt_count: int, limits: schedule.Limits, visit: Visitor) -> _Shortlist:
-    """For an engine that can't time single rounds."""
-    scouted = Measurements(plan, prompt_count)
-    schedule.measure(scouted, limits, lambda order: visit(replace(order, is_scouting=True)))
-    failures = [(setting, error) for setting in plan.settings[1:] if (error := scouted.records[setting.id].error)]
-    if plan.settings[0] not in scouted.measured():
-        return _Shortlist(None, [], failures, scouted.seconds)
-    posterior, forecasts = Posterior(scouted, scouted.comparison()), []
-    for setting in scouted.working()[1:]:
-        if tokens := scouted.tokens_per_step(setting.id):
-            cost = tokens / posterior.ratio(setting.id, plan.settings[0].id)
-            forecasts.append(Forecast(setting, tokens, cost, scouted.records[setting.id].samples))
-    leader = max(forecasts, key=lambda forecast: forecast.speedup, default=None)
-    left_out = {s.series: None for s in scouted.working() if not scouted.tokens_per_step(s.id)}
-    return _Shortlist(leader, forecasts, failures, scouted.seconds, [*left_out], against_baseline=True)
+    def _findings(self, measurements: Measurements) -> Findings:
+        plan, estimator = self._standing.plan, self._estimator
+        advice = recommend(measurements, plan.settings) if measurements.measured() else None
+        failures = {setting.id: (setting, error) for setting, error in estimator.failures}
+        others = [failure for name, failure in failures.items() if name not in measurements.runs]
+        findings = Findings(measurements, advice, failures=others, untried=self._untried)
+        if advice:
+            is_estimated = all(setting.id in estimator.known for series in plan.lengths for setting in series)
+            is_none_better = bool(advice.baseline) and self._add_estimates(findings, str(advice.baseline))
+            advice.others_ruled_out = advice.others_ruled_out and is_estimated and is_none_better and not others
+        return findings
 
+    def _add_estimates(self, findings: Findings, baseline: str) -> bool:
+        """Each is corrected by how far off the trial of its series was, or else that of its method.
 
-def _add_estimates(decision: Decision, baseline: Setting, found: _Shortlist) -> None:
-    """A forecast is corrected by how far off it was for the trial of its own series, or else of its method."""
-    measurements = decision.measurements
-    comparison, measured = measurements.comparison(), measurements.measured()
-    tried = [forecast for forecast in found.forecasts if forecast.setting in measured]
-    excess = {each.setting.series: each.speedup / comparison.ratio(each.setting.id, baseline.id) for each in tried}
-    is_comparable = found.against_baseline or baseline.method == NO_DRAFTING
-    if not (is_comparable or excess):
-        return
-    usual = 1 if is_comparable else next(iter(excess.values()))  # only a trial ties the baseline to plain decoding
-    of_method = {each.setting.method: excess[each.setting.series] for each in tried if not each.setting.looks_up}
-    for forecast in (each for each in found.forecasts if each.setting.id not in measurements.records):
-        setting = forecast.setting
-        of_its_kind = usual if setting.looks_up else of_method.get(setting.method, usual)
-        estimate = forecast.as_estimate(excess.get(setting.series, of_its_kind), corrects_cost=is_comparable)
-        may_repeat = setting.looks_up and forecast.tokens_per_step > _MAY_REPEAT
-        decision.estimates.append(estimate)
-        decision.has_doubts |= estimate.estimated_speedup >= (_MAY_PAY if may_repeat else WORTHWHILE_SPEEDUP)
-    for forecast in tried if is_comparable else ():
-        name = forecast.setting.id
-        low, high = comparison.interval(name, baseline.id) or (0, math.inf)
-        if not low / _MISLED <= forecast.speedup <= high * _MISLED:
-            decision.has_doubts = True
-            ran_at = comparison.ratio(name, baseline.id)
-            decision.warnings.append(
-                f"{name} was estimated at {forecast.speedup:.2f}x and ran at {ran_at:.2f}x, so the estimates mislead "
-                "here. A sweep with a list of lengths, such as --n-max 2,4,8, runs each in full."
-            )
+        True if they can be trusted, and none of them may gain.
+        """
+        estimator, measured = self._estimator, findings.measurements.measured()
+        comparison, is_comparable = findings.measurements.comparison(), baseline == estimator.plain.id
+        tried = [setting for setting in measured if setting.id in estimator.known and setting.id != baseline]
+        corrections = {each.id: comparison.ratio(each.id, baseline) / estimator.speedup(each) for each in tried}
+        if not (is_comparable or tried):
+            return not estimator.known
+        usual = 1 if is_comparable else corrections[tried[0].id]  # only a trial ties the baseline to plain decoding
+        may_gain = False
+        for setting in (s for s in estimator.known.values() if s.id not in findings.measurements.runs):
+            alike = [
+                each for each in tried if each.method == setting.method and not (each.looks_up or setting.looks_up)
+            ]
+            anchor = max(alike, key=lambda each: each.series == setting.series, default=None)
+            correction = corrections[anchor.id] if anchor else usual
+            findings.estimates.append(estimator.estimate(setting, correction, corrects_cost=is_comparable))
+            highest = min(self._at_best(setting, against) for against in (anchor, estimator.plain) if against)
+            may_gain |= highest * correction >= WORTHWHILE_SPEEDUP
+        for setting in tried if is_comparable else ():
+            low, high = comparison.interval(setting.id, baseline) or (0, math.inf)
+            if not low / _MISLED <= (estimated := estimator.speedup(setting)) <= high * _MISLED:
+                findings.warnings.append(
+                    f"{setting.id} was estimated at {estimated:.2f}x and ran at "
+                    f"{comparison.ratio(setting.id, baseline):.2f}x, so the estimates mislead here. "
+                    "A sweep with a list of lengths, such as --n-max 2,4,8, runs each in full."
+                )
+        return not (may_gain or findings.warnings)

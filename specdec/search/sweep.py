@@ -1,13 +1,14 @@
 """Measure a prepared engine on a workload, and recommend a setting."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from specdec import progress, storage
-from specdec.catalog import CURRENT, DRAFT_MODEL, NO_DRAFTING, is_lookup
+from specdec.catalog import CURRENT, NO_DRAFTING
 from specdec.engines.adapter import Prepared
 from specdec.engines.context import context_on
 from specdec.engines.models import Models
@@ -15,32 +16,31 @@ from specdec.engines.options import SweepOptions
 from specdec.engines.plan import Plan
 from specdec.engines.registry import choose
 from specdec.errors import ExternalError
-from specdec.measure import figures
-from specdec.measure.journal import journal_for
-from specdec.measure.measurements import Measurements
-from specdec.measure.runs import Runs
+from specdec.measure.measurements import bare_trial
+from specdec.measure.runs import Runs, journaled_runs
 from specdec.measure.warnings import find_warnings
 from specdec.progress import Consent
-from specdec.results.result import Load, Skipped, SweepResult, Trial
+from specdec.results.result import Load, Skipped, SweepResult
 from specdec.results.result_file import keep_result, write_result
-from specdec.results.statistics import WORTHWHILE_SPEEDUP
 from specdec.results.verdict import judged
-from specdec.results.whole_requests import request_gains
-from specdec.search import schedule
+from specdec.search.confirm import OPENING_PASSES, Passes
+from specdec.search.dimensions import LENGTH, Standing
+from specdec.search.estimators import Estimator, TimedRounds, WholeAnswers
 from specdec.search.expert_offload import fit_experts
-from specdec.search.loop import Decision, decide, under_load
-from specdec.search.posterior import estimates
-from specdec.search.search import Variant
-from specdec.search.sending_once import measure_once
-from specdec.search.sizing import Sizes
+from specdec.search.loop import Findings, Search
 from specdec.sources.names import published_drafter
 from specdec.sources.published import TRAINED_WITHOUT_THINKING
 from specdec.toolchain import hardware
 from specdec.toolchain.acceptance import near_zero_warning
 from specdec.toolchain.hardware import describe_hardware
 from specdec.version import __version__
-from specdec.workload.replay_guard import prefer_unsent
+from specdec.workload import replay_guard
 from specdec.workload.workload import Workload
+
+SCOUTING_SHARE = 0.35  # of the budget
+_USUAL_BUDGET, _BUDGET_WITHOUT_ROUNDS = 600, 1800
+_SHARE_WITHOUT_ROUNDS = 0.65
+_STARTS_FOR_ROUNDS = 20  # that the time for scouting would hold
 
 
 @dataclass(frozen=True)
@@ -50,26 +50,36 @@ class Sweep:
     workload: Workload
     engine_files: Sequence[Path] = ()
     unused_to_thinking: Sequence[str] = ()  # drafters whose makers trained them on answers alone
-    variants: Sequence[Variant] | None = None  # given these, it searches beyond the plan
-    sizes: Sizes | None = None
     untried: Sequence[Skipped] = ()
     keeps_a_gain: bool = False  # so that the run that applies it need not measure again
 
-    def measure(self, result_file: Path | None = None) -> SweepResult:
-        prepared, requests = self.prepared, self.workload.requests
-        plan = fit_experts(prepared.plan, prepared.engine, prepared.expert_layers, requests[0])
-        with journal_for(self._journal_key(plan), fresh=self.options.fresh) as journal:
-            visits = Runs(prepared.engine, prepared.single_rounds, self.workload, journal)
-            with visits.run.shown_as("Sweeping"):
-                decision = self._decide(plan, visits)
-            if not decision.measurements.measured():
-                raise visits.runner.first_failure or ExternalError("every trial failed", fix="Run it again to see why.")
-            result = self._result(decision)
-            journal.is_kept = self.keeps_a_gain and result.recommendation.verdict == "faster"
+    def measure(
+        self, result_file: Path | None = None, search: Callable[["Sweep", Runs], SweepResult] | None = None
+    ) -> SweepResult:
+        """Without another `search`, it measures what the options ask for."""
+        prepared, workload = self.prepared, self.workload
+        plan = fit_experts(prepared.plan, prepared.engine, prepared.expert_layers, workload.requests[0])
+        with journaled_runs(prepared, workload, self._journal_key(plan), fresh=self.options.fresh) as runs:
+            with runs.progress.shown_as("Sweeping"):
+                result = (search or Sweep._as_asked)(replace(self, prepared=replace(prepared, plan=plan)), runs)
+            runs.keeps_journal = self.keeps_a_gain and result.recommendation.verdict == "faster"
             keep_result(result)
             if result_file:
                 write_result(result_file, result)
         return result
+
+    def estimator(self, runs: Runs, prompt_count: int, max_tokens: int, round_seconds: float) -> Estimator:
+        settings = self.prepared.plan.settings
+        plain = next((setting for setting in settings if setting.method == NO_DRAFTING), settings[0])
+        if self._times_rounds:
+            return TimedRounds(runs, plain, prompt_count, max_tokens, round_seconds)
+        return WholeAnswers(runs, plain, prompt_count, max_tokens)
+
+    @property
+    def _times_rounds(self) -> bool:
+        """Single rounds say nothing of a batch, nor of how settings of the target compare."""
+        plain = [each for each in self.prepared.plan.settings if each.method == NO_DRAFTING and each.id != CURRENT]
+        return bool(self.prepared.single_rounds) and self.options.concurrency == 1 and len(plain) <= 1
 
     def _journal_key(self, plan: Plan) -> str:
         engine, inputs, options = self.prepared.engine, self.prepared.inputs, self.options
@@ -79,93 +89,56 @@ class Sweep:
         asked += (options.entry.environment, self.prepared.entry) if options.entry else ()
         return storage.short_digest(commands, inputs, stamps, engine.info(), *asked)
 
-    def _decide(self, plan: Plan, visits: Runs) -> Decision:
-        options, count = self.options, len(self.workload.requests)
-        limits = schedule.Limits(options.budget, options.passes, self.workload.is_repeatable)
-        # Single rounds say nothing of a batch, nor of how settings of the target compare.
-        plain = [setting for setting in plan.settings if setting.method == NO_DRAFTING and setting.id != CURRENT]
-        times_rounds = bool(self.prepared.single_rounds) and options.concurrency == 1 and len(plain) <= 1
-        if self.variants is not None or (plan.ladders and times_rounds):
-            visits.plan(options.budget or schedule.DEFAULT_BUDGET)
-            decision = decide(
-                plan,
-                count,
-                limits,
-                visits.recall_or_make,
-                times_rounds,
-                self.variants,
-                lambda leader: visits.show_leader(leader.setting.id, leader.speedup),
-                self.sizes,
-            )
-            if self.sizes and self.sizes.load_slots and self._seems_to_gain(decision.measurements):
-                decides = bool(self.prepared.entry and self.prepared.entry.must_gain_under_load)
-                decision.load = under_load(decision.measurements, self.sizes, visits.recall_or_make, decides=decides)
-            return decision
+    def _as_asked(self, runs: Runs) -> SweepResult:
+        options, plan = self.options, self.prepared.plan
+        is_slow = bool(plan.lengths) and not self._times_rounds
+        budget = options.budget or (_BUDGET_WITHOUT_ROUNDS if is_slow else _USUAL_BUDGET)
+        if any(setting.never_forgets for setting in plan.settings):  # then no prompt may be sent twice
+            shares = replay_guard.shares(self.workload.requests, options.concurrency)
+            passes = Passes(options.budget or math.inf, opening=len(shares), ends_there=True, shares=shares)
+        elif options.passes:
+            passes = Passes(options.budget or math.inf, opening=options.passes, ends_there=True)
+        else:
+            uncut = 0 if options.budget and not plan.lengths else OPENING_PASSES
+            passes = Passes(budget, uncut, follows_search=bool(plan.lengths), may_be_short=self.workload.is_repeatable)
+        runs.expect(passes.deadline, 0 if plan.lengths else passes.opening * len(plan.settings))
+        scouting = budget * (_SHARE_WITHOUT_ROUNDS if is_slow else SCOUTING_SHARE)
+        estimator = self.estimator(runs, runs.prompt_count, 0, scouting / _STARTS_FOR_ROUNDS)
+        findings = Search(Standing(plan, estimator), runs, scouting).run([LENGTH], passes, confirms_all=True)
+        if not findings.measurements.is_settled:
+            findings.warnings.append("The time ran out with close settings left. A larger --budget narrows it.")
+        return self.result(findings, runs)
 
-        measurements = Measurements(plan, count)
-        for visit in visits.earlier:
-            measurements.add(visit)
-        visits.plan(*schedule.outlook(measurements, limits))
-        if plan.sends_once:
-            return Decision(measurements, measure_once(measurements, self.workload, options.budget, visits.make))
-        return Decision(measurements, schedule.measure(measurements, limits, visits.make))
-
-    def _trials(self, measurements: Measurements, baseline: str | None) -> list[Trial]:
-        categories, command = self.workload.categories, self.prepared.engine.command
-        return figures.trials(measurements, baseline, categories, command)
-
-    def _seems_to_gain(self, measurements: Measurements) -> bool:
-        if len(measurements.measured()) < 2:
-            return False
-        baseline, leader = self._trials(measurements, None)
-        return request_gains([baseline, leader], baseline)[leader.id].speedup >= WORTHWHILE_SPEEDUP
-
-    def _result(self, decision: Decision) -> SweepResult:
-        prepared, measurements, advice = self.prepared, decision.measurements, decision.advice()
-        comparison, command = measurements.comparison(), prepared.engine.command
-        trials = self._trials(measurements, advice.baseline)
+    def result(self, findings: Findings, runs: Runs, load: Load | None = None) -> SweepResult:
+        prepared, measurements, advice = self.prepared, findings.measurements, findings.advice
+        if not advice:
+            raise runs.runner.first_failure or ExternalError("every trial failed", fix="Run it again to see why.")
+        trials = measurements.trials(advice.baseline, self.workload.categories, prepared.engine.command)
         prepared.mark_seen(trials, self.workload.requests)
-        failed = {setting.id: (setting, error) for setting, error in decision.failures}
-        trials += [
-            figures.failed_trial(setting, error, command(setting))
-            for setting, error in failed.values()
-            if setting.id not in measurements.records
-        ]
+        trials += [bare_trial(each, [], error, prepared.engine.command(each)) for each, error in findings.failures]
         repeatable = self.workload.is_repeatable and not prepared.synthetic
-        warnings = [*prepared.warnings, *find_warnings(measurements, comparison, repeatable=repeatable)]
-        warnings += [*self.workload.warnings, *decision.warnings]
+        places = [prompt.place for prompt in self.workload.prompts]
+        warnings = [*prepared.warnings, *find_warnings(measurements, places, repeatable=repeatable)]
+        warnings += [*self.workload.warnings, *findings.warnings]
         if any(sample.reasoning_share for trial in trials for sample in trial.samples):
             warnings += [f"{name} was not trained on reasoning. Try --no-thinking." for name in self.unused_to_thinking]
         if prepared.synthetic:
             warnings.insert(0, "These results are synthetic: the engine faked its acceptance.")
-        untried = [*self.untried, *self.prepared.untried, *decision.untried]
-        methods = {setting.method for setting in prepared.plan.settings if not is_lookup(setting.method)}
-        if untried and methods - {NO_DRAFTING} == {DRAFT_MODEL}:  # its rounds say nothing of a trained drafter's
-            advice.others_ruled_out = False
-        workload, load = self.workload, None
-        if self.sizes:
-            workload = workload.first(1 + max(sample.prompt for trial in trials for sample in trial.samples))
-        if self.sizes and decision.load:
-            load = Load(requests=self.sizes.load_slots, trials=self._trials(decision.load, advice.baseline))
-        if not (decision.settled or self.sizes):
-            warnings.append(
-                "The time ran out before the closest settings were told apart. A larger --budget narrows it."
-            )
         result = SweepResult(
             specdec=__version__,
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             trials=trials,
             entry=prepared.entry,
-            untried=untried,
+            untried=[*self.untried, *findings.untried],
             load=load,
             recommendation=advice,
-            estimates=decision.estimates or estimates(measurements, comparison, advice.baseline),
+            estimates=findings.estimates,
             warnings=warnings,
             notes=prepared.notes_on(trials),
             synthetic=prepared.synthetic,
-            seconds=(decision.load or measurements).seconds,
+            seconds=runs.seconds,
             inputs=prepared.inputs,
-            workload=workload.record(),
+            workload=self.workload.record(),
             engine=prepared.engine.info(),
             hardware=describe_hardware(),
         )
@@ -194,6 +167,6 @@ def prepared_sweep(options: SweepOptions, consent: Consent) -> Iterator[Sweep]:
     if prepared.entry and options.entry:
         workload.serve_with(prepared.entry.served.sampling, options.entry.filters)
     with closing(prepared.engine):
-        prefer_unsent(workload, prepared.sent_earlier.values())
+        replay_guard.prefer_unsent(workload, prepared.sent_earlier.values())
         untrained = [d.label for d in models.drafters if published_drafter(d.all_names) in TRAINED_WITHOUT_THINKING]
         yield Sweep(options, prepared, workload, adapter.build_files(options), untrained)

@@ -101,15 +101,16 @@ class Workload:
         self._defaults, self._filters = defaults, filters
         vars(self).pop("requests", None)
 
-    def in_mixed_order(self, **options: Any) -> "Workload":
-        """With these options changed, and its categories taking turns, so that its first prompts stand for all."""
-        mixed = self.first(len(self.prompts))
-        mixed.options = self.options.model_copy(update=options)
+    def in_mixed_order(self) -> "Workload":
+        """With its categories taking turns, so that its first prompts stand for all."""
+        mixed = copy.copy(self)
         mixed.draw_from(across_categories(self.prompts))
         return mixed
 
-    def first(self, count: int) -> "Workload":
+    def first(self, count: int, **options: Any) -> "Workload":
+        """So many of its prompts, with these options changed."""
         smaller = copy.copy(self)
+        smaller.options = self.options.model_copy(update=options)
         smaller.draw_from(self.prompts[:count])
         return smaller
 

@@ -1,9 +1,8 @@
-"""tune's choices and verdicts, on a stand-in whose speeds are known. The real server's part is at the end."""
+"""tune from end to end, on a stand-in whose speeds are known. tests/search has its choices; the real server is last."""
 
 import json
 import shlex
 import shutil
-from collections import Counter
 
 import pytest
 
@@ -24,7 +23,7 @@ LOSING = {"each_token": 0.9, "drafting": 1.0}
 
 @pytest.fixture(autouse=True)
 def few_turns(monkeypatch):
-    monkeypatch.setattr("specdec.measure.round_timing.MOST_TURNS", 3)
+    monkeypatch.setattr("specdec.measure.runner.MOST_TURNS", 3)
 
 
 @pytest.fixture
@@ -61,22 +60,21 @@ def test_it_finds_the_drafter_and_its_best_length_and_confirms_only_that(tune, t
     assert (estimates["dflash-1"], estimates["ngram-8"]) == pytest.approx((1.6 / 1.45, 1), rel=0.02)
     assert result.reasons == ["A round of dflash-2 yields 1.9 tokens in the time of 1.7 without drafting."]
     assert read_result(tmp_path / "result.json").recommendation == result.recommendation
+    assert ["llama-quantize" in each.reason for each in result.untried if each.what == "4 bits"] == [True]
 
     confirming = build.starts()[-sum(len(trial.speed_by_start) for trial in result.trials) :]
-    assert ["draft-dflash" in start for start in confirming] == [False, True, True, False, False, True]
+    assert ["draft-dflash" in start for start in confirming] == [False, True, True, False, True, False]
 
 
-@pytest.mark.parametrize(("saves", "chosen"), [(0.8, "dflash-cut-2"), (0.0, "dflash-2")])
-def test_a_variant_is_kept_only_if_it_measures_better(tune, saves, chosen, tmp_path):
+def test_a_head_is_cut_by_no_text_and_p_min_is_tried_on_it(tune, tmp_path):
     (tmp_path / "wordy").mkdir()
     wordy = hollow_gguf(tmp_path / "wordy" / "model.gguf")
     drafter = make_drafter(wordy.with_name("drafter"), vocab_size=32, block_size=4)
     said = [[{"role": "user", "content": f"Q{n}"}, {"role": "assistant", "content": "t1 t2"}] for n in range(30)]
     logged = [{"messages": messages} for messages in said]  # answers of the user's, which no head may reveal
-    result, _ = tune({"cut_head_saves": saves}, model=wordy, drafter=drafter, prompts=logged)
-    assert result.recommendation.trial == chosen
-    head = result.inputs[result.trial(chosen).drafter_input].head
-    assert (head and head.chosen_from) == ("nothing" if saves else None)
+    result, _ = tune({"cut_head_saves": 0.8, "foresight": 0.8}, model=wordy, drafter=drafter, prompts=logged)
+    chosen = result.trial(result.recommendation.trial)
+    assert (chosen.id, result.inputs[chosen.drafter_input].head.chosen_from) == ("dflash-cut-3,p-min=0.5", "nothing")
 
 
 def test_on_edits_ngrams_are_stacked_on_the_drafter(tune):
@@ -85,26 +83,6 @@ def test_on_edits_ngrams_are_stacked_on_the_drafter(tune):
     assert (chosen.id, chosen.stack) == ("ngram-simple+dflash-2", ["ngram-simple"])
     assert "--spec-ngram-simple-size-m 8" in specdec.export(result, "llama-server").text
     assert chosen.speedup == pytest.approx(2 * 1.96 / 1.7, rel=0.03)
-
-
-@pytest.mark.parametrize(
-    ("pace", "words", "step"),
-    [
-        (LOSING, "Rounds cost too much here", None),
-        ({"acceptance": 0.25}, "A better drafter could", "better-drafter"),
-    ],
-)
-def test_a_loss_has_its_reason(tune, pace, words, step):
-    result, _ = tune(pace)
-    assert (result.recommendation.trial, result.recommendation.verdict, result.next_step) == ("none", "no-gain", step)
-    assert [reason for reason in result.reasons if reason.startswith(words)]
-    assert "N-grams find too little" in result.reasons[-1]
-
-
-def test_single_rounds_that_mislead_decide_nothing(tune):
-    result, _ = tune({"answer_slowdown": 1.2})
-    assert (result.recommendation.trial, result.recommendation.verdict) == ("none", "inconclusive")
-    assert [warning for warning in result.warnings if "estimates mislead" in warning]
 
 
 def test_without_a_drafter_it_tries_ngrams_and_says_what_it_could_not(tune, model):
@@ -121,18 +99,6 @@ def test_a_download_that_is_not_agreed_to_leaves_the_verdict_open(tune, monkeypa
     assert (result.recommendation.verdict, result.next_step) == ("inconclusive", "download")
     assert "drafter, since it needs a download of 1.0 GB" in " ".join(result.warnings)
     assert tune(yes=True)[0].recommendation.trial == "dflash-2"
-
-
-def test_real_rounds_correct_single_ones_before_the_choice(tune):
-    """As on a GPU, where single rounds cost almost twice what they do in an answer."""
-    result, _ = tune({"drafting": 1.2, "answer_slowdown": 0.5})
-    assert result.recommendation.verdict == "faster"
-    assert not [warning for warning in result.warnings if "mislead" in warning]
-
-
-def test_a_drafter_that_slows_every_step_is_not_flattered(tune):
-    result, _ = tune({"burden": 1.5})
-    assert not [warning for warning in result.warnings if "mislead" in warning]
 
 
 def test_auto_gives_a_trial_to_each_thing_that_was_asked_for(model, tmp_path):
@@ -154,70 +120,14 @@ def test_a_drafter_that_fails_leaves_no_false_verdict(tune, home):
     assert "failed to load" in (home / named[0]).read_text()
 
 
-def test_an_interrupted_run_repeats_no_start(model, tmp_path):
-    build = paced_build(tmp_path / "build")
-    options = {"server": build.path, "prompts": QUESTIONS, "budget": "1h", "max_tokens": 100}
-
-    def interrupt(event):
-        if event.kind == "start" and event.message == "Measuring none, pass 2":
-            raise KeyboardInterrupt
-
-    with specdec.listening(interrupt), pytest.raises(KeyboardInterrupt):
-        specdec.tune(model, **options)
-    before = len(build.starts())
-    assert specdec.tune(model, **options).recommendation.trial == "dflash-2"
-    assert len(build.starts()) - before == 1 + 3  # to ask what it offers, and what was left of three passes
-
-
-def requests_to(build):
-    return [*map(json.loads, build.path.with_name("requests").read_text().splitlines())]
-
-
-def test_it_scouts_on_short_answers_and_confirms_on_ordinary_ones_with_the_servers_sampling(tune):
-    result, build = tune(max_tokens=None)
-    assert {sample.tokens for trial in result.trials for sample in trial.samples} == {192}
-    assert max(sample.tokens for row in result.estimates for sample in row.samples) <= 128
-    assert (result.workload.max_tokens, result.workload.temperature) == (192, 0.8)
-    seeds = Counter(request["seed"] for request in requests_to(build) if request["max_tokens"] == 192)
-    assert set(seeds.values()) == {2}  # once for each of a pair
-
-
-def test_a_model_that_reasons_first_gets_room_to_answer(tune):
-    result, _ = tune({"reasons_for": 500}, max_tokens=None)
-    assert (result.workload.max_tokens, result.verdict.outcome) == (2048, "faster")
-
-
-def test_a_short_budget_gives_each_pair_other_prompts_and_records_only_those(tune):
-    result, _ = tune(prompts=[f"Say {number}." for number in range(20)], budget=1, max_tokens=None)
-    assert [[(s.start, s.prompt) for s in trial.samples] for trial in result.trials] == [[(0, 0), (1, 1)]] * 2
-    assert result.workload.prompts == 2
-
-
-@pytest.mark.parametrize(("slowdown", "cause"), [(1.001, "gain"), (2, "load")])
-def test_an_entry_that_sets_its_slots_must_gain_with_all_of_them_busy(model, tmp_path, slowdown, cause):
-    file, _ = entry(tmp_path, model, "-c 8000 -np 8", busy_slowdown=slowdown)
+def test_an_entry_that_sets_its_slots_must_gain_with_all_of_them_busy(model, tmp_path):
+    file, _ = entry(tmp_path, model, "-c 8000 -np 8", busy_slowdown=2)
     result = specdec.tune(from_file=file, prompts=[f"Say {number}." for number in range(9)], budget="1h")
-    assert (result.verdict.cause, result.load.requests) == (cause, 8)
-    assert result.verdict.under_load.speedup == pytest.approx(1.96 / 1.7 / slowdown, rel=0.03)
+    assert (result.verdict.cause, result.load.requests) == ("load", 8)
+    assert result.verdict.under_load.speedup == pytest.approx(1.96 / 1.7 / 2, rel=0.03)
     for trial in result.load.trials:
         assert len(trial.speed_by_start) >= 3
         assert len({sample.prompt for sample in trial.samples if sample.start == 1}) == 8
-
-
-def test_slots_that_the_server_chose_are_only_reported(tune):
-    result, _ = tune({"slots": 4, "busy_slowdown": 2})
-    assert (result.verdict.outcome, result.verdict.under_load.speedup < 0.7) == ("faster", True)
-    assert [len(trial.speed_by_start) for trial in result.load.trials] == [3, 3]
-
-
-def test_a_stated_load_is_the_only_one_measured(tune):
-    result, _ = tune({"slots": 4, "busy_slowdown": 2}, concurrency=2)
-    assert (result.load, result.workload.concurrency, result.verdict.trial) == (None, 2, "none")
-
-
-def test_four_bits_that_cannot_be_made_are_named_with_the_reason(tune):
-    (skipped,) = [each for each in tune()[0].untried if "4 bits" in each.what]
-    assert "llama-quantize" in skipped.reason
 
 
 def test_a_rebuilt_engine_is_measured_anew(model, tmp_path):
@@ -229,13 +139,6 @@ def test_a_rebuilt_engine_is_measured_anew(model, tmp_path):
     assert len(build.starts()) == starts + 1  # only to ask what it offers
     build.path.write_text(build.path.read_text().replace('"each_token": 0.25', '"each_token": 1.25'))
     assert specdec.tune(**options).verdict.trial == "current"
-
-
-def test_a_draft_model_alone_does_not_rule_out_the_drafters_that_were_not_tried(tune, model, monkeypatch):
-    shutil.rmtree(model.with_name("drafter"))
-    monkeypatch.setattr("specdec.search.candidates.models_nearby", lambda target: [target])
-    result, _ = tune(LOSING)
-    assert (result.trial(result.verdict.leader).method, result.recommendation.others_ruled_out) == ("draft", False)
 
 
 def test_usual_lengths_that_are_cut_get_a_note(model, tmp_path):

@@ -16,12 +16,12 @@ from tests.support.serving_build import ServingBuild
 
 @pytest.fixture
 def two_names(llama_server, tmp_path, monkeypatch):
-    monkeypatch.setattr(builds, "_PROBE_TOKENS", 12)
+    monkeypatch.setattr(builds, "_TOKENS", 12)
     (tmp_path / "llama-server").symlink_to(llama_server)
     return [llama_server, tmp_path / "llama-server"]
 
 
-def test_builds_run_the_probe_five_times_against_the_first(two_names, smol_gguf):
+def test_builds_run_the_prompt_five_times_against_the_first(two_names, smol_gguf):
     servers = [os.environ.get("SPECDEC_TEST_OTHER_SERVER", two_names[0]), two_names[1]]
     result = specdec.sweep(target=smol_gguf, server=servers, engine_flags=ONE_THREAD)
     first, second = result.trials
@@ -42,7 +42,7 @@ def test_builds_can_be_compared_while_drafting(two_names, smol_gguf):
     ("options", "message"),
     [
         ({}, "named twice"),
-        ({"max_tokens": 64}, "fixed probe"),
+        ({"max_tokens": 64}, "fixed prompt"),
         ({"n_max": [4]}, "one setting"),
         ({"drafter": DEMO, "n_max": [2, 4]}, "one setting"),
     ],

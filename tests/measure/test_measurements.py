@@ -1,36 +1,23 @@
-"""What a long draft tells of shorter ones."""
+"""From a setting's runs to its figures."""
+
+import math
+from statistics import stdev
 
 import pytest
 
-from specdec.engines.plan import make_plan
-from specdec.engines.protocol import Candidate
-from specdec.measure import figures
+from specdec.engines.protocol import Setting
 from specdec.measure.measurements import Measurements, Run
 from specdec.results.result import Sample
-from specdec.search import posterior
-
-
-def test_an_estimate_counts_rounds_as_a_measurement_does():
-    """40 tokens: 6 plain steps, and two rounds in which all 16 drafted tokens are accepted."""
-    measurements = Measurements(make_plan([Candidate("draft", "draft", 16)], "auto", {}), 1)
-    shared = {"start": 0, "prompt": 0, "text_digest": "", "prompt_tokens": 9, "prompt_seconds": 1}
-    drafts = {"drafted": 32, "accepted": 32, "rounds": 2, "accepted_at": [2] * 16}
-    for name, counts in {"none": {}, "draft-16": drafts}.items():
-        sample = Sample(**shared, **counts, tokens=41, timed_tokens=40, seconds=1)
-        measurements.add(Run(trial=name, pass_number=0, seconds=1, samples=[sample]))
-    estimates = posterior.estimates(measurements, measurements.comparison(), "none")
-    assert {row.n_max: row.estimated_accepted_length for row in estimates} == {n: n + 1 for n in range(1, 16)}
-    assert measurements.tokens_per_step("draft-1") == pytest.approx(40 / (6 + 34 / 2))
 
 
 def measured(runs, **options):
     """The trial of a setting whose starts each have these samples."""
-    measurements = Measurements(make_plan([Candidate("dflash", "dflash", 15)], [2], {}), 2, **options)
+    measurements = Measurements([Setting("dflash-2", "dflash", 2)], **options)
     for start, samples in enumerate(runs):
         shared = {"start": start, "text_digest": "", "prompt_tokens": 9, "prompt_seconds": 1, "tokens": 101}
         made = [Sample(**shared | {"timed_tokens": 100, "seconds": 1} | own) for own in samples]
         measurements.add(Run(trial="dflash-2", pass_number=start, seconds=1, samples=made))
-    return figures.trials(measurements, None, ["", ""], lambda setting: [])[1]
+    return measurements.trials(None, [""] * 4, lambda setting: [])[0]
 
 
 def test_acceptance_is_that_of_all_samples_however_often_a_prompt_ran():
@@ -38,6 +25,23 @@ def test_acceptance_is_that_of_all_samples_however_often_a_prompt_ran():
     assert measured([[easy, hard], [easy]]).acceptance_rate == 130 / 340
 
 
-def test_passes_of_different_answers_count_as_all_tokens_over_all_seconds():
+def test_a_short_run_counts_by_its_time_a_step():
+    easy, hard = {"prompt": 0, "accepted": 75, "seconds": 0.25}, {"prompt": 1, "accepted": 25, "seconds": 0.75}
+    assert measured([[easy, hard], [easy]]).speed_by_start == pytest.approx([200, 200])
+
+
+@pytest.mark.parametrize("again", [0, 1])
+def test_passes_of_different_prompts_count_as_all_tokens_over_all_seconds_with_each_prompt_once(again):
     quick, slow = {"prompt": 0, "timed_tokens": 20, "seconds": 0.1}, {"prompt": 1, "seconds": 2}
-    assert measured([[quick], [slow]], in_shares=True).tokens_per_second == pytest.approx(120 / 2.1)
+    trial = measured([[quick], [slow], *[[quick]] * again], in_shares=True)
+    assert trial.tokens_per_second == pytest.approx(120 / 2.1)
+
+
+def test_how_prompts_differ_widens_the_interval_as_far_as_others_were_left_out():
+    runs = [[{"prompt": n, "accepted": 20 * n + 10, "seconds": 0.9 - 0.2 * n}] for n in range(4)]
+    endless, twice, whole = (
+        stdev(map(math.log, measured(runs, in_shares=True, pool=pool).speed_by_start)) for pool in (math.inf, 8, 4)
+    )
+    assert endless == pytest.approx(stdev([0.9, 0.7, 0.5, 0.3]) / 0.6)
+    assert twice == pytest.approx(math.hypot(endless, whole) / math.sqrt(2))
+    assert 0.05 < whole < 0.15  # other seeds would still give other answers

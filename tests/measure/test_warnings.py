@@ -1,4 +1,4 @@
-"""What makes a sweep's figures doubtful."""
+"""What makes a sweep's figures less sure."""
 
 import calendar
 from contextlib import nullcontext
@@ -50,10 +50,10 @@ def test_tables_lists_and_code_are_not_looping(kind):
 
 
 @pytest.mark.parametrize(
-    ("sample", "visit", "expected"),
+    ("sample", "run", "expected"),
     [
         ({}, {}, None),
-        ({"looping": True}, {}, "repeats itself"),
+        ({"looping": True}, {}, "line 7 of the prompts repeats itself"),
         ({"text_digest": "other"}, {}, "Greedy output differs"),
         ({"seconds": 2}, {}, "slowed"),
         ({}, {"others_cpu_share": 0.9}, "busy"),
@@ -61,26 +61,26 @@ def test_tables_lists_and_code_are_not_looping(kind):
         ({}, {"placement": "20/31 layers on GPU"}, "placed the target differently"),
     ],
 )
-def test_each_warning_has_its_cause(sample, visit, expected):
-    evidence = Measurements(plan.make_plan(DFLASH, [2], {}), 1)
+def test_each_warning_has_its_cause(sample, run, expected):
+    measurements = Measurements(plan.make_plan(DFLASH, [2], {}).settings)
     counts = {"prompt": 0, "prompt_tokens": 9, "prompt_seconds": 1, "tokens": 99, "timed_tokens": 98}
     for number, name in enumerate(["none", "dflash-2"] * 2):
         odd = number == 3
         made = Sample(start=number // 2, **counts, **{"seconds": 1, "text_digest": "same"} | (sample if odd else {}))
-        extra = {"placement": "31/31 layers on GPU"} | (visit if odd else {})
-        evidence.add(Run(trial=name, pass_number=number // 2, seconds=1, samples=[made], **extra))
-    warnings = list(find_warnings(evidence, evidence.comparison(), repeatable=True))
+        extra = {"placement": "31/31 layers on GPU"} | (run if odd else {})
+        measurements.add(Run(trial=name, pass_number=number // 2, seconds=1, samples=[made], **extra))
+    warnings = list(find_warnings(measurements, ["line 7", "line 9"], repeatable=True))
     assert [expected in warning for warning in warnings] == ([True] if expected else [])
 
 
 def test_room_for_a_drafter_is_no_flaw():
-    evidence = Measurements(plan.make_plan(DFLASH, [2], {}), 1)
+    measurements = Measurements(plan.make_plan(DFLASH, [2], {}).settings)
     counts = {"prompt": 0, "prompt_tokens": 9, "prompt_seconds": 1, "tokens": 99, "timed_tokens": 98, "seconds": 1}
     for start in range(2):
         for name, place in (("none", "31/31 layers on GPU"), ("dflash-2", "20/31 layers on GPU")):
             made = Sample(start=start, text_digest="same", **counts)
-            evidence.add(Run(trial=name, pass_number=start, seconds=1, samples=[made], placement=place))
-    assert list(find_warnings(evidence, evidence.comparison(), repeatable=True)) == []
+            measurements.add(Run(trial=name, pass_number=start, seconds=1, samples=[made], placement=place))
+    assert list(find_warnings(measurements, ["line 7", "line 9"], repeatable=True)) == []
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_an_answer_that_is_only_cut_elsewhere_is_the_same_answer(text, tokens, i
         return nullcontext(SimpleNamespace(generate=lambda request: reply, placement=None))
 
     runner = Runner(SimpleNamespace(start=start), [Request((USER,), 8)])
-    first, second = (runner.visit(RunSpec(Setting(name, "none", 0), 0, [0])).samples[0] for name in ("first", "second"))
+    first, second = (runner.run(RunSpec(Setting(name, "none", 0), 0, [0])).samples[0] for name in ("first", "second"))
     assert (first.text_digest == second.text_digest) == is_same
 
 
@@ -117,9 +117,9 @@ def test_the_share_of_reasoning(message, share):
 
 @pytest.mark.parametrize(("shares", "is_warned"), [((1, 0.9), True), ((1, 0), False)])
 def test_answers_that_are_nearly_all_reasoning_are_warned_of(shares, is_warned):
-    evidence = Measurements(plan.make_plan(DFLASH, [2], {}), 2)
+    measurements = Measurements(plan.make_plan(DFLASH, [2], {}).settings)
     same = {"start": 0, "prompt_tokens": 9, "prompt_seconds": 1, "tokens": 99, "timed_tokens": 98, "seconds": 1}
     samples = [Sample(**same, prompt=i, text_digest="", reasoning_share=share) for i, share in enumerate(shares)]
-    evidence.add(Run(trial="none", pass_number=0, seconds=1, samples=samples))
-    warnings = find_warnings(evidence, evidence.comparison(), repeatable=True)
+    measurements.add(Run(trial="none", pass_number=0, seconds=1, samples=samples))
+    warnings = find_warnings(measurements, ["line 7", "line 9"], repeatable=True)
     assert any("95% of the measured tokens were reasoning" in line for line in warnings) == is_warned

@@ -8,8 +8,7 @@ import pytest
 
 import specdec
 from specdec.commands.report import render
-from specdec.engines.protocol import Setting
-from specdec.search.forecasts import Forecast
+from specdec.results.result import Estimate
 from tests.support.lettered import lettered_drafter, lettered_target
 from tests.support.models import make_drafter
 from tests.support.paced_build import paced_build
@@ -21,7 +20,7 @@ QUESTIONS = ["Count to ten.", "Name a fruit.", "Say hello."]
 
 @pytest.fixture
 def tuned(tmp_path, monkeypatch):
-    monkeypatch.setattr("specdec.measure.round_timing.MOST_TURNS", 3)
+    monkeypatch.setattr("specdec.measure.runner.MOST_TURNS", 3)
     lettered_drafter(tmp_path / "models" / "drafter", block_size=4)
     model = lettered_target(tmp_path / "models" / "model.gguf")
 
@@ -80,8 +79,8 @@ def test_a_variant_that_won_is_named_as_what_it_is(tuned, tmp_path):
 
 
 def test_an_estimated_stack_keeps_its_methods():
-    result, stack = make_result(), Setting("ngram-mod+dflash-3", "dflash", 3, stack=("ngram-mod",))
-    result.estimates = [Forecast(stack, 2, 1.5).as_estimate(1, corrects_cost=True)]
+    result, figures = make_result(), {"estimated_speedup": 1.3, "estimated_accepted_length": 2}
+    result.estimates = [Estimate(id="ngram-mod+dflash-3", method="dflash", n_max=3, stack=["ngram-mod"], **figures)]
     assert specdec.report(result).sections[0].trials[-1].method == "ngram-mod+dflash"
 
 

@@ -4,12 +4,11 @@ import pytest
 
 from specdec.engines import plan
 from specdec.engines.protocol import Candidate
-from specdec.measure import figures
 from specdec.measure.measurements import Measurements, Run
 from specdec.results.result import Sample
 from specdec.results.statistics import t_critical
 from specdec.results.verdict import judged
-from specdec.search.recommend import recommend
+from specdec.search.confirm import recommend
 from tests.support import simulation
 from tests.support.results import make_result
 from tests.support.simulation import Machine
@@ -21,7 +20,8 @@ def test_t_matches_the_printed_tables(freedom, expected):
 
 
 def test_intervals_cover_the_truth_despite_noise_and_drift():
-    assert 0.92 <= simulation.score(simulation.curves(12), Machine(), n_max="2,4,8")["covered"] <= 0.98
+    found = simulation.score(simulation.sweep, simulation.drafters(4), Machine(), n_max="2,4,8", budget=200)
+    assert 0.92 <= found["covered"] <= 0.99
 
 
 def test_only_drafting_can_be_called_faster():
@@ -32,23 +32,24 @@ def test_only_drafting_can_be_called_faster():
 def measured(speeds, vary=None, **counts):
     """Trials and advice from each setting's speed in each pass. An empty list is a crash."""
     lengths = sorted({int(name.split(",")[0][7:]) for name in speeds if name.startswith("dflash")})
-    evidence = Measurements(plan.make_plan([Candidate("dflash", "dflash", 15)], lengths, vary or {}), 1)
+    settings = plan.make_plan([Candidate("dflash", "dflash", 15)], lengths, vary or {}).settings
+    measurements = Measurements(settings)
     for name, row in speeds.items():
         own = {"prompt_seconds": 0.1} | (counts if name.startswith("dflash") else {})
         common = {"prompt": 0, "text_digest": "", "prompt_tokens": 50, "tokens": 101, "timed_tokens": 100, **own}
         for number, speed in enumerate(row):
             sample = Sample(start=number, seconds=100 / speed, **common)
-            evidence.add(Run(trial=name, pass_number=number, seconds=1, samples=[sample]))
+            measurements.add(Run(trial=name, pass_number=number, seconds=1, samples=[sample]))
         if not row:
-            evidence.add(Run(trial=name, pass_number=0, seconds=1, error="crashed"))
-    comparison = evidence.comparison()
-    advice = recommend(evidence, comparison)
-    trials = figures.trials(evidence, advice.baseline, ["code"], lambda setting: [])
-    return trials, judged(make_result().model_copy(update={"trials": trials, "recommendation": advice})).recommendation
+            measurements.add(Run(trial=name, pass_number=0, seconds=1, error="crashed"))
+    advice = recommend(measurements, settings)
+    trials = measurements.trials(advice.baseline, ["code"], lambda setting: [])
+    result = make_result().model_copy(update={"trials": trials, "recommendation": advice})
+    return trials, judged(result).recommendation
 
 
 @pytest.mark.parametrize(
-    ("two", "four", "verdict", "chosen"),
+    ("two", "four", "outcome", "chosen"),
     [
         ([120, 121, 119], [150, 149, 151], "faster", "dflash-4"),
         ([90, 91, 89], [101, 100, 100], "no-gain", "none"),
@@ -56,9 +57,9 @@ def measured(speeds, vary=None, **counts):
         ([], [90, 91, 89], "inconclusive", "none"),
     ],
 )
-def test_verdicts(two, four, verdict, chosen):
+def test_verdicts(two, four, outcome, chosen):
     _, advice = measured({"none": [100, 100, 100], "dflash-2": two, "dflash-4": four})
-    assert (advice.verdict, advice.trial, advice.best_drafting) == (verdict, chosen, "dflash-4")
+    assert (advice.verdict, advice.trial, advice.best_drafting) == (outcome, chosen, "dflash-4")
 
 
 def test_a_tie_goes_to_the_shorter_draft():

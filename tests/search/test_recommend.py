@@ -11,6 +11,7 @@ from specdec.engines.adapter import Prepared
 from specdec.engines.plan import make_plan
 from specdec.engines.protocol import Candidate, Reply
 from specdec.results.result import Measurement, SweepResult
+from specdec.results.verdict import judge
 from tests.engines.toy import Toy, ToyAdapter
 from tests.support import cli
 from tests.support.serving_build import ServingBuild
@@ -28,9 +29,6 @@ def result_without_drafting(gguf_target, tmp_path):
 
 def test_the_fastest_baseline_is_recommended_when_all_drafting_fails(result_without_drafting):
     assert json.loads(result_without_drafting.read_text())["recommendation"]["trial"] == "none,threads=2"
-
-
-def test_a_report_does_not_deny_a_faster_baseline_when_all_drafting_fails(result_without_drafting):
     (section,) = cli.specdec_json("report", result_without_drafting)["sections"]
     assert not re.search(r"nothing\b[^.]*\bfaster", section["headline"], re.IGNORECASE)
     assert section["recommended"] == "none,threads=2"
@@ -55,4 +53,4 @@ def test_acceptance_near_zero_is_a_fault_and_no_verdict(gguf_target, monkeypatch
 
     stored = result.model_dump()
     stored["recommendation"]["verdict"] = "no-gain"
-    assert SweepResult.model_validate(stored).recommendation.verdict == verdict
+    assert judge(SweepResult.model_validate(stored)).outcome == verdict

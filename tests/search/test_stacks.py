@@ -33,9 +33,9 @@ def test_each_key_is_varied_where_it_has_an_effect():
 
 def test_what_looks_up_text_is_never_estimated():
     plan = make_plan([DFLASH2, Candidate("ngram", "ngram", 16), MOD], "auto", {}, [("dflash", ["ngram-mod"])])
-    assert [ladder[0].id for ladder in plan.ladders] == ["dflash2-1"]
-    assert [setting.n_max for setting in plan.opening() if setting.looks_up] == [2, 4, 7, 2, 4, 8, 16, 0]
-    assert stacked(plan.ladders[0][3], "ngram-mod") in plan.settings
+    assert [series[0].id for series in plan.lengths] == ["dflash2-1"]
+    assert [setting.n_max for setting in plan.listed if setting.looks_up] == [2, 4, 7, 2, 4, 8, 16, 0]
+    assert stacked(plan.lengths[0][3], "ngram-mod") in plan.settings
 
 
 @pytest.mark.parametrize(

@@ -1,21 +1,33 @@
-"""A machine with known speeds and seeded noise, for the real scheduler and statistics to measure."""
+"""An engine in this process, with a simulated clock, known speeds and seeded noise, for the real search to measure."""
 
+import json
 import math
 import random
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from statistics import fmean
+from types import SimpleNamespace
+from unittest.mock import patch
 
-from specdec.engines import plan
-from specdec.engines.options import parse_n_max
-from specdec.engines.protocol import Candidate
-from specdec.measure.measurements import Measurements, Run
-from specdec.measure.round_timing import FEWEST_TURNS, MOST_TURNS
-from specdec.results.result import Sample
-from specdec.search import schedule
-from specdec.search.loop import decide
-from specdec.search.recommend import recommend
+import numpy as np
 
-LONGEST, PROMPTS, TOKENS = 15, 10, 128
+from specdec.engines.adapter import Prepared
+from specdec.engines.llamacpp.single_rounds import LlamaRounds
+from specdec.engines.options import parse_options
+from specdec.engines.plan import make_plan
+from specdec.engines.protocol import Candidate, Reply
+from specdec.errors import ExternalError
+from specdec.measure.telemetry import Usage
+from specdec.results.result import EngineInfo, MeasuredEntry, Measurement, PinnedModel, Served
+from specdec.search import tuned_sweep
+from specdec.search.sweep import Sweep
+from specdec.toolchain.hardware import describe_hardware
+from specdec.workload.workload import Workload
+
+LONGEST, PROMPTS = 15, 10
+RECORDED = json.loads((Path(__file__).parents[1] / "data" / "recorded-rounds.json").read_text())
+_HARDWARE = describe_hardware()
 
 
 @dataclass(frozen=True)
@@ -23,152 +35,243 @@ class Machine:
     noise: float = 0.1  # the standard deviation of each request's time, of each start's, and of the drift
     start_seconds: float = 2.0
     tokens_per_second: float = 100.0  # without drafting
+    times_rounds: bool = True
+    single_rounds_cost: float = 1.0  # over rounds within an answer
+    slots: int = 1
+    sets_slots: bool = False
+    temperature: float = 0.0  # the server's own, for tune
+    reasons_for: int = 0  # tokens before each answer
+    ngram_gain: float = 1.0  # tokens a step
 
 
-class Curve:
-    """Acceptance for each prompt and position, and the time of a round at each length, in plain steps."""
+@dataclass(frozen=True)
+class Drafter:
+    shares: list[list[float]]  # for each prompt and position: of the rounds that accept that far
+    costs: list[float]  # of a round at each length from 0, in plain steps
+    waste: float = 0.0  # for each token that it computes beyond a round's length
+    foresight: float = 0.0  # the share of rounds that p-min ends just before their first miss
+    busy_slowdown: float = 1.0  # of its rounds, beside other requests
+    burden: float = 1.0  # of every step while it is loaded
+    fails_above: int = LONGEST
+    files: dict[str, "Drafter"] = field(default_factory=dict)  # as it is when converted with "draft_vocab" or "quant"
 
-    def __init__(self, chance):
-        first, decay = chance.uniform(0.3, 0.97), chance.uniform(0.6, 0.99)
-        self.shares = []
-        for _ in range(PROMPTS):
-            ease = math.exp(chance.gauss(0, 0.3))
-            self.shares.append([(first * decay**k) ** ease for k in range(LONGEST)])
-        drafting, slope = chance.uniform(0.05, 0.9), math.exp(chance.uniform(math.log(0.004), math.log(0.5)))
-        self.slope = slope
-        jumps = {chance.randint(2, LONGEST): chance.uniform(0, 0.3) for _ in range(chance.randint(0, 2))}
-        self.costs = [1.0] + [
-            (1 + drafting + slope * n) * math.prod(1 + jump for at, jump in jumps.items() if n >= at)
-            for n in range(1, LONGEST + 1)
-        ]
+    def round(self, n, prompt, p_min=False):
+        """Its mean tokens, drafted tokens and cost."""
+        shares = self.shares[prompt % len(self.shares)][:n]
+        if not p_min:
+            return 1 + sum(shares), n, self.costs[n] * self.burden
+        stops = -np.diff([1, *shares, 0])  # the chance of accepting just so many
+        short = sum(chance * self.cost_cut_short(k, n) for k, chance in enumerate(stops))
+        drafted = self.foresight * sum(shares) + (1 - self.foresight) * n
+        return (
+            1 + 0.97 * sum(shares),
+            drafted,
+            (self.foresight * short + (1 - self.foresight) * self.costs[n]) * self.burden,
+        )
 
-    def rounds(self, n, prompt):
-        return round(TOKENS / (1 + sum(self.shares[prompt][:n])))
+    def cost_cut_short(self, length, n_max):
+        undrafted = max(2 * self.costs[1] - self.costs[2], 1)
+        return (self.costs[length] if length else undrafted) + self.waste * (n_max - length)
 
-    def speedup(self, n):
-        return PROMPTS * TOKENS / sum(self.rounds(n, prompt) for prompt in range(PROMPTS)) / self.costs[n]
-
-    def cost_cut_short(self, n, n_max):
-        """Up to 30% of a token's cost is the drafter's, which works through all of n-max however short the round."""
-        waste = random.Random(self.slope).uniform(0, 0.3) * self.slope
-        return self.costs[n] + waste * (n_max - n) if n else 1
+    def speedup(self, n, p_min=False):
+        """Over answers of one length to all prompts."""
+        rounds = [self.round(n, prompt, p_min) for prompt in range(PROMPTS)] if n else [(1, 0, 1)]
+        return 1 / fmean(cost / tokens for tokens, _, cost in rounds)
 
     @property
     def best(self):
-        return max(range(LONGEST + 1), key=self.speedup)
+        return max(range(len(self.costs)), key=self.speedup)
+
+    def gaining(self, speedup):
+        """With its rounds made so much dearer or cheaper that its best length gains just that."""
+        factor = max(map(self.speedup, range(1, len(self.costs)))) / speedup
+        return replace(self, costs=[1.0, *(cost * factor for cost in self.costs[1:])])
 
 
-def curves(each, seed=0, bests=range(LONGEST + 1)):
-    """`each` curves for every best n-max in `bests`."""
+def drafter(acceptance=0.6, cost=lambda n: 1.2 + 0.25 * n, longest=7, **more):
+    shares = [[acceptance ** (k + 1) for k in range(longest)]]
+    return Drafter(shares, [1.0, *map(cost, range(1, longest + 1))], **more)
+
+
+def recorded(name, **more):
+    """Real costs, joined by straight lines, with the demo drafter's real acceptance."""
+    known = {int(n): cost for n, cost in RECORDED["costs"][name].items()}
+    known = {0: 1.0} | {1: known.get(1, max(known[2] - (known[4] - known[2]) / 2, 1))} | known
+    costs = np.interp(range(max(known) + 1), [*known], [*known.values()]).tolist()
+    return Drafter(RECORDED["accepted_at"], costs, **more)
+
+
+def _random_drafter(chance):
+    first, decay = chance.uniform(0.3, 0.97), chance.uniform(0.6, 0.99)
+    eases = [math.exp(chance.gauss(0, 0.3)) for _ in range(PROMPTS)]
+    shares = [[(first * decay**k) ** ease for k in range(LONGEST)] for ease in eases]
+    drafting, slope = chance.uniform(0.05, 0.9), math.exp(chance.uniform(math.log(0.004), math.log(0.5)))
+    bend = chance.choice([0.5, 1, 1, 1.3])
+    steps = {chance.randint(2, LONGEST): chance.uniform(0, 0.6) for _ in range(chance.randint(0, 2))}
+    costs = [
+        (1 + drafting + slope * n**bend) * math.prod(1 + step for at, step in steps.items() if n >= at)
+        for n in range(1, LONGEST + 1)
+    ]
+    drafters_share = chance.random() ** 2 * (0.15 if bend < 1 else 1)  # of what a further token costs
+    return Drafter(shares, [1.0, *costs], waste=drafters_share * slope)
+
+
+def drafters(each, seed=0, bests=range(LONGEST + 1)):
+    """`each` for every best n-max in `bests`. Their costs are straight, concave or convex, with up to two steps."""
     chance, found = random.Random(seed), {n: [] for n in bests}
     while any(len(group) < each for group in found.values()):
-        curve = Curve(chance)
-        if (group := found.get(curve.best)) is not None and len(group) < each:
-            group.append(curve)
-    return [curve for group in found.values() for curve in group]
+        made = _random_drafter(chance)
+        if (group := found.get(made.best)) is not None and len(group) < each:
+            group.append(made)
+    return [made for group in found.values() for made in group]
 
 
-def break_even(curve):
-    """The same curve with its drafting made just so much slower that the best length gains nothing."""
-    gain = max(curve.speedup(n) for n in range(1, LONGEST + 1))
-    curve.costs = [1.0] + [cost * gain for cost in curve.costs[1:]]
-    return curve
+class Engine:
+    """It is its own session, since one runs at a time."""
+
+    placement = None
+
+    def __init__(self, by_name, machine, seed):
+        self.by_name, self.machine, self.seed, self._chance = dict(by_name), machine, seed, random.Random(seed)
+        self._period, self._phase = self._chance.uniform(120, 1200), self._chance.uniform(0, 2 * math.pi)
+        self.clock, self.starts, self.requests = 0.0, [], []
+
+    def info(self):
+        return EngineInfo(name="simulated", version="1")
+
+    def command(self, setting):
+        return ["simulated", setting.id]
+
+    def truth(self, trial):
+        own = self.by_name.get(trial.drafter)
+        speedup = own.speedup(trial.n_max, "p-min" in trial.settings) if own else 1
+        return speedup * (self.machine.ngram_gain if trial.looks_up else 1)
+
+    def start(self, setting):
+        self.starts.append(setting)
+        self.clock += self.machine.start_seconds
+        self._setting, self._drafter = setting, self.by_name.get(str(setting.drafter))
+        self._luck = self._chance.gauss(0, self.machine.noise)
+        if self._drafter and setting.n_max > self._drafter.fails_above:
+            raise ExternalError("out of memory")
+        return nullcontext(self)
+
+    def generate(self, request):
+        length, own = request.max_tokens - 2, self._drafter
+        cost = own.cost_cut_short(length, self._setting.n_max) * self.machine.single_rounds_cost if length else 1
+        found = self._timed(length + 1, cost * (own.burden if own else 1), drafted=length, accepted=length)
+        self.clock += found.prompt_seconds + found.seconds
+        return Reply("", found)
+
+    def generate_together(self, requests):
+        self.requests += requests
+        replies = [self._answer(request, len(requests)) for request in requests]
+        self.clock += max(reply.measurement.prompt_seconds + reply.measurement.seconds for reply in replies)
+        return replies
+
+    def _answer(self, request, batch):
+        setting, own, timed = self._setting, self._drafter, request.max_tokens - 1
+        word = request.messages[-1]["content"].split()[-1]
+        prompt = int(word) if word.isdecimal() else 0
+        tokens, drafted, cost = own.round(setting.n_max, prompt, "p-min" in setting.options) if own else (1, 0, 1)
+        cost *= math.sqrt(batch) * (own.busy_slowdown if own and batch > 1 else 1)
+        tokens *= self.machine.ngram_gain if setting.looks_up else 1
+        steps = timed / tokens
+        if request.temperature:  # a seed gives every setting much the same text
+            steps += (
+                (timed - steps) / tokens * random.Random(f"{self.seed} {request.seed}").gauss(0, 2 / math.sqrt(timed))
+            )
+        whole = min(max(int(steps + random.Random(prompt).random()), 1), timed)
+        shares = own.shares[prompt % len(own.shares)][: setting.n_max] if own else []
+        scale = (timed - whole) / sum(shares) if shares else 0
+        counts = {"drafted": max(round(whole * drafted), timed - whole), "accepted": timed - whole}
+        counts |= {"rounds": whole * bool(own), "accepted_at": [round(share * scale) for share in shares]}
+        is_cut_off = request.max_tokens <= self.machine.reasons_for
+        return Reply("Yes.", self._timed(timed, whole * cost, **counts), "Yes." * is_cut_off)
+
+    def _timed(self, tokens, plain_steps, **counts):
+        noise = self.machine.noise
+        drift = noise * math.sqrt(2) * math.sin(2 * math.pi * self.clock / self._period + self._phase)
+        step = math.exp(self._luck + drift + self._chance.gauss(0, noise)) / self.machine.tokens_per_second
+        prompt = {"prompt_tokens": 50, "prompt_seconds": 2 * step}
+        return Measurement(**prompt, **counts, tokens=tokens + 1, timed_tokens=tokens, seconds=plain_steps * step)
+
+    def converted(self, options, context):
+        """In place of converting a drafter with other options."""
+        name = options.drafters[0]
+        for option in (option for option in ("draft_vocab", "quant") if option in options.model_fields_set):
+            if other := self.by_name[name].files.get(option):
+                self.by_name[name := f"{name}+{option}"] = other
+        return self.prepared({name: self.by_name[name]}, options, reference=options.drafters[0])
+
+    def prepared(self, by_name, options, *more, reference=None):
+        keys = ["drafter", *(f"drafter-{number}" for number in range(2, len(by_name) + 1))]
+        candidates = [
+            Candidate(name, name if name == "draft" else "dflash", len(own.costs) - 1, Path(name), drafter_input=key)
+            for key, (name, own) in zip(keys, by_name.items(), strict=False)
+        ]
+        names = {"target": "target"} | {each.drafter_input: each.name for each in candidates}
+        inputs = {key: PinnedModel(name=name, reference=reference or name, identity="") for key, name in names.items()}
+        plan = make_plan([*candidates, *more], options.n_max, options.vary, options.stacks)
+        return Prepared(self, plan, inputs, single_rounds=LlamaRounds() if self.machine.times_rounds else None)
 
 
-def visitor(by_series, machine, seed):
-    chance, first = random.Random(seed), next(iter(by_series.values()))
-    period, phase, clock = chance.uniform(120, 1200), chance.uniform(0, 2 * math.pi), 0.0
-
-    def spend(steps, luck):
-        nonlocal clock
-        drift = machine.noise * math.sqrt(2) * math.sin(2 * math.pi * clock / period + phase)
-        seconds = steps / machine.tokens_per_second * math.exp(luck + drift + chance.gauss(0, machine.noise))
-        clock += seconds + 0.05
-        return seconds
-
-    def single_rounds(order, curve, luck):
-        end = clock + order.seconds
-        for turn in range(MOST_TURNS):
-            if turn >= FEWEST_TURNS and clock > end:
-                return
-            for n in order.round_lengths:
-                seconds = spend(curve.cost_cut_short(n, order.setting.n_max), luck)
-                counts = {"drafted": n, "accepted": n, "tokens": n + 2, "timed_tokens": n + 1}
-                yield Sample(
-                    **counts, seconds=seconds, prompt_tokens=1, prompt_seconds=0.05, start=0, prompt=0, text_digest=""
-                )
-
-    def visit(order):
-        nonlocal clock
-        began, n, curve = clock, order.setting.n_max, by_series.get(order.setting.series.partition(",")[0], first)
-        clock += machine.start_seconds
-        luck = chance.gauss(0, machine.noise)
-        samples = [*single_rounds(order, curve, luck)] if order.round_lengths else []
-        for prompt in () if order.round_lengths else order.prompts:
-            rounds = curve.rounds(n, prompt)
-            seconds = spend(rounds * curve.costs[n], luck)
-            counts = {"drafted": rounds * n, "accepted": TOKENS - rounds, "rounds": rounds if n else 0}
-            at = [round(rounds * share) for share in curve.shares[prompt][:n]]
-            times = {"prompt_tokens": 50, "prompt_seconds": 0.05, "tokens": TOKENS + 1, "timed_tokens": TOKENS}
-            place = {"start": order.pass_number, "prompt": prompt, "text_digest": ""}
-            samples.append(Sample(**counts, **times, **place, accepted_at=at, seconds=seconds))
-        return Run(trial=order.setting.id, pass_number=order.pass_number, seconds=clock - began, samples=samples)
-
-    return visit
-
-
-def simulate(curve, machine, seed, n_max="auto", vary=None, **limits):
-    settings = plan.make_plan([Candidate("dflash", "dflash", LONGEST)], parse_n_max(n_max), vary or {})
-    evidence = Measurements(settings, PROMPTS)
-    schedule.measure(evidence, schedule.Limits(**limits), visitor({"dflash": curve}, machine, seed))
-    comparison = evidence.comparison()
-    return evidence, comparison, recommend(evidence, comparison)
-
-
-def score(cases, machine, **options):
-    """The shares of good recommendations, of intervals that hold the truth, and of "faster" verdicts."""
-    close = covered = intervals = faster = seconds = 0
-    for seed, curve in enumerate(cases):
-        evidence, comparison, advice = simulate(curve, machine, seed, **options)
-        allowed = [setting.n_max for setting in evidence.plan.settings]
-        close += curve.speedup(advice.n_max) >= 0.97 * max(map(curve.speedup, allowed))
-        faster += advice.verdict == "faster"
-        seconds += evidence.seconds
-        for setting in evidence.measured()[1:]:
-            low, high = comparison.interval(setting.id, "none")
-            covered += low <= curve.speedup(setting.n_max) <= high
-            intervals += 1
-    count = len(cases)
-    return {
-        "close": close / count,
-        "covered": covered / intervals,
-        "faster": faster / count,
-        "minutes": seconds / count / 60,
+@contextmanager
+def _simulating(engine):
+    monitor = SimpleNamespace(usage=Usage)
+    stand_ins = {
+        "measure.runner.time": SimpleNamespace(monotonic=lambda: engine.clock),
+        "measure.runner.Monitor": lambda bystanders: nullcontext(monitor),
+        "measure.runner.running_children": set,
+        "search.sweep.describe_hardware": lambda: _HARDWARE,
+        "search.sweep.keep_result": lambda result: None,
+        "search.tuned_sweep._prepare": engine.converted,
     }
+    with ExitStack() as stack:
+        for name, value in stand_ins.items():
+            stack.enter_context(patch(f"specdec.{name}", value))
+        yield
 
 
-def simulate_search(candidates, machine, seed, budget=None):
-    """With single rounds, as on llama.cpp. `candidates` are curves by name."""
-    settings = plan.make_plan([Candidate(name, "dflash", LONGEST) for name in candidates], "auto", {})
-    variants = [] if len(candidates) > 1 else None  # as tune, which confirms one leader among them all
-    return decide(settings, PROMPTS, schedule.Limits(budget), visitor(candidates, machine, seed), True, variants)
+def _ready(given, machine, seed, options, *more):
+    by_name = given if isinstance(given, dict) else {"dflash": given}
+    options = parse_options(**{"prompts": [f"Prompt {number}" for number in range(PROMPTS)], "n_max": "auto"} | options)
+    engine = Engine(by_name, machine, seed)
+    return Sweep(options, engine.prepared(by_name, options, *more), Workload(options)), engine
 
 
-def score_search(cases, machine, budget=None):
-    """A case is a list of curves. "found" is the share of gains above 3% that were called faster."""
-    rows, found = [], []
+def sweep(given, machine, seed=0, **options):
+    """Its result and its engine. `given` is a drafter, or several by name."""
+    ready, engine = _ready(given, machine, seed, options)
+    with _simulating(engine):
+        return ready.measure(), engine
+
+
+def tune(given, machine, seed=0, untried=(), **options):
+    ready, engine = _ready(given, machine, seed, options, Candidate("ngram", "ngram", 16))
+    entry = MeasuredEntry(served=Served(context=8192, slots=machine.slots), must_gain_under_load=machine.sets_slots)
+    ready.workload.serve_with({"temperature": machine.temperature}, ready.workload._filters)
+    with _simulating(engine):
+        ready = replace(ready, prepared=replace(ready.prepared, entry=entry), untried=untried)
+        return tuned_sweep.measure_tuned(ready, None), engine
+
+
+def score(run, cases, machine, **options):
+    """Of `sweep` or `tune`. "close" is within 3% of the best length; "found" is the share of gains called faster."""
+    rows, found, covered = [], [], []
     for seed, case in enumerate(cases):
-        candidates = {f"d{number}": curve for number, curve in enumerate(case)}
-        decision = simulate_search(candidates, machine, seed, budget)
-        advice, (_, leader) = decision.advice(), decision.measurements.plan.settings
-        truth, best = (
-            candidates[leader.series.partition(",")[0]].speedup(leader.n_max),
-            max(c.speedup(c.best) for c in case),
+        result, engine = run(case, machine, seed, **options)
+        lengths = parse_options(n_max=options.get("n_max", "auto")).n_max
+        best = max(
+            own.speedup(n)
+            for own in (case.values() if isinstance(case, dict) else [case])
+            for n in (range(len(own.costs)) if lengths == "auto" else [0, *lengths])
         )
-        low, high = decision.measurements.comparison().interval(leader.id, "none")
-        is_faster = advice.verdict == "faster"
-        close = (truth if is_faster else 1) >= 0.97 * best
-        rows.append((close, low <= truth <= high, is_faster, decision.measurements.seconds / 60))
+        is_faster, chosen = result.verdict.outcome == "faster", engine.truth(result.trial(result.verdict.trial))
+        leads = max(engine.truth(result.trial(result.verdict.leader)), 1) >= 0.97 * best
+        rows.append((leads, chosen >= 0.97 * best, is_faster, result.seconds / 60))
         found += [is_faster] * (best > 1.03)
-    shares = dict(zip(("close", "covered", "faster", "minutes"), map(fmean, zip(*rows, strict=True)), strict=True))
-    return shares | {"found": fmean(found) if found else None}
+        timed = [trial for trial in result.trials[1:] if trial.speedup_interval]
+        covered += [trial.speedup_interval[0] <= engine.truth(trial) <= trial.speedup_interval[1] for trial in timed]
+    shares = dict(zip(("leader close", "close", "faster", "minutes"), map(fmean, zip(*rows, strict=True)), strict=True))
+    return shares | {"covered": fmean(covered), "found": fmean(found) if found else None}

@@ -1,18 +1,17 @@
 """No measured answer has been seen by a server that remembers."""
 
 from contextlib import contextmanager
-from dataclasses import replace
 
 import pytest
 
+from specdec.engines.adapter import Prepared
 from specdec.engines.options import SweepOptions
 from specdec.engines.plan import Plan, ngram_setting
 from specdec.engines.protocol import Reply, Setting
-from specdec.measure.measurements import Measurements, RunSpec
+from specdec.measure.measurements import RunSpec
 from specdec.measure.runner import Runner
-from specdec.measure.warnings import find_warnings
-from specdec.results.result import Measurement
-from specdec.search.sending_once import measure_once
+from specdec.results.result import EngineInfo, Measurement
+from specdec.search.sweep import Sweep
 from specdec.workload.workload import Workload
 
 ROLES = ("user", "assistant")
@@ -32,6 +31,12 @@ class Remembering:
 
     def __init__(self, forgets=True):
         self.forgets, self.seen, self.starts, self.sizes = forgets, [], 0, set()
+
+    def info(self):
+        return EngineInfo(name="remembering", version="1")
+
+    def command(self, setting):
+        return []
 
     @contextmanager
     def start(self, setting):
@@ -67,29 +72,27 @@ each_workload = pytest.mark.parametrize(
 @each_workload
 def test_a_server_of_ours_runs_every_prompt_unseen(workload):
     engine, concurrency = Remembering(), workload.options.concurrency
-    visit = Runner(engine, workload.requests, concurrency).visit(RunSpec(ngram_setting("ngram-mod"), 1, [0]))
-    assert {sample.prompt for sample in visit.samples} == set(range(len(workload.requests)))
-    assert not any(sample.drafted for sample in visit.samples)
+    spec = RunSpec(ngram_setting("ngram-mod"), 1, range(len(workload.requests)))
+    run = Runner(engine, workload.requests, concurrency).run(spec)
+    assert {sample.prompt for sample in run.samples} == set(range(len(workload.requests)))
+    assert not any(sample.drafted for sample in run.samples)
     assert engine.sizes == {concurrency}
     if concurrency == 1:  # only a copy costs a restart: turns are put in their order
         assert engine.starts == 1 + len(workload.requests) - len({str(r.messages) for r in workload.requests})
 
 
+def swept(workload, *settings):
+    return Sweep(workload.options, Prepared(Remembering(forgets=False), Plan(settings), {}), workload).measure()
+
+
 @each_workload
 def test_a_running_server_gets_each_prompt_once(workload):
-    runner = Runner(Remembering(forgets=False), workload.requests, workload.options.concurrency)
-    measurements = Measurements(Plan([Setting("live", "unknown", 0, never_forgets=True)]), len(workload.requests))
-    assert measure_once(measurements, workload, None, runner.visit)
-    samples = measurements.records["live"].samples
-    assert len(samples) == len({str(request.messages) for request in workload.requests})
-    assert measurements.measured() and not any(sample.drafted for sample in samples)
+    (trial,) = swept(workload, Setting("live", "unknown", 0, never_forgets=True)).trials
+    assert len(trial.samples) == len({str(request.messages) for request in workload.requests})
+    assert not trial.error and not any(sample.drafted for sample in trial.samples)
 
 
 def test_a_server_that_remembers_unannounced_is_found_out():
-    requests = Workload(SweepOptions(prompts=["A long question?", "Another long one?", "B?"])).requests
-    order = RunSpec(Setting("live", "unknown", 0), 0, range(3))
-    runner, measurements = Runner(Remembering(forgets=False), requests), Measurements(Plan([order.setting]), 3)
-    for number in range(2):
-        measurements.add(runner.visit(replace(order, pass_number=number)))
-    warnings = find_warnings(measurements, measurements.comparison(), repeatable=True)
-    assert any("seems to remember" in warning for warning in warnings)
+    workload = Workload(SweepOptions(prompts=["A long question?", "Another long one?", "B?"], passes=2))
+    servers = (Setting(name, "unknown", 0, options={"url": name}) for name in ("one", "two"))
+    assert swept(workload, *servers).verdict.cause == "seen-prompts"

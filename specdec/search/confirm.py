@@ -1,0 +1,160 @@
+"""Hold settings against each other in fresh runs, pass by pass, and say which leads."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from specdec.catalog import CURRENT, NO_DRAFTING, is_lookup
+from specdec.engines.protocol import Setting
+from specdec.measure.measurements import Measurements, RunSpec, total
+from specdec.measure.runs import Runs
+from specdec.results.result import Recommendation
+from specdec.results.statistics import WORTHWHILE_SPEEDUP, Comparison
+
+CLOSE_ENOUGH = 1.02  # no time is spent on telling such speeds apart
+OPENING_PASSES = 3
+ENOUGH_PASSES = 8  # to know the noise well, so that a lucky few don't end the comparison
+_AS_FAST = 1.01
+# Stricter than the reported intervals, because the question is asked after every pass. A search has many short ones.
+_STOPPING_CONFIDENCE, _AFTER_A_SEARCH = 0.99, 0.999
+_RIVALS_A_PASS = 4
+
+
+@dataclass(frozen=True)
+class Passes:
+    """A pass starts the engine once for each of its settings, with the same prompts and seeds."""
+
+    deadline: float = math.inf  # in the seconds of all runs
+    uncut: int = 0  # so many passes are made whatever the time
+    opening: int = OPENING_PASSES  # every setting runs in these
+    ends_there: bool = False  # or else it goes on with the settings that are still close
+    follows_search: bool = False  # then the leader gets enough passes, unless its interval is narrow
+    shares: Sequence[Sequence[int]] = ()  # the prompts of each pass, in turn. None: all of them
+    pool: float = math.inf  # the number of prompts that those were drawn from
+    may_be_short: bool = False  # a prompt always gets the same answer, so later passes need only a few
+    max_tokens: int = 0  # these three are a RunSpec's
+    concurrency: int = 0
+    waits_for_all: bool = False
+
+
+def compare(settings: Sequence[Setting], runs: Runs, passes: Passes) -> Measurements:
+    measurements, began = Measurements(settings, in_shares=bool(passes.shares), pool=passes.pool), runs.seconds
+    pairing, every = repr(settings), range(runs.prompt_count)
+    for number in itertools.count():
+        if not (chosen := _next_settings(measurements, number, passes)):
+            break
+        some = passes.shares[number % len(passes.shares)] if passes.shares else every
+        few = runs.few_prompts(number, len(every)) if number and passes.may_be_short else some
+        # Half a pass is of no use where its prompts are in no other. So such a pass must fit in whole.
+        end = runs.seconds + (runs.seconds - began) / max(number, 1)
+        for setting in _in_order(chosen, number):
+            is_late = (end if passes.shares else runs.seconds) > passes.deadline
+            if is_late and number >= passes.uncut and _has_a_comparison(measurements):
+                measurements.is_settled = False
+                return measurements
+            prompts = some if setting.looks_up else few
+            sizes = passes.max_tokens, passes.concurrency, passes.waits_for_all
+            measurements.add(runs.run(RunSpec(setting, number, prompts, *sizes, pairing=pairing)))
+    return measurements
+
+
+def _next_settings(measurements: Measurements, number: int, passes: Passes) -> list[Setting]:
+    working = measurements.working()
+    if passes.ends_there:
+        return working if number < passes.opening else []
+    if number and len(working) < min(len(measurements.settings), 2):
+        return []
+    if number < passes.opening:
+        return working
+    comparison = measurements.comparison()
+    baseline, rivals = _baseline_and_rivals(working, comparison)
+    if all(_never_drafted(measurements, rival, baseline) for rival in rivals):
+        return []
+
+    def interval(setting: Setting, other: Setting) -> tuple[float, float]:
+        confidence = _AFTER_A_SEARCH if passes.follows_search else _STOPPING_CONFIDENCE
+        return comparison.interval(setting.id, other.id, confidence) or (0, math.inf)
+
+    fastest, *others = sorted(working, key=lambda setting: -comparison.speed(setting.id))
+    others.sort(key=lambda setting: -interval(setting, fastest)[1])
+    chosen = [setting for setting in others[:_RIVALS_A_PASS] if interval(setting, fastest)[1] > CLOSE_ENOUGH]
+    low, high = interval(rivals[0], baseline)
+    is_open = low <= 1 and high >= WORTHWHILE_SPEEDUP
+    is_early = passes.follows_search and number < ENOUGH_PASSES and high > low * WORTHWHILE_SPEEDUP
+    if is_open or is_early or (chosen and number % _RIVALS_A_PASS == 0):  # the baseline must keep in touch
+        chosen += [rivals[0], baseline]
+    return [setting for setting in working if chosen and setting in (fastest, *chosen)]
+
+
+def _in_order(settings: Sequence[Setting], number: int) -> list[Setting]:
+    """Every second pass runs backwards, so that drift cancels; each pair of passes starts elsewhere."""
+    shift = number // 2 % len(settings)
+    rotated = [*settings[shift:], *settings[:shift]]
+    return rotated[::-1] if number % 2 else rotated
+
+
+def _has_a_comparison(measurements: Measurements) -> bool:
+    """No budget is so short that it stops before one setting with drafting and one without have run."""
+    measured, working = measurements.measured(), measurements.working()
+    kinds = [{setting.method == NO_DRAFTING for setting in group} for group in (measured, working)]
+    return kinds[0] == kinds[1] and len(measured) >= min(2, len(working))
+
+
+def _never_drafted(measurements: Measurements, setting: Setting, baseline: Setting) -> bool:
+    """N-grams that found nothing to draft decode as the baseline does: only noise could tell the two apart."""
+    is_alike = baseline.method == NO_DRAFTING and setting.options == baseline.options and not setting.never_forgets
+    return is_alike and is_lookup(setting.method) and not total(measurements.samples(setting.id), "drafted")
+
+
+def _baseline_and_rivals(measured: Sequence[Setting], comparison: Comparison) -> tuple[Setting, list[Setting]]:
+    """Drafting must beat the user's own setting, or else the best way not to draft.
+
+    Settings all of one kind are held against the first. The rivals come fastest first.
+    """
+    by_speed = sorted(measured, key=lambda setting: comparison.speed(setting.id), reverse=True)
+    plain = [setting for setting in by_speed if setting.method == NO_DRAFTING]
+    if measured[0].id != CURRENT and plain and len(plain) < len(measured):
+        return plain[0], [setting for setting in by_speed if setting.method != NO_DRAFTING]
+    return measured[0], [setting for setting in by_speed if setting is not measured[0]]
+
+
+def recommend(measurements: Measurements, planned: Sequence[Setting]) -> Recommendation:
+    measured, comparison = measurements.measured(), measurements.comparison()
+    baseline, rivals = _baseline_and_rivals(measured, comparison)
+    fastest = max(measured, key=lambda setting: comparison.speed(setting.id))
+    methods = {setting.method for setting in planned}
+    if methods != {NO_DRAFTING} == {setting.method for setting in measured} and baseline.id != CURRENT:
+        baseline, rivals = fastest, []  # all drafting failed, which leaves the best way not to draft, and no verdict
+    if planned[0].id == CURRENT:
+        has_baseline = baseline.id == CURRENT
+    else:
+        has_baseline = baseline.method == NO_DRAFTING or NO_DRAFTING not in methods
+    best = _cheapest_of_the_fastest(rivals, baseline, comparison) if rivals and has_baseline else fastest
+    drafting = [setting for setting in (best, *rivals, baseline) if setting.method != NO_DRAFTING]
+    return Recommendation(
+        trial=best.id,
+        method=best.method,
+        n_max=best.n_max,
+        verdict="inconclusive",
+        best_drafting=drafting[0].id if drafting else None,
+        baseline=baseline.id if has_baseline else None,
+        leader=best.id if rivals and has_baseline else None,
+        others_ruled_out=all(setting in measured or setting.method == NO_DRAFTING for setting in measurements.settings),
+        ties=[other.id for other in measured if other is not best and comparison.tie(other.id, best.id)],
+    )
+
+
+def _cheapest_of_the_fastest(rivals: Sequence[Setting], baseline: Setting, comparison: Comparison) -> Setting:
+    """On a noisy machine many settings tie. The shorter draft wins a tie if it seems as fast, or is surely close."""
+    fastest = rivals[0].id
+
+    def beats_baseline(name: str) -> bool:
+        return (comparison.interval(name, baseline.id) or (0, 0))[0] > 1
+
+    def is_as_good(name: str) -> bool:
+        _, most_lost = comparison.interval(fastest, name) or (0, math.inf)
+        is_close = comparison.ratio(fastest, name) <= _AS_FAST or most_lost < CLOSE_ENOUGH
+        return is_close and comparison.tie(name, fastest) and beats_baseline(name) >= beats_baseline(fastest)
+
+    return min((rival for rival in rivals if is_as_good(rival.id)), key=lambda rival: (len(rival.stack), rival.n_max))

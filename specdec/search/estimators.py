@@ -1,0 +1,315 @@
+"""Two ways to estimate speed-ups over plain decoding from few runs. An estimate chooses, and is never a verdict.
+
+A speed-up is tokens a step over a step's cost, in plain steps. Both take the tokens from answers. They differ in how
+they come by the cost: from timed rounds, or from whole answers.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
+from statistics import median_low
+from typing import Any
+
+import numpy as np
+
+from specdec import progress
+from specdec.catalog import NO_DRAFTING, P_MIN
+from specdec.engines.protocol import Setting
+from specdec.measure.measurements import Run, RunSpec, accepted_at, seconds_a_step, tokens_a_step, total
+from specdec.measure.runs import Runs
+from specdec.results.result import Estimate, Sample, steps_of
+from specdec.results.statistics import WORTHWHILE_SPEEDUP, Comparison, Observation
+
+# What is believed before measuring, as standard deviations.
+_ANYTHING = 30.0
+_START_NOISE, _LEAST_NOISE = 0.08, 0.01  # of a time, as a share of it
+_WASTE = 0.08  # plain steps, for each token that a drafter computes beyond a round's length
+_TREND, _BEND, _STEP = 0.1, 0.3, 0.07  # of the log cost: with the length, with its logarithm, and from one to the next
+_BEYOND_NOISE = 1.25  # between two starts
+_FIRST_LENGTHS, _RIVALS_A_PASS = (1, 3, 7), 3
+
+_Terms = Mapping[Any, float]  # a sum of unknowns, each with its factor
+
+
+class _Regression:
+    """Bayesian linear regression. Each unknown is standard normal at first, so a factor is also a prior's width."""
+
+    def __init__(self, rows: Sequence[tuple[_Terms, float, float]]) -> None:
+        """A row is a sum, its measured value, and the standard error of that."""
+        self._index = {name: at for at, name in enumerate(dict.fromkeys(name for row in rows for name in row[0]))}
+        design = np.array([self._factors(terms) / error for terms, _, error in rows])
+        self._covariance = np.linalg.inv(np.eye(len(self._index)) + design.T @ design)
+        self._means = self._covariance @ design.T @ np.array([value / error for _, value, error in rows])
+
+    def _factors(self, terms: _Terms) -> np.ndarray:
+        factors = np.zeros(len(self._index))
+        for name in terms.keys() & self._index.keys():
+            factors[self._index[name]] = terms[name]
+        return factors
+
+    def value(self, terms: _Terms) -> float:
+        return float(self._factors(terms) @ self._means)
+
+    def error_of_difference(self, terms: _Terms, other: _Terms) -> float:
+        factors = self._factors(terms) - self._factors(other)
+        return math.sqrt(max(factors @ self._covariance @ factors, 0))
+
+
+class Estimator(ABC):
+    def __init__(self, runs: Runs, plain: Setting, prompt_count: int, max_tokens: int = 0) -> None:
+        """It scouts on so many of the first prompts, with answers of up to `max_tokens`."""
+        self.plain, self._runs, self._prompts, self._max_tokens = plain, runs, range(prompt_count), max_tokens
+        self.known: dict[str, Setting] = {}  # those that have an estimate
+        self.failures: list[tuple[Setting, str]] = []
+        self.answering_seconds = 0.0  # of the latest run of all its prompts
+        self._answers: dict[str, Sequence[Sample]] = {}
+        self._tokens: dict[str, tuple[float, float]] = {}  # a step, and a round: a step that drafts nothing is none
+
+    @abstractmethod
+    def scout(self, series: Sequence[Setting], parent: Setting | None = None, *, only_saves_time: bool = False) -> None:
+        """Get first estimates of settings that differ in their length alone, shortest first.
+
+        `parent` is the setting that they vary. With `only_saves_time`, they accept no more than it does.
+        """
+
+    @abstractmethod
+    def look_closer(self, best: Setting, rivals: Sequence[Setting]) -> bool:
+        """Spend a little time on telling them apart; the likeliest rival is first. False if that would not help."""
+
+    @abstractmethod
+    def cost(self, setting: Setting) -> float: ...
+
+    @abstractmethod
+    def error(self, setting: Setting, other: Setting) -> float:
+        """The standard error of the logarithm of their speeds' ratio."""
+
+    def tokens(self, setting: Setting) -> float:
+        return self._tokens[setting.id][0]
+
+    def speedup(self, setting: Setting) -> float:
+        return self.tokens(setting) / self.cost(setting)
+
+    def estimate(self, setting: Setting, correction: float, *, corrects_cost: bool) -> Estimate:
+        cost = self.cost(setting) / (correction if corrects_cost else 1)
+        return Estimate(
+            id=setting.id,
+            method=setting.method,
+            n_max=setting.n_max,
+            stack=list(setting.stack),
+            series=setting.series,
+            estimated_speedup=self.speedup(setting) * correction,
+            estimated_accepted_length=self._tokens[setting.id][0 if setting.looks_up else 1],
+            estimated_round_cost=cost if _drafts_in_full(setting) else None,
+            samples=list(self._answers.get(setting.id, ())),
+        )
+
+    def _run(self, spec: RunSpec) -> Run | None:
+        run = self._runs.run(replace(spec, max_tokens=self._max_tokens, is_scouting=True))
+        if run.error:
+            self.failures.append((spec.setting, run.error))
+            self.known.pop(spec.setting.id, None)
+        return None if run.error else run
+
+    def _answer(self, setting: Setting, series: Collection[Setting] = ()) -> Run | None:
+        """Run all prompts, as pass 0 so that sampled answers have the same seeds for every setting.
+
+        A shorter draft of the `series` accepts what the first positions of this one accepted.
+        """
+        if not (run := self._run(RunSpec(setting, 0, self._prompts))):
+            return None
+        self.answering_seconds, samples = run.seconds, run.samples
+        rounds, accepted, by_position = total(samples, "rounds"), total(samples, "accepted"), accepted_at(samples)
+        plain_steps = max(sum(map(steps_of, samples)) - rounds, 0)
+        for shorter in series if rounds and by_position else ():
+            if shorter.n_max < setting.n_max and shorter.id not in self._answers:
+                a_round = 1 + sum(by_position[: shorter.n_max]) / rounds
+                steps = plain_steps + (rounds + accepted) / a_round  # the text that was drafted takes more rounds
+                self._tokens[shorter.id] = (plain_steps + rounds + accepted) / steps, a_round
+                self.known[shorter.id] = shorter
+        self._tokens[setting.id] = tokens_a_step(samples), 1 + accepted / rounds if rounds else tokens_a_step(samples)
+        self._answers[setting.id], self.known[setting.id] = samples, setting
+        return run
+
+
+class TimedRounds(Estimator):
+    """An engine that accepts every draft can be asked for one round of any length up to its n-max, or one plain step.
+
+    Taken in turns within one start, these are free of the noise between starts. No shape is assumed of the costs. But
+    a drafter works through all of n-max however short the round, which flatters the length that it was started with.
+    """
+
+    def __init__(self, runs: Runs, plain: Setting, prompt_count: int, max_tokens: int, seconds: float) -> None:
+        """Each start times rounds for so many `seconds`."""
+        super().__init__(runs, plain, prompt_count, max_tokens)
+        self._seconds = seconds
+        self._rows: list[tuple[_Terms, float, float]] = []
+        self._timed: dict[str, set[int]] = defaultdict(set)  # each drafter's lengths
+        self._starts = Counter[tuple[str, int]]()  # by drafter and n-max
+        self._plain_seconds = 0.0  # of a step with no drafter loaded; 0 if the engine does not run so
+        self._corrections: dict[str, float] = {}  # by drafter: what its rounds cost in answers, over alone
+        self._usual_correction = 1.0
+
+    def scout(self, series: Sequence[Setting], parent: Setting | None = None, *, only_saves_time: bool = False) -> None:
+        setting = series[-1]
+        if not self._plain_seconds and not (run := self._runs.short_answer(self.plain)).error:
+            self._plain_seconds = seconds_a_step(run.samples)
+        if setting.method == NO_DRAFTING:
+            self.known[setting.id], self._tokens[setting.id] = setting, (1, 1)
+            return
+        if setting.looks_up:
+            self._answer(setting)
+            return
+        lengths = {each.n_max for each in series} if _drafts_in_full(setting) else {*range(1, setting.n_max + 1)}
+        if not (lengths <= self._timed[_drafter_of(setting)] or self._time(setting, lengths)):
+            return
+        if parent and only_saves_time:
+            if not self._starts[_drafter_of(parent), parent.n_max]:
+                self._time(parent, [parent.n_max])
+            if self._alone(setting) * math.exp(self.error(setting, parent)) >= self._alone(parent):
+                progress.note(f"Rounds of {setting.id} are not clearly faster than those of {parent.id}.")
+                return
+        if parent:  # drafts depend a little on n-max, so only its own answers compare fairly
+            self._answer(parent)
+        if self._answer(setting, series) and not parent:
+            self._correct()
+
+    def look_closer(self, best: Setting, rivals: Sequence[Setting]) -> bool:
+        """The best and its likeliest rival get starts at their own n-max, in turn."""
+        timeable = [setting for setting in (*rivals, best) if _drafts_in_full(setting)]
+        if len(timeable) < 2:
+            return False
+        started = min(timeable[0], timeable[-1], key=lambda each: self._starts[_drafter_of(each), each.n_max])
+        lengths = {each.n_max for each in timeable if each.series == started.series and each.n_max <= started.n_max}
+        return self._time(started, lengths)
+
+    def cost(self, setting: Setting) -> float:
+        if setting.method == NO_DRAFTING:
+            return 1
+        if setting.looks_up:  # against a plain step of another start, so it is rough
+            return max(seconds_a_step(self._answers[setting.id]) / (self._plain_seconds or math.inf), 1)
+        return self._alone(setting) * self._corrections.get(_drafter_of(setting), self._usual_correction)
+
+    def error(self, setting: Setting, other: Setting) -> float:
+        pair = (setting, other)
+        if any(each.looks_up for each in pair):
+            return math.sqrt(2) * _START_NOISE
+        if any(each.n_max and not _drafts_in_full(each) for each in pair):
+            return math.log(WORTHWHILE_SPEEDUP)
+        terms = ({(_drafter_of(each), each.n_max): _ANYTHING / self._alone(each)} for each in pair)
+        return self._fit.error_of_difference(*terms)
+
+    def _alone(self, setting: Setting) -> float:
+        """A step's cost by single rounds. With p-min, it is read off at the mean number of tokens drafted."""
+        drafter, n_max = _drafter_of(setting), setting.n_max
+        if not n_max or _drafts_in_full(setting):
+            return max(self._fit.value({(drafter, n_max): _ANYTHING}), 0.5) if n_max else 1
+        samples, waste = self._answers[setting.id], max(self._fit.value({drafter: _WASTE}), 0)
+        costs = [self._fit.value({(drafter, n): _ANYTHING}) + waste * (n_max - n) for n in range(1, n_max + 1)]
+        undrafted = max(costs[0] - (costs[-1] - costs[0]) / max(n_max - 1, 1), 1)
+        drafted = total(samples, "drafted") / sum(map(steps_of, samples))
+        return float(np.interp(drafted, range(n_max + 1), [undrafted, *costs]))
+
+    def _time(self, setting: Setting, lengths: Collection[int]) -> bool:
+        """A round's time over a plain step's = its length's cost + the drafter's waste x the tokens cut off."""
+        drafter, n_max = _drafter_of(setting), setting.n_max
+        spec = RunSpec(_without_p_min(setting), self._starts[drafter, n_max], [], seconds=self._seconds)
+        if not (run := self._run(replace(spec, round_lengths=[0, *sorted(lengths)]))):
+            return False
+        self._starts[drafter, n_max] += 1
+        self._timed[drafter].update(lengths)
+        table = np.log([[sample.seconds for sample in run.samples if sample.drafted == n] for n in (0, *lengths)])
+        residuals = table - table.mean(axis=1, keepdims=True) - table.mean(axis=0) + table.mean()
+        turns = table.shape[1]
+        noise = math.sqrt((residuals**2).sum() / (len(lengths) * max(turns - 1, 1)))
+        error, plain_step = max(noise, _LEAST_NOISE) / math.sqrt(turns), len(self._rows)  # its error is in every ratio
+        for n, ratio in zip(lengths, np.exp(table[1:].mean(axis=1) - table[0].mean()), strict=True):
+            terms: _Terms = {(drafter, n): _ANYTHING, drafter: _WASTE * (n_max - n), plain_step: ratio * error}
+            self._rows.append((terms, ratio, ratio * error))
+        self._fit = _Regression(self._rows)
+        return True
+
+    def _correct(self) -> None:
+        """Real rounds overrule single ones where they clearly differ.
+
+        A GPU makes all real rounds cheaper, since it replays its graph only while they are alike. A drafter can only
+        make its own dearer: a draft model reads every token, and any drafter may push layers off the GPU.
+        """
+        ratios = {
+            _drafter_of(setting): seconds_a_step(self._answers[name]) / self._plain_seconds / self._alone(setting)
+            for name, setting in self.known.items()
+            if self._plain_seconds and name in self._answers and _drafts_in_full(setting)
+        }
+        usual = median_low(ratios.values() or [1.0])
+        self._usual_correction = 1 if 1 / _BEYOND_NOISE < usual < _BEYOND_NOISE else usual
+        dearer = {drafter: ratio / usual for drafter, ratio in ratios.items() if ratio / usual > _BEYOND_NOISE}
+        self._corrections = {drafter: self._usual_correction * excess for drafter, excess in dearer.items()}
+
+
+class WholeAnswers(Estimator):
+    """For any engine and load: passes of answers, and a smooth guess at the lengths between those that ran.
+
+    The guess has room for steps, since engines switch kernels at certain batch sizes.
+    """
+
+    def __init__(self, runs: Runs, plain: Setting, prompt_count: int, max_tokens: int = 0) -> None:
+        super().__init__(runs, plain, prompt_count, max_tokens)
+        self._timings: list[tuple[Setting, int, float]] = []  # with their pass, and the log time of a step
+        self._passes = 0
+
+    def scout(self, series: Sequence[Setting], parent: Setting | None = None, *, only_saves_time: bool = False) -> None:
+        first = [setting for setting in series[:-1] if setting.n_max in _FIRST_LENGTHS]
+        self._pass([series[-1], *first, parent or self.plain], [series[-1], *filter(None, [parent])], series)
+
+    def look_closer(self, best: Setting, rivals: Sequence[Setting]) -> bool:
+        settings = [best, *rivals[:_RIVALS_A_PASS]]
+        keeps_in_touch = self._passes % _RIVALS_A_PASS == 0 and self.plain not in settings
+        self._pass([*settings, *[self.plain] * keeps_in_touch], settings[:2], ())
+        return True
+
+    def cost(self, setting: Setting) -> float:
+        return math.exp(self._fit.value(_log_cost(setting)) - self._fit.value(_log_cost(self.plain)))
+
+    def error(self, setting: Setting, other: Setting) -> float:
+        return self._fit.error_of_difference(_log_cost(setting), _log_cost(other))
+
+    def _pass(self, settings: Sequence[Setting], in_full: Sequence[Setting], series: Sequence[Setting]) -> None:
+        """Those `in_full` run all prompts if they never have. A few will do for a step's time."""
+        self._passes += 1
+        few = self._runs.few_prompts(self._passes, len(self._prompts))
+        for setting in settings[:: -1 if self._passes % 2 and not series else 1]:
+            is_unknown = setting.id not in self._tokens and setting is not self.plain
+            if is_unknown or (setting in in_full and setting.id not in self._answers):
+                run = self._answer(setting, series)
+            else:
+                run = self._run(RunSpec(setting, self._passes, self._prompts if setting.looks_up else few))
+            if run:
+                self._timings.append((setting, self._passes, math.log(seconds_a_step(run.samples))))
+            elif series and setting is series[-1]:
+                return
+        if self._timings:
+            seen = Comparison([Observation(setting.id, number, time) for setting, number, time in self._timings])
+            noise = math.sqrt((seen.variance * seen.freedom + _START_NOISE**2) / (seen.freedom + 1))
+            self._fit = _Regression(
+                [({**_log_cost(setting), number: _ANYTHING}, time, noise) for setting, number, time in self._timings]
+            )
+
+
+def _log_cost(setting: Setting) -> _Terms:
+    series, n = setting.series or setting.id, setting.n_max
+    steps = {(series, length): _STEP for length in range(n)}
+    return {series: _ANYTHING, (series, "trend"): _TREND * n, (series, "bend"): _BEND * math.log(n or 1), **steps}
+
+
+def _drafts_in_full(setting: Setting) -> bool:
+    return bool(setting.n_max) and not setting.looks_up and not setting.options.get(P_MIN)
+
+
+def _without_p_min(setting: Setting) -> Setting:
+    return replace(setting, options={key: value for key, value in setting.options.items() if key != P_MIN})
+
+
+def _drafter_of(setting: Setting) -> str:
+    """What the settings have in common whose rounds of one length cost the same."""
+    return repr((setting.method, setting.drafter, [item for item in setting.options.items() if item[0] != P_MIN]))
