@@ -142,6 +142,12 @@ def test_memory_that_runs_out_with_a_drafter_names_the_margin_of_fit():
     )
 
 
+def test_an_abort_is_explained_by_its_message_and_not_by_its_backtrace():
+    frames = ["/bin/llama-server(+0x1412e3b)[0x555db3106e3b]", "/lib/libc.so.6(__libc_start_main+0x8b)[0x7f8d3e02a28b]"]
+    log = "\n".join(["ggml-cuda/mmvq.cu:1192: fatal error", *frames * 8])
+    assert diagnosis.explain("it stopped", log, -6).detail == "ggml-cuda/mmvq.cu:1192: fatal error"
+
+
 def loading(layers, **mib):
     lines = [f"load_tensors: offloaded {layers} layers to GPU"]
     lines += [f"load_tensors: {name:>12} model buffer size = {size:8.2f} MiB" for name, size in mib.items()]

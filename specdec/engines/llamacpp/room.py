@@ -267,5 +267,5 @@ def cost_of_drafting(trials: Sequence[Trial]) -> list[str]:
         return []
     note = f"What drafting costs, from {base.id} to {best.id}: {'; '.join(changes)}."
     if is_like_for_like and (best.peak_vram_bytes or 0) > (base.peak_vram_bytes or 0):
-        note += " On a full GPU, the difference comes out of the context or of the target's layers."
+        note += " On a full GPU, the difference comes out of the margin or of the target's layers."
     return [note]

@@ -13,6 +13,7 @@ RUNNING_SYMPTOMS, LOADING_SYMPTOMS = table.RUNNING, table.LOADING
 _KILLED = -9
 _WHERE_FLAGS_GO = "In a sweep, the engine's flags go after `--`."
 _NOT_AS_ASKED = re.compile(rf"clamping to \d+|{table.DRAFTING_FAILED}")
+_BACKTRACE = re.compile(r"\) ?\[0x[0-9a-f]+\]$")  # it follows an abort's message, and would push that out of view
 _OFFLOADED = re.compile(r"offloaded (\d+/\d+) layers to GPU")
 _WEIGHTS = re.compile(r"load_tensors: +(\S.{0,60}?) (?:model )?buffer size = +(\d+[.,]\d+) MiB")
 _UNUSED = re.compile(r"has unused tensor \S+ \(size = (\d+) bytes\)")
@@ -68,7 +69,8 @@ def explain(
     if status == _KILLED:
         cause = "it was killed, as the system does when memory runs out"
         return table.NO_MEMORY.error(f"{what_happened}: {cause}", fix=_fix_in_a_sweep(table.NO_MEMORY))
-    ending = processes.last_lines("\n".join(_without_harmless(lines)), 6)
+    messages = [line for line in _without_harmless(lines) if not _BACKTRACE.search(line)]
+    ending = processes.last_lines("\n".join(messages), 6)
     return ExternalError(what_happened, detail=ending, fix="Run the trial's command by hand to see the whole log.")
 
 

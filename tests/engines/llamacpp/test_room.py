@@ -283,7 +283,7 @@ def trial(name, gigabytes=None, placement=None, speed=50.0, **settings):
         (
             [trial("none", 8), trial("dflash-2", 9, speed=60), trial("dflash-4", 9.5, speed=70)],
             "from none to dflash-4: GPU memory goes from 8.0 GB to 9.5 GB. "
-            "On a full GPU, the difference comes out of the context or of the target's layers.",
+            "On a full GPU, the difference comes out of the margin or of the target's layers.",
         ),
         (
             [trial("none", 11.5, n_cpu_moe=22), trial("dflash-4", 11.2, n_cpu_moe=26, p_min=0.5)],
