@@ -129,7 +129,7 @@ class Sweep:
             created=datetime.now(UTC).isoformat(timespec="seconds"),
             trials=trials,
             entry=prepared.entry,
-            untried=[*self.untried, *findings.untried],
+            untried=[*self.untried, *self.prepared.untried, *findings.untried],
             load=load,
             recommendation=advice,
             estimates=findings.estimates,
