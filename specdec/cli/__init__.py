@@ -1,1 +1,1 @@
-"""One module a command: parse, call one function, render."""
+"""Each command parses, calls one function and renders."""

@@ -11,22 +11,7 @@ from typing import Annotated
 
 import typer
 
-from specdec.cli import (
-    adapt,
-    cache,
-    convert,
-    doctor,
-    engine,
-    export,
-    fetch,
-    inspect,
-    repair,
-    report,
-    run,
-    sweep,
-    tune,
-    verify,
-)
+from specdec.cli import drafters, machine, measuring, publishing
 from specdec.cli.boundary import report_usage_error
 from specdec.cli.options import EngineFlagsCommand
 from specdec.version import __version__
@@ -44,20 +29,20 @@ def _add(verb: Callable[..., None], kind: type[EngineFlagsCommand] | None = None
     app.command(cls=kind, short_help=(verb.__doc__ or "").partition("\n")[0])(verb)
 
 
-_add(tune.tune, EngineFlagsCommand)
-_add(fetch.fetch)
-_add(convert.convert)
-_add(verify.verify)
-_add(repair.repair)
-_add(inspect.inspect)
-_add(sweep.sweep, EngineFlagsCommand)
-_add(adapt.adapt, EngineFlagsCommand)
-_add(export.export)
-_add(report.report)
-_add(run.run, EngineFlagsCommand)
-_add(doctor.doctor)
-_add(cache.cache)
-app.add_typer(engine.app, name="engine")
+_add(measuring.tune, EngineFlagsCommand)
+_add(drafters.fetch)
+_add(drafters.convert)
+_add(drafters.verify)
+_add(drafters.repair)
+_add(drafters.inspect)
+_add(measuring.sweep, EngineFlagsCommand)
+_add(measuring.adapt, EngineFlagsCommand)
+_add(publishing.export)
+_add(publishing.report)
+_add(measuring.run, EngineFlagsCommand)
+_add(machine.doctor)
+_add(machine.cache)
+app.add_typer(machine.engine_app, name="engine")
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,3 +1,5 @@
+"""The commands that pass a result on: export and report."""
+
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -60,7 +62,7 @@ def export(
         for note in exported.notes:
             if into or note not in _printed_text(exported):
                 progress.note(note)
-        terminal.show(exported, _render)
+        terminal.show(exported, _render_exported)
 
 
 def _printed_text(exported: "Exported") -> str:
@@ -68,7 +70,7 @@ def _printed_text(exported: "Exported") -> str:
     return f"{shell_line(exported.command)}\n" if exported.measured and exported.command else exported.text
 
 
-def _render(terminal: "Terminal", exported: "Exported") -> None:
+def _render_exported(terminal: "Terminal", exported: "Exported") -> None:
     if not exported.into:
         terminal.document(_printed_text(exported))
         return
@@ -82,3 +84,34 @@ def _render(terminal: "Terminal", exported: "Exported") -> None:
         measured = [exported.verdict.headline, *exported.verdict.conditions] if exported.verdict else []
         terminal.prose(" ".join((*measured, exported.proof)))
         terminal.line(f"Updated {entry}." + (f" The old file is {exported.backup}" if exported.backup else ""))
+
+
+def report(
+    inputs: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="FILE...",
+            help="Sweeps' results, and logs of llama-server or ik_llama.cpp. Default: the last result.",
+        ),
+    ] = None,
+    output: Annotated[
+        str | None,
+        typer.Option("--output", "-o", metavar="FILE", help="A .html, .md or .csv file. Default: print Markdown."),
+    ] = None,
+    to: Annotated[str | None, typer.Option(metavar="FORMAT", help="html, md or csv, whatever the file's name.")] = None,
+    unredacted: Annotated[
+        bool, typer.Option("--unredacted", help="Keep paths, addresses, keys and the engine's own words.")
+    ] = False,
+    force: options.ForceOption = False,
+    allow: AllowOption = None,
+    as_json: options.JsonOption = False,
+) -> None:
+    """Make a page, a forum post or a spreadsheet from results and logs."""
+    from specdec.commands.report import render
+
+    with session(as_json) as terminal:
+        made = specdec.report(
+            inputs or None, output=output, to=to, unredacted=unredacted, force=force, allow=allow or ()
+        )
+        text = f"The report is at {output}\n" if output else render(made, to or "md")
+        terminal.show(made, lambda terminal, _: terminal.document(text))
