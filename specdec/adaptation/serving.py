@@ -1,12 +1,9 @@
 """What the real engine is asked for: the target's answers as tokens, and a drafter's accepted length."""
 
-import subprocess
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-
-import httpx2
 
 from specdec.adaptation.result import Count
 from specdec.engines.llamacpp.server import LlamaServer, ServerSession
@@ -58,8 +55,7 @@ class ChatSession(ServerSession):
 
 
 class _ChatServer(LlamaServer):
-    def open_session(self, process: "subprocess.Popen[bytes]", client: httpx2.Client, log: Path) -> ChatSession:
-        return ChatSession(process, client, log)
+    session_type = ChatSession
 
 
 @dataclass(frozen=True)

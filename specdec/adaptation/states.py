@@ -11,7 +11,7 @@ from specdec.adaptation.serving import Chat
 from specdec.errors import RefusedError
 from specdec.formats.description import Drafter
 from specdec.toolchain.llamacpp import diagnosis
-from specdec.toolchain.llamacpp.binary import clean_environment
+from specdec.toolchain.llamacpp.program import clean_environment
 
 KEPT_OF_A_PROMPT = 2048  # the last tokens; an agent's whole history would fill the disk and the GPU
 _READY, _WROTE = b"llama-states is ready", b"llama-states wrote a chat"

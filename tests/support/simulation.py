@@ -13,7 +13,7 @@ from unittest.mock import patch
 import numpy as np
 
 from specdec.engines.adapter import Prepared
-from specdec.engines.llamacpp.single_rounds import LlamaRounds
+from specdec.engines.llamacpp.flags import LlamaRounds
 from specdec.engines.options import parse_options
 from specdec.engines.plan import make_plan
 from specdec.engines.protocol import Candidate, Reply

@@ -9,7 +9,7 @@ from specdec import progress, storage
 from specdec.commands.engine import install_engine
 from specdec.errors import ExternalError, InputError
 from specdec.toolchain import archives, hardware
-from specdec.toolchain.llamacpp import binary, install, releases
+from specdec.toolchain.llamacpp import binary, install, prebuilt
 from tests.support.cli import specdec, specdec_json
 from tests.support.fake_builds import GPU_LISTING, numbered
 from tests.support.models import DEMO, write_json
@@ -17,7 +17,7 @@ from tests.support.releases import ReleaseServer, flat_zip, tarball
 from tests.support.servers import ONE_THREAD
 
 TAG = "b12377"
-THIS_PLATFORM = releases.this_platform()
+THIS_PLATFORM = prebuilt.this_platform()
 FOR_CPU = f"llama-{TAG}-bin-ubuntu-x64.tar.gz"
 LINUX = "x64 arm64 s390x 26.04-s390x vulkan-x64 vulkan-arm64 rocm-10.0-x64 sycl-fp16-x64 openvino-2026.4.1-x64"
 WINDOWS = "cpu-x64 cpu-arm64 vulkan-x64 rocm-10.0-x64 sycl-x64 opencl-adreno-arm64"
@@ -37,7 +37,7 @@ def host(monkeypatch, tmp_path):
     monkeypatch.delenv("CXX", raising=False)
     pretend(monkeypatch, "Linux", "x86_64")
     with ReleaseServer() as server:
-        monkeypatch.setenv(releases.ADDRESS_VARIABLE, server.address)
+        monkeypatch.setenv(prebuilt.ADDRESS_VARIABLE, server.address)
         yield server
 
 
@@ -46,7 +46,7 @@ def pretend(monkeypatch, system, machine, gpu=None, cuda=(0, 0), rocm=False):
     monkeypatch.setattr(platform, "machine", lambda: machine)
     monkeypatch.setattr(hardware, "gpus", lambda: [hardware.Gpu(name=gpu)] if gpu else [])
     monkeypatch.setattr(hardware, "newest_cuda", lambda: cuda)
-    monkeypatch.setattr(releases, "_has_rocm", lambda: rocm)
+    monkeypatch.setattr(prebuilt, "_has_rocm", lambda: rocm)
 
 
 def saying(answer, tag=TAG, more=None, links=None):
@@ -94,7 +94,7 @@ def test_a_release_is_installed_and_swept_without_a_compiler(host, llama_server,
 def test_the_archives_suit_the_machine(host, monkeypatch, machine, expected):
     host.publish(TAG, dict.fromkeys(NAMES, b""))
     pretend(monkeypatch, *machine)
-    variants = releases.suitable_variants(releases.read_release(TAG))
+    variants = prebuilt.suitable_variants(prebuilt.read_release(TAG))
     names = [asset.name for variant in variants for asset in variant.archives]
     assert [name.partition("-bin-")[2].removesuffix(".zip").removesuffix(".tar.gz") for name in names] == expected
 
@@ -202,7 +202,7 @@ def test_wrong_arguments(options, message):
 
 def test_a_mirrors_password_is_not_shown(host, monkeypatch):
     host.pages["/latest"] = b"<html>"
-    monkeypatch.setenv(releases.ADDRESS_VARIABLE, host.address.replace("//", "//me:secret@"))
+    monkeypatch.setenv(prebuilt.ADDRESS_VARIABLE, host.address.replace("//", "//me:secret@"))
     with pytest.raises(ExternalError, match="does not describe a release") as raised:
         install_engine(prebuilt=True)
     assert "secret" not in str(raised.value)

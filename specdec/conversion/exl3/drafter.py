@@ -24,8 +24,7 @@ from specdec.formats.safetensors_header import INDEX
 from specdec.pairing.pairs import require_compatible, verify_pair
 from specdec.sources.source import LocalSource
 from specdec.textfiles import read_json_object
-from specdec.toolchain.exllama.installation import Installation
-from specdec.toolchain.exllama.quantising import quantise
+from specdec.toolchain.exllama.installation import Installation, quantise
 
 DEFAULT_BITS, UNQUANTISED = 4.0, 16.0
 # Raise it when the same input must give other bytes, so that cached folders are made anew.

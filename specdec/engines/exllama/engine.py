@@ -106,17 +106,18 @@ class ExLlama:
         return self._loaded[1:]
 
 
+@dataclass
 class ExLlamaSession:
-    def __init__(self, worker: Worker, placement: str, n_max: int) -> None:
-        self._worker, self._n_max = worker, n_max
-        self.placement: str | None = placement
+    worker: Worker
+    placement: str | None
+    n_max: int
 
     def generate(self, request: Request) -> Reply:
         return self.generate_together([request])[0]
 
     def generate_together(self, requests: Sequence[Request]) -> list[Reply]:
         timeout = max(request.timeout for request in requests)
-        answers = self._worker.call("generate", timeout, requests=[request.chat_fields() for request in requests])
+        answers = self.worker.call("generate", timeout, requests=[request.chat_fields() for request in requests])
         return [Reply(answer["opening"] + answer["full_completion"], self._measurement(answer)) for answer in answers]
 
     def _measurement(self, answer: Mapping[str, Any]) -> Measurement:
@@ -131,7 +132,7 @@ class ExLlamaSession:
             drafted=sum(drafted for drafted, _ in rounds),
             accepted=sum(accepted for _, accepted in rounds),
             rounds=len(rounds),
-            accepted_at=[sum(accepted > k for _, accepted in rounds) for k in range(self._n_max)],
+            accepted_at=[sum(accepted > k for _, accepted in rounds) for k in range(self.n_max)],
         )
 
 

@@ -5,8 +5,7 @@ from contextlib import ExitStack
 
 from specdec import progress
 from specdec.engines.adapter import MEASURING, Adapter, Prepared
-from specdec.engines.live.address import parse_address
-from specdec.engines.live.connection import KEY_VARIABLE, Connection
+from specdec.engines.live.connection import KEY_VARIABLE, Connection, parse_address
 from specdec.engines.live.server import LiveServer
 from specdec.engines.models import Models
 from specdec.engines.options import SweepOptions

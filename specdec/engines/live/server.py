@@ -6,15 +6,15 @@ from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
+from specdec import storage
 from specdec.catalog import NO_DRAFTING, UNKNOWN_METHOD, is_lookup
 from specdec.engines.counters import Counters
 from specdec.engines.live import chat, kinds
-from specdec.engines.live.address import Address
-from specdec.engines.live.connection import Connection
-from specdec.engines.live.sent import SentPrompts
+from specdec.engines.live.connection import Address, Connection
 from specdec.engines.protocol import Reply, Setting, in_parallel
 from specdec.errors import ExternalError, InputError
 from specdec.results.result import EngineInfo
+from specdec.workload import replay_guard
 from specdec.workload.requests import Request
 
 # Any drafter, and n-grams with a short key, have something to draft here.
@@ -24,6 +24,21 @@ _FIRST_REQUEST = Request(
 _ATTEMPTS = 3
 _COUNTER_DELAYS = (0, 0.05, 0.25)  # a server may count an answer just after sending it
 _MOST_NAMES = 12
+
+
+class SentPrompts:
+    """What a running server that may remember has been sent, kept from sweep to sweep as digests."""
+
+    def __init__(self, *identity: object) -> None:
+        self._path = storage.cache_path("sent", storage.short_digest(*identity))
+        self.earlier = frozenset(self._path.read_text(errors="replace").split() if self._path.is_file() else ())
+
+    def add(self, requests: Sequence[Request]) -> None:
+        """Before they go out, since the server also remembers a sweep that is killed."""
+        digests = [digest for request in requests for digest in replay_guard.digests_given_away(request)]
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with self._path.open("a") as file:
+            file.write("".join(f"\n{digest}" for digest in digests))
 
 
 class LiveServer:

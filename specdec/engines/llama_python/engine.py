@@ -14,13 +14,13 @@ from specdec.engines.worker import Worker, running_worker
 from specdec.errors import InputError, SpecdecError
 from specdec.results.result import EngineInfo, Measurement
 from specdec.toolchain import hardware
-from specdec.toolchain.llamacpp import diagnosis
+from specdec.toolchain.llamacpp import diagnosis, symptoms
 from specdec.workload.requests import Request
 
 _WORKER = Path(__file__).with_name("worker.py")
 _IMPORT_SECONDS, _LOAD_SECONDS = 300, 1800
 _UPGRADE = "Upgrade llama-cpp-python, or measure this model on llama-server."
-_SYMPTOMS = (*diagnosis.RUNNING_SYMPTOMS, *(replace(symptom, fix=_UPGRADE) for symptom in diagnosis.LOADING_SYMPTOMS))
+_SYMPTOMS = (*symptoms.RUNNING, *(replace(symptom, fix=_UPGRADE) for symptom in symptoms.LOADING))
 
 
 class Environment:

@@ -15,7 +15,6 @@ from specdec.engines.llamacpp.drafters import DrafterFile, build_needs, costs_of
 from specdec.engines.llamacpp.ik import IkServer, check_ik
 from specdec.engines.llamacpp.room import cost_of_drafting
 from specdec.engines.llamacpp.server import LlamaServer
-from specdec.engines.llamacpp.single_rounds import single_rounds
 from specdec.engines.models import (
     Inputs,
     Models,
@@ -123,7 +122,7 @@ class LlamaServerAdapter(Adapter):
             synthetic=flags.fakes_acceptance(every_flag),
             entry=measured,
             untried=untried,
-            single_rounds=single_rounds(server, every_flag),
+            single_rounds=flags.single_rounds(server.help, every_flag),
             notes_on=lambda trials: [*costs, *cost_of_drafting(trials)],
         )
 

@@ -1,12 +1,14 @@
-"""The user's flags in a sweep: which are refused, and what is added to them."""
+"""The user's flags in a sweep: which are refused, what is added to them, and made-up acceptance."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 
-from specdec.catalog import NO_DRAFTING, Option
+from specdec.catalog import NO_DRAFTING, P_MIN, Option
 from specdec.engines.protocol import Setting
 from specdec.errors import InputError
 from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, flag_name, option_flags, usual_name
+from specdec.workload.requests import Request
 
 SYNTHETIC_RATES, SYNTHETIC_LENGTH = "--spec-synth-rates", "--spec-synth-len"
 # The flags that specdec sets itself, by their usual names, with what to do instead.
@@ -27,6 +29,7 @@ _RESERVED = {
         "--log-disable --log-file -v --verbose --log-verbose -lv --verbosity --log-verbosity"
     ),
 }
+_SHORTENS_DRAFTS = re.compile(rf"--.*({P_MIN}|n-min)|{SYNTHETIC_LENGTH}")
 
 
 def check_user_flags(words: Iterable[str], reserved: Mapping[str, str] = _RESERVED) -> None:
@@ -76,3 +79,20 @@ def for_setting(flags: Sequence[str], setting: Setting) -> list[str]:
         elif setting.method != NO_DRAFTING:
             kept += [word, *rates]
     return kept
+
+
+class LlamaRounds:
+    """How to ask llama-server for one round. It cuts a draft to the answer's room, less two tokens."""
+
+    def accepting_all(self, setting: Setting) -> Setting:
+        rates = {SYNTHETIC_RATES.removeprefix("--"): ",".join("1" * setting.n_max)}
+        return replace(setting, options={**setting.options, **rates}) if setting.n_max else setting
+
+    def one_round(self, request: Request, length: int) -> Request:
+        return replace(request, max_tokens=length + 2, extras={"cache_prompt": True, "ignore_eos": True})
+
+
+def single_rounds(server_help: str, flags: Iterable[str]) -> LlamaRounds | None:
+    """None where the build, or one of the sweep's flags, does not allow it."""
+    is_possible = SYNTHETIC_RATES in server_help and not any(_SHORTENS_DRAFTS.fullmatch(flag_name(w)) for w in flags)
+    return LlamaRounds() if is_possible else None

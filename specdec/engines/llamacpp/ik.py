@@ -1,12 +1,8 @@
 """Run ik_llama.cpp's server for a sweep."""
 
 import re
-import subprocess
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
-
-import httpx2
 
 from specdec.catalog import DFLASH, DRAFT_MODEL, IK, MTP, P_MIN
 from specdec.engines.adapter import refuse_ngram_kinds
@@ -35,8 +31,20 @@ def check_ik(options: SweepOptions, families: Collection[str]) -> None:
         raise InputError(f"{IK} uses p-min only for MTP and draft models", fix="Leave out --vary p-min.")
 
 
+class _IkSession(ServerSession):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        if dropped := _DROPPED_DRAFTING.search(self._read_log()):
+            raise ExternalError(
+                "ik_llama.cpp did not draft as it was asked to",
+                detail=dropped[0],
+                fix="Update it, or use llama.cpp for this model.",
+            )
+
+
 class IkServer(LlamaServer):
     name = IK
+    session_type = _IkSession
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
@@ -54,13 +62,3 @@ class IkServer(LlamaServer):
     def measuring_flags(self) -> list[str]:
         # This stops only the llama.log that it would write into the user's folder; its errors still reach us.
         return ["--log-disable", *super().measuring_flags()]
-
-    def open_session(self, process: "subprocess.Popen[bytes]", client: httpx2.Client, log: Path) -> ServerSession:
-        session = super().open_session(process, client, log)
-        if dropped := _DROPPED_DRAFTING.search(log.read_text(encoding="utf-8", errors="replace")):
-            raise ExternalError(
-                "ik_llama.cpp did not draft as it was asked to",
-                detail=dropped[0],
-                fix="Update it, or use llama.cpp for this model.",
-            )
-        return session

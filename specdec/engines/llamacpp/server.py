@@ -5,7 +5,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -24,9 +24,10 @@ from specdec.errors import ExternalError
 from specdec.processes import kept_log
 from specdec.results.result import EngineInfo, Served
 from specdec.toolchain.llamacpp import diagnosis
-from specdec.toolchain.llamacpp.binary import Binary, clean_environment
+from specdec.toolchain.llamacpp.binary import Binary
 from specdec.toolchain.llamacpp.drafting import llama_flags, read_drafting
 from specdec.toolchain.llamacpp.flags import flag_name, last_value, option_flags, parse_flags
+from specdec.toolchain.llamacpp.program import clean_environment
 from specdec.workload.requests import Request
 
 _LOOPBACK = "127.0.0.1"
@@ -35,78 +36,6 @@ _SAMPLERS = (
     "temperature", "top_k", "top_p", "min_p", "typical_p", "top_n_sigma", "xtc_probability", "mirostat",
     "repeat_penalty", "presence_penalty", "frequency_penalty", "dry_multiplier",
 )  # fmt: skip
-
-
-class LlamaServer:
-    """Starts one server for each setting, since a request's own n-max is ignored."""
-
-    name: EngineName = LLAMA_CPP
-
-    def __init__(
-        self,
-        binary: Binary,
-        target: Path,
-        user_flags: Sequence[str],
-        context: int,
-        slots: int = 1,
-        entry: Entry | None = None,
-    ) -> None:
-        self.binary, self.target, self.entry = binary, target, entry
-        # An entry is measured as it is served, even where it leaves the context and the slots to the server.
-        self.flags = [*user_flags] if entry else flags.shared_flags(user_flags, context, slots)
-        self.room = Room(target, binary)
-
-    def info(self) -> EngineInfo:
-        return EngineInfo(name=self.name, version=self.binary.version, devices=self.binary.devices, flags=self.flags)
-
-    def command(self, setting: Setting) -> list[str]:
-        start = [*self.binary.command, "-m", str(self.target)]
-        if self.entry and setting.id == CURRENT:
-            return [*start, *self.entry.drafting, *self.flags]
-        return [*start, *self.flags_for(setting)]
-
-    def flags_for(self, setting: Setting) -> list[str]:
-        # Of a repeated flag the last counts, so the varied options come last.
-        tail = [*flags.for_setting(self.flags, setting), *option_flags(setting.options, self.binary.help)]
-        tail = self.room.with_room(setting, tail)
-        own = parse_flags(llama_flags(setting.method, setting.n_max, setting.drafter, setting.stack))
-        overruled = {name for name in map(flag_name, tail) if name.startswith("--spec-ngram-")}
-        drafting = [word for flag in own if flag.name not in overruled for word in flag.words]
-        return [*drafting, *tail]
-
-    def close(self) -> None:
-        """Each server has ended with its session."""
-
-    def measuring_flags(self) -> list[str]:
-        """What only the measurement needs."""
-        # The trace level shows where the layers went. In builds without it, 4 logs every token and slows the server.
-        trace = ["--log-verbosity", "4"] if "4: trace" in self.binary.help else []
-        no_cache = ["--cache-ram", "0"] if "--cache-ram" in self.binary.help else []
-        return ["--metrics", *no_cache, *trace]
-
-    def open_session(self, process: "subprocess.Popen[bytes]", client: httpx2.Client, log: Path) -> "ServerSession":
-        return ServerSession(process, client, log)
-
-    def inspect(self) -> Served:
-        """Start the server as it is. Ask what it offers, and note what memory it leaves for drafting."""
-        with progress.Task("Starting the server as it is"), self.start(self.current) as session:
-            drafting = self.entry.drafting if self.entry else []
-            self.room = replace(self.room, memory=session.memory, present=self.current, present_flags=drafting)
-            return session.require_served()
-
-    @property
-    def current(self) -> Setting:
-        words = self.entry.drafting if self.entry else []
-        found, file = read_drafting(words), last_value(words, "--spec-draft-model")
-        return Setting(CURRENT, found.method, found.n_max, Path(file) if file else None, stack=found.stack)
-
-    @contextmanager
-    def start(self, setting: Setting) -> Iterator["ServerSession"]:
-        command = [*self.command(setting), *self.measuring_flags()]
-        with serving(command, self.entry.environment if self.entry else {}, setting.id, self.open_session) as session:
-            if setting.id != CURRENT:  # that one is measured as it runs, however it was meant
-                session.require_as_asked()
-            yield session
 
 
 class ServerSession:
@@ -196,12 +125,79 @@ class ServerSession:
         return self._log.read_text(encoding="utf-8", errors="replace")
 
 
+class LlamaServer:
+    """Starts one server for each setting, since a request's own n-max is ignored."""
+
+    name: EngineName = LLAMA_CPP
+    session_type: type[ServerSession] = ServerSession
+
+    def __init__(
+        self,
+        binary: Binary,
+        target: Path,
+        user_flags: Sequence[str],
+        context: int,
+        slots: int = 1,
+        entry: Entry | None = None,
+    ) -> None:
+        self.binary, self.target, self.entry = binary, target, entry
+        # An entry is measured as it is served, even where it leaves the context and the slots to the server.
+        self.flags = [*user_flags] if entry else flags.shared_flags(user_flags, context, slots)
+        self.room = Room(target, binary)
+
+    def info(self) -> EngineInfo:
+        return EngineInfo(name=self.name, version=self.binary.version, devices=self.binary.devices, flags=self.flags)
+
+    def command(self, setting: Setting) -> list[str]:
+        start = [*self.binary.command, "-m", str(self.target)]
+        if self.entry and setting.id == CURRENT:
+            return [*start, *self.entry.drafting, *self.flags]
+        return [*start, *self.flags_for(setting)]
+
+    def flags_for(self, setting: Setting) -> list[str]:
+        # Of a repeated flag the last counts, so the varied options come last.
+        tail = [*flags.for_setting(self.flags, setting), *option_flags(setting.options, self.binary.help)]
+        tail = self.room.with_room(setting, tail)
+        own = parse_flags(llama_flags(setting.method, setting.n_max, setting.drafter, setting.stack))
+        overruled = {name for name in map(flag_name, tail) if name.startswith("--spec-ngram-")}
+        drafting = [word for flag in own if flag.name not in overruled for word in flag.words]
+        return [*drafting, *tail]
+
+    def close(self) -> None:
+        """Each server has ended with its session."""
+
+    def measuring_flags(self) -> list[str]:
+        """What only the measurement needs."""
+        # The trace level shows where the layers went. In builds without it, 4 logs every token and slows the server.
+        trace = ["--log-verbosity", "4"] if "4: trace" in self.binary.help else []
+        no_cache = ["--cache-ram", "0"] if "--cache-ram" in self.binary.help else []
+        return ["--metrics", *no_cache, *trace]
+
+    def inspect(self) -> Served:
+        """Start the server as it is. Ask what it offers, and note what memory it leaves for drafting."""
+        with progress.Task("Starting the server as it is"), self.start(self.current) as session:
+            drafting = self.entry.drafting if self.entry else []
+            self.room = replace(self.room, memory=session.memory, present=self.current, present_flags=drafting)
+            return session.require_served()
+
+    @property
+    def current(self) -> Setting:
+        words = self.entry.drafting if self.entry else []
+        found, file = read_drafting(words), last_value(words, "--spec-draft-model")
+        return Setting(CURRENT, found.method, found.n_max, Path(file) if file else None, stack=found.stack)
+
+    @contextmanager
+    def start(self, setting: Setting) -> Iterator[ServerSession]:
+        command = [*self.command(setting), *self.measuring_flags()]
+        with serving(command, self.entry.environment if self.entry else {}, setting.id, self.session_type) as session:
+            if setting.id != CURRENT:  # that one is measured as it runs, however it was meant
+                session.require_as_asked()
+            yield session
+
+
 @contextmanager
 def serving(
-    command: Sequence[str],
-    environment: Mapping[str, str],
-    name: str,
-    open_session: Callable[["subprocess.Popen[bytes]", httpx2.Client, Path], ServerSession] = ServerSession,
+    command: Sequence[str], environment: Mapping[str, str], name: str, session_type: type[ServerSession] = ServerSession
 ) -> Iterator[ServerSession]:
     """Run a server on a private port. `name` is for its log."""
     port, key = free_port(), secrets.token_hex(16)
@@ -219,7 +215,7 @@ def serving(
         command = [*command, "--host", _LOOPBACK, "--port", str(port), "--api-key-file", str(key_file)]
         env = clean_environment() | dict(environment)
         with client, log.open("ab") as output, processes.spawned(command, stdout=output, env=env) as process:
-            yield open_session(process, client, log)
+            yield session_type(process, client, log)
 
 
 def free_port() -> int:

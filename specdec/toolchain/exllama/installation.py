@@ -1,8 +1,9 @@
-"""Find out what a Python has of ExLlamaV3, and refuse early what can't work."""
+"""Find out what a Python has of ExLlamaV3, refuse early what can't work, and drive its quantiser."""
 
 import json
 import os
 import re
+import subprocess
 from pathlib import Path
 from typing import Literal
 
@@ -10,6 +11,8 @@ from pydantic import BaseModel
 
 from specdec import processes, progress
 from specdec.errors import ExternalError, InputError
+from specdec.toolchain.exllama import diagnosis
+from specdec.toolchain.exllama.scripts.quantiser import PROGRESS
 from specdec.toolchain.python import find_python, install_line
 
 _OLDEST = (1, 1, 0)
@@ -19,6 +22,7 @@ _RELEASES = "https://github.com/turboderp-org/exllamav3/releases"
 # The CUDA builds that its releases have, by the major version of torch's CUDA.
 _WHEEL_BUILDS = {"12": "cu128", "13": "cu132"}
 _OTHER_PYTHON = "If another environment has it, such as TabbyAPI's, name its interpreter with --python."
+_STEP = re.compile(rf"{PROGRESS} (\d+)/(\d+)")
 
 
 class Installation(BaseModel):
@@ -35,9 +39,6 @@ class Installation(BaseModel):
     def reads_tap_shift(self) -> bool:
         """Older versions add 1 to every layer id, whatever the config says."""
         return self.version is None or _numbers(self.version) >= _READS_TAP_SHIFT
-
-    def command(self, script: str, *arguments: str | Path) -> list[str | Path]:
-        return [self.python, _script(script), *arguments]
 
     def environment(self) -> dict[str, str]:
         # The compile on first import looks for ninja, which lies beside an environment's interpreter.
@@ -111,3 +112,28 @@ def _numbers(version: str) -> tuple[int, ...]:
 
 def _script(name: str) -> Path:
     return Path(__file__).parent / "scripts" / f"{name}.py"
+
+
+def quantise(installation: Installation, source: Path, output: Path, work: Path, bits: float) -> str:
+    """Gives the log. A run that was cut off goes on from what `work` holds."""
+    command: processes.Command = [installation.python, _script("quantiser"), source, output, work, str(bits)]
+    lines, is_first = [], True
+    with (
+        progress.Task(f"Quantising to {bits:g} bits") as task,
+        processes.spawned(command, stdout=subprocess.PIPE, env=installation.environment()) as child,
+    ):
+        assert child.stdout is not None
+        for raw in child.stdout:
+            line = raw.decode(errors="replace").rstrip()
+            if not (step := _STEP.fullmatch(line)):
+                lines.append(line)
+                continue
+            if is_first and int(step[1]):
+                progress.note(f"Going on from an interrupted run, which finished {step[1]} of {step[2]} modules.")
+            is_first = False
+            task.reach(int(step[1]), int(step[2]))
+        status = child.wait()
+    log = "\n".join(lines)
+    if status:
+        raise diagnosis.explain(f"ExLlamaV3's quantiser {processes.describe_exit(status)}", log)
+    return log

@@ -13,7 +13,6 @@ from specdec.toolchain import hardware
 from specdec.toolchain.llamacpp import install, prebuilt
 from specdec.toolchain.llamacpp.program import OWN_BUILD, OWN_DOWNLOAD, RELEASE_FOLDER, program_at
 from specdec.toolchain.llamacpp.program import Binary as Binary
-from specdec.toolchain.llamacpp.program import clean_environment as clean_environment
 
 SERVER_VARIABLE = "SPECDEC_LLAMA_SERVER"
 
@@ -100,7 +99,7 @@ def why_passed_over(binary: Binary, methods: set[str], needs: Collection[str] = 
         return f"{binary.path} does not answer --help as llama-server does"
     if binary.flavour != LLAMA_CPP:
         return f"{binary.path} is {binary.flavour} and was not named with --server"
-    if missing := _missing(binary, methods):
+    if missing := method_labels(methods - binary.methods):
         return f"{binary.path} (version {binary.version}) has no {missing} support"
     return next((found.message.rstrip(".") for found in binary.shortfalls(needs) if found.severity == "error"), None)
 
@@ -112,7 +111,7 @@ def require_methods(binary: Binary, methods: Iterable[str], needs: Collection[st
             detail=processes.last_lines(binary.help, 3),
             fix="Give the path of a working llama-server.",
         )
-    if missing := _missing(binary, set(methods)):
+    if missing := method_labels(set(methods) - binary.methods):
         problem = "is too old for" if binary.flavour == LLAMA_CPP else f"is a build of {binary.flavour} without"
         raise ExternalError(
             f"{binary.path} {problem} {missing}",
@@ -122,10 +121,6 @@ def require_methods(binary: Binary, methods: Iterable[str], needs: Collection[st
     for finding in binary.shortfalls(needs):
         if finding.severity == "error":
             raise ExternalError(finding.message.rstrip("."), fix=finding.fix)
-
-
-def _missing(binary: Binary, methods: set[str]) -> str:
-    return method_labels(methods - binary.methods)
 
 
 def warnings(binary: Binary, needs: Collection[str] = ()) -> list[str]:

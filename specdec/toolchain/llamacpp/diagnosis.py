@@ -9,7 +9,6 @@ from specdec.errors import ExternalError
 from specdec.toolchain.llamacpp import symptoms as table
 from specdec.toolchain.llamacpp.symptoms import Symptom
 
-RUNNING_SYMPTOMS, LOADING_SYMPTOMS = table.RUNNING, table.LOADING
 _KILLED = -9
 _WHERE_FLAGS_GO = "In a sweep, the engine's flags go after `--`."
 _NOT_AS_ASKED = re.compile(rf"clamping to \d+|{table.DRAFTING_FAILED}")

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 import specdec
-from specdec.engines.exllama.target import read_chat
+from specdec.engines.exllama.adapter import read_chat
 from specdec.engines.exllama.worker import render_chat
 from specdec.engines.options import parse_options
 from specdec.engines.protocol import Setting

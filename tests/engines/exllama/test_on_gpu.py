@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from specdec.engines.exllama.target import downloaded_folder
+from specdec.engines.exllama.adapter import downloaded_folder
 from specdec.formats.reader import read_target
 from specdec.sources.resolve import open_source
 from specdec.toolchain.exllama.installation import find_installation

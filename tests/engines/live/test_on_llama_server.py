@@ -6,8 +6,7 @@ import pytest
 
 import specdec
 from specdec.engines.live import chat
-from specdec.engines.live.address import parse_address
-from specdec.engines.live.connection import Connection
+from specdec.engines.live.connection import Connection, parse_address
 from specdec.errors import ExternalError, InputError
 from specdec.workload.requests import Request
 from tests.support import cli

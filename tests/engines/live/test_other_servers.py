@@ -6,7 +6,7 @@ import pytest
 
 import specdec
 from specdec.engines.live import chat
-from specdec.engines.live.address import parse_address
+from specdec.engines.live.connection import parse_address
 from specdec.errors import ExternalError, InputError
 from tests.support import cli
 from tests.support.models import write_json
