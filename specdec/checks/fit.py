@@ -6,14 +6,14 @@ from specdec.checks.findings import Finding, Pair
 from specdec.checks.fixes import MEASURE, NAME_SOURCE, PUBLISHED_CONFIG, repair_fix
 from specdec.formats.description import NORMAL, Target, Vocabulary
 from specdec.formats.tensor_layout import vocabulary_tables
-from specdec.sources.names import published_model
+from specdec.sources import names
 from specdec.sources.published import PUBLISHED_TARGETS
 
 _MOST_PADDING = 1024
 
 
 def other_model_fix(pair: Pair) -> str:
-    model = published_model(pair.target.all_names)
+    model = names.published_model(pair.target.all_names)
     if model and model != pair.trained_for:
         return f"Try: specdec fetch {next(name for name, target in PUBLISHED_TARGETS.items() if target == model)}"
     wanted = f"{pair.trained_for} or a GGUF of it" if pair.trained_for else "the model that the drafter was trained for"
@@ -140,3 +140,37 @@ def mask_token(pair: Pair) -> Iterator[Finding]:
             "which suggests another tokenizer."
         )
         yield Finding("mask-token", "warning", message, MEASURE)
+
+
+def unconfirmed(pair: Pair) -> Finding:
+    """The right shape does not prove the right weights: what do the names say?"""
+    target, wanted = pair.target, pair.trained_for
+    if sibling := _sibling(pair):
+        message = (
+            f"The drafter was trained for {wanted}, and {target.label} is a {sibling}: "
+            "the shapes agree, but it will probably accept less than that model's own drafter."
+        )
+        return Finding("identity", "warning", message, f"{MEASURE} {other_model_fix(pair)}")
+    if wanted and _is_other_tune(pair, wanted):
+        message = f"The drafter was trained for {wanted}. {target.label} has its shape, but may accept less."
+        return Finding("identity", "warning", message, MEASURE)
+    wanted = wanted or "the model that the drafter was trained for"
+    message = f"{target.label} has the right shape; that does not prove it is {wanted}."
+    return Finding("identity", "note", message, MEASURE)
+
+
+def _sibling(pair: Pair) -> str | None:
+    """Only two models that each have a published drafter are known to be different ones."""
+    if not pair.trained_for or any(names.mentions(name, pair.trained_for) for name in pair.target.all_names):
+        return None
+    wanted, found = names.published_model([pair.trained_for]), names.published_model(pair.target.all_names)
+    return found if wanted and wanted != found else None
+
+
+def _is_other_tune(pair: Pair, wanted: str) -> bool:
+    target = pair.target
+    if any(names.is_same(name, wanted) for name in (target.label, target.source.repo or "", *target.names)):
+        return False
+    # A local file can be called anything, so it counts only if its name is a relative of the wanted one.
+    related = (names.mentions(name, wanted) or names.mentions(wanted, name) for name in target.all_names)
+    return bool(target.source.repo) or any(related)

@@ -6,7 +6,7 @@ from itertools import pairwise
 from specdec.checks.findings import Finding, Pair, Severity
 from specdec.checks.fixes import GET_AGAIN, lacks_block_size, repair_fix
 from specdec.formats import gguf_keys as keys
-from specdec.formats import loader_keys, pre_tokenizers
+from specdec.formats import loader_keys
 from specdec.formats.description import Drafter, Target
 from specdec.formats.gguf_header import DEFAULT_ALIGNMENT
 from specdec.formats.tensor_layout import narrow_vectors
@@ -44,7 +44,7 @@ def doubtful_pre_tokenizer(drafter: Drafter, target: Target) -> str | None:
     if own is None or own == targets:
         return None
     name = str(own.decode())
-    return None if not name or name in pre_tokenizers.KNOWN else name
+    return None if not name or name in loader_keys.PRE_TOKENIZERS else name
 
 
 def _lasting_problems(drafter: Drafter) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""Are the files whole, and is the drafter one that the engine can run?"""
+"""Are the files whole, is the drafter one that the engine can run, and what does its config leave open?"""
 
 from collections.abc import Iterator, Sequence
 
@@ -141,3 +141,42 @@ def _shape(shape: Sequence[int]) -> str:
 
 def _some(names: Sequence[str]) -> str:
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def unknown_settings(pair: Pair) -> Iterator[Finding]:
+    if unknown := pair.drafter.unknown:
+        message = (
+            f"specdec does not know {'; '.join(unknown)}, and goes by the tensors and the other settings. "
+            "If the drafter computes more than they show, it will draft badly."
+        )
+        yield Finding("unknown-settings", "unchecked", message, MEASURE)
+
+
+def guessed_layer_ids(pair: Pair) -> Iterator[Finding]:
+    if pair.drafter.has_guessed_layer_ids:
+        message = (
+            f"The config lists no target_layer_ids. {list(pair.drafter.target_layer_ids)} is a guess, spaced as the "
+            "authors' code does; many drafters read other layers."
+        )
+        yield Finding("layer-ids", "warning", message, "Add the target_layer_ids that the drafter was trained with.")
+
+
+def unswitched_window(pair: Pair) -> Iterator[Finding]:
+    if window := pair.drafter.unswitched_window:
+        message = (
+            f"The config has sliding layers and a window of {window} tokens, but use_sliding_window is not true. The "
+            "window is left out, as transformers does; if it was trained with one, it drafts badly in long contexts."
+        )
+        yield Finding(
+            "sliding-window", "warning", message, 'To keep it, set "use_sliding_window": true in config.json.'
+        )
+
+
+def context_rope_base(pair: Pair) -> Iterator[Finding]:
+    drafter = pair.drafter
+    if drafter.context_rope_base not in (None, drafter.rope.base):
+        message = (
+            f"The drafter has a backbone_rotary_base of {drafter.context_rope_base:g}. {pair.engine} has no place for "
+            f"it and uses {drafter.rope.base:g} throughout, so it may accept far less."
+        )
+        yield Finding("rope", "warning", message, f"{MEASURE} ik_llama.cpp reads the setting.")

@@ -6,11 +6,9 @@ from dataclasses import replace
 from specdec.catalog import EngineName
 from specdec.checks import (
     against_source,
-    config_warnings,
     exllama,
     fit,
     gguf_engines,
-    identity,
     loading,
     structure,
     support,
@@ -34,9 +32,9 @@ CHECKS: tuple[Check, ...] = (
     structure.tensors,
     structure.token_map,
     structure.weights,
-    config_warnings.unknown_settings,
-    config_warnings.guessed_layer_ids,
-    config_warnings.unswitched_window,
+    structure.unknown_settings,
+    structure.guessed_layer_ids,
+    structure.unswitched_window,
 )
 _GGUF_CHECKS: tuple[Check, ...] = (
     gguf_engines.server,
@@ -54,7 +52,7 @@ _GGUF_CHECKS: tuple[Check, ...] = (
 ENGINE_CHECKS: dict[EngineName, tuple[Check, ...]] = {
     "llama.cpp": (
         *_GGUF_CHECKS,
-        config_warnings.context_rope_base,
+        structure.context_rope_base,
         loading.header,
         loading.vectors,
         gguf_engines.target_states,
@@ -62,7 +60,7 @@ ENGINE_CHECKS: dict[EngineName, tuple[Check, ...]] = {
         gguf_engines.embedding_scale,
     ),
     "ik_llama.cpp": _GGUF_CHECKS,
-    "exllamav3": (config_warnings.context_rope_base, exllama.features, exllama.sizes, exllama.tap_shift),
+    "exllamav3": (structure.context_rope_base, exllama.features, exllama.sizes, exllama.tap_shift),
 }
 _VERDICTS = ("matched", "not ruled out", "incompatible")
 
@@ -83,7 +81,7 @@ def check_pair(pair: Pair) -> Verification:
         result.verdict = "incompatible"
     elif not pair.is_named_target:
         result.verdict = "not ruled out"
-        result.findings.append(identity.unconfirmed(pair))
+        result.findings.append(fit.unconfirmed(pair))
     elif not result.complete:
         result.verdict = "not ruled out"
     return result

@@ -10,10 +10,8 @@ from specdec.reports.from_logs import logs_section
 from specdec.reports.from_sweep import differences, sweep_section
 from specdec.reports.log_lines import starts_as_log
 from specdec.reports.logs import read_log
-from specdec.reports.markdown import render_markdown
-from specdec.reports.page import render_page
 from specdec.reports.privacy import last_part
-from specdec.reports.spreadsheet import render_csv
+from specdec.reports.rendering import render_csv, render_markdown, render_page
 from specdec.reports.summary import Report
 from specdec.results.permissions import granted
 from specdec.results.result import SweepResult

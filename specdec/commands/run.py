@@ -20,8 +20,7 @@ from specdec.recipe.outputs import OTHER_SETTINGS, SETTINGS_HEADER, Destinations
 from specdec.recipe.pinning import Pinning
 from specdec.recipe.reading import read_recipe
 from specdec.recipe.record import keep_record, read_record, record_path
-from specdec.recipe.requirements import missed_requirements
-from specdec.recipe.schema import Recipe
+from specdec.recipe.schema import Recipe, missed_requirements
 from specdec.recipe.steps import list_steps
 from specdec.results.result import EngineInfo, SweepResult
 from specdec.results.result_file import keep_result, write_result

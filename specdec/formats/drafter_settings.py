@@ -1,9 +1,11 @@
-"""Sort the settings of a drafter's config that specdec does not carry over: those that matter, and those that don't."""
+"""Put a drafter's config in its authors' terms, and sort the settings that specdec does not carry over."""
 
 import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+_SPECULATORS_LAYERS = "transformer_layer_config"
+_SPECULATORS_IDS = "aux_hidden_state_layer_ids"
 # Another publisher's name: the authors', and whether it says the opposite.
 _OTHER_NAMES = {
     "shift_label": ("sample_from_anchor", False),
@@ -57,3 +59,31 @@ def unknown_settings(settings: Mapping[str, Any], read: Collection[str]) -> list
     return sorted(
         k for k, value in settings.items() if value is not None and not (k in known or _HARMLESS.fullmatch(k))
     )
+
+
+def is_speculators(config: dict[str, Any]) -> bool:
+    return _SPECULATORS_LAYERS in config or _SPECULATORS_IDS in config
+
+
+def from_speculators(config: dict[str, Any]) -> dict[str, Any]:
+    """The layout of vLLM's speculators library, restated in that of the DFlash authors."""
+    layers = config.get(_SPECULATORS_LAYERS)
+    flat = {"block_size": 8, **config, **(layers if isinstance(layers, dict) else {})}
+    flat["architectures"] = config.get("architectures")
+    ids = config.get(_SPECULATORS_IDS)
+    # They count the embeddings' output as 0. What is not a list of numbers is left for validation to name.
+    is_sound = isinstance(ids, list) and all(isinstance(layer, int) for layer in ids)
+    flat["target_layer_ids"] = [layer - 1 for layer in ids or ()] if is_sound else ids
+    # Its layers slide by their type alone.
+    flat["use_sliding_window"] = isinstance(kinds := flat.get("layer_types"), list) and "sliding_attention" in kinds
+    if config.get("sliding_window_non_causal"):
+        flat["is_causal"] = False
+    return flat
+
+
+def speculators_verifier(config: dict[str, Any]) -> str:
+    """The target's name as it was given for training: a repository, or a path on the trainer's machine."""
+    value: Any = config
+    for key in ("speculators_config", "verifier", "name_or_path"):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value if isinstance(value, str) else ""

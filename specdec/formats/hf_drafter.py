@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, Field
 
 from specdec.errors import InputError, RefusedError
-from specdec.formats import drafter_settings, exl3, mask_embedding, safetensors_header, speculators
+from specdec.formats import drafter_settings, exl3, mask_embedding, safetensors_header
 from specdec.formats.description import Drafter, Rope, Selector, Tensor, evenly_spaced_ids, yarn_scale
 from specdec.formats.drafter_classes import CLASSES, DrafterClass
 from specdec.formats.hf_config import CONFIG, Size, architecture_of, is_drafter_architecture, parse_config, read_config
@@ -104,8 +104,8 @@ def read_hf_drafter(source: Source, *, needs_weights: bool = True) -> Drafter:
             detail=f"Only llama.cpp's converter writes its {kind.needs_converter_for}.",
             fix="Run llama.cpp's `convert_hf_to_gguf.py DRAFTER --target-model-dir TARGET`, and name that GGUF.",
         )
-    if is_speculators := speculators.is_speculators(raw):
-        raw = speculators.flatten(raw)
+    if is_speculators := drafter_settings.is_speculators(raw):
+        raw = drafter_settings.from_speculators(raw)
     settings = drafter_settings.in_usual_names({**kind.defaults, **raw, **own})
     config = parse_config(_Config, settings, source)
     record = written if isinstance(written := raw.get("specdec"), dict) else {}
@@ -142,7 +142,7 @@ def read_hf_drafter(source: Source, *, needs_weights: bool = True) -> Drafter:
         selector=selector,
         other_network=kind.other_network,
         draft_vocab_size=config.draft_vocab_size or vocab_size,
-        base_models=tuple(filter(None, [speculators.verifier(raw)])),
+        base_models=tuple(filter(None, [drafter_settings.speculators_verifier(raw)])),
         bits=exl3.bits(raw),
         tap_shift=config.tap_shift,
         metadata_files=(CONFIG, mask_embedding.FILE) if own_mask else (CONFIG,),

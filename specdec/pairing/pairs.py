@@ -13,9 +13,8 @@ from specdec.checks.verification import check_pair
 from specdec.errors import InputError, SpecdecError
 from specdec.formats.description import Drafter, Sidecar, Target
 from specdec.formats.integrity import blank_tensors
-from specdec.formats.reader import read_drafter, read_target, stored_tensors
+from specdec.formats.reader import read_drafter, read_target, read_token_map, stored_tensors
 from specdec.formats.targets import read_hf_target
-from specdec.formats.token_map import read_token_map
 from specdec.formats.wrong_role import NotATargetError
 from specdec.pairing.origin import find_origin
 from specdec.sources.gguf_names import BLOCK_DRAFTERS

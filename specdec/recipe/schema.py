@@ -1,5 +1,6 @@
 """What a recipe may say. recipes/recipe.schema.json is made from this, with the docstrings as descriptions."""
 
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, create_model
@@ -9,6 +10,8 @@ from specdec.engines.options import Family
 from specdec.engines.registry import engine_names
 from specdec.exports.table import SERVERS
 from specdec.keywords import Converting, RecipeSweep, flags_of
+from specdec.results.result import SweepResult
+from specdec.results.verdict import judge
 
 
 class _Table(BaseModel):
@@ -132,3 +135,21 @@ def listed(value: str | list[str] | None) -> list[str]:
 
 def json_schema() -> dict[str, object]:
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Recipe.model_json_schema()}
+
+
+def missed_requirements(floors: RequireTable, result: SweepResult) -> Iterator[str]:
+    """A speed-up is that of whole requests, and one above 1 counts only with the verdict that it is faster."""
+    verdict, name = judge(result), result.recommendation.best_drafting
+    rate = result.trial(name).acceptance_rate if name and not result.synthetic else None
+    if floors.acceptance is not None and (rate is None or rate < floors.acceptance):
+        found = "it was not measured" if rate is None else f"{name} has {rate:.3f}"
+        yield f"acceptance must be at least {floors.acceptance:g}, but {found}"
+    if floors.speedup is None:
+        return
+    wanted, gain = f"speedup must be at least {floors.speedup:g}", verdict.whole_requests
+    if gain is None or result.synthetic:
+        yield f"{wanted}, but it was not measured"
+    elif gain.speedup < floors.speedup:
+        yield f"{wanted}, but {verdict.leader} has {gain.speedup:.3f} on whole requests"
+    elif floors.speedup >= 1 and verdict.outcome != "faster":
+        yield f"{wanted}, but the verdict is {verdict.outcome}"

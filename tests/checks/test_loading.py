@@ -10,7 +10,7 @@ import pytest
 import specdec
 from specdec.commands.repair import repair
 from specdec.errors import InputError
-from specdec.formats import pre_tokenizers
+from specdec.formats import loader_keys
 from specdec.formats.gguf_values import BOOL, FLOAT32, INT32, STRING, UINT16, UINT32, Value, array, scalar
 from tests.support import variants
 from tests.support.dialects import as_strangers
@@ -134,4 +134,4 @@ def test_a_token_that_is_listed_twice(llama_server, plain, target, tmp_path):
 
 def test_the_table_of_pre_tokenizers_is_the_engines(llama_tree):
     source = (llama_tree / "src" / "llama-vocab.cpp").read_text()
-    assert set(re.findall(r'tokenizer_pre == "([^"]+)"', source)) == pre_tokenizers.KNOWN
+    assert set(re.findall(r'tokenizer_pre == "([^"]+)"', source)) == loader_keys.PRE_TOKENIZERS

@@ -23,8 +23,7 @@ from specdec.entries.settings_file import open_settings
 from specdec.errors import RefusedError
 from specdec.exports.applying import Update
 from specdec.quoting import markdown_text
-from specdec.recipe.requirements import missed_requirements
-from specdec.recipe.schema import RequireTable
+from specdec.recipe.schema import RequireTable, missed_requirements
 from specdec.results.result import Cause, Load, MeasuredEntry, Served, Skipped
 from specdec.results.result_file import read_result, write_result
 from specdec.results.verdict import judge, judged

@@ -6,8 +6,7 @@ import pytest
 
 import specdec
 from specdec.commands.report import render
-from specdec.recipe.requirements import missed_requirements
-from specdec.recipe.schema import RequireTable
+from specdec.recipe.schema import RequireTable, missed_requirements
 from specdec.results.result import Load, MeasuredEntry, Served
 from specdec.results.result_file import read_result
 from specdec.results.verdict import judge

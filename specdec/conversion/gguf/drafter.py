@@ -13,11 +13,10 @@ from specdec.checks.findings import Pair
 from specdec.checks.fixes import repair_fix
 from specdec.conversion.gguf import output as gguf_output
 from specdec.conversion.gguf import tables
-from specdec.conversion.gguf.cut import cut_gguf
 from specdec.conversion.gguf.head import Head
 from specdec.conversion.gguf.metadata import default_causality, drafter_metadata
 from specdec.conversion.gguf.quants import DEFAULT_QUANT, DIRECT_QUANTS
-from specdec.conversion.gguf.tensors import copied, output_tensors, token_map
+from specdec.conversion.gguf.tensors import copied, output_tensors, own_rows, token_map
 from specdec.conversion.gguf.writer import correct_value, write_drafter
 from specdec.errors import InputError, RefusedError
 from specdec.formats import dialects
@@ -32,6 +31,7 @@ from specdec.toolchain.llamacpp import tools
 # Raise it when the same input must give other bytes, so that cached files are made anew.
 _CONVERTER_REVISION = 2
 _UNHASHED = "content:" + storage.short_digest()
+_OF_THE_FILE = ("general.alignment", "split.")
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def write_gguf_drafter(
 ) -> Path:
     drafter, head = pair.drafter, options.head
     if drafter.format == "gguf" and head:
-        return cut_gguf(pair, head, output, self_contained=options.self_contained, force=force)
+        return _cut_gguf(pair, head, output, self_contained=options.self_contained, force=force)
     if drafter.format != "safetensors":
         raise InputError(
             f"{drafter.label} is converted already",
@@ -167,3 +167,26 @@ def _provenance(
         "rows": storage.short_digest(options.head.ids) if options.head else None,
     }
     return {key: value for key, value in facts.items() if isinstance(value, int | str)}
+
+
+def _cut_gguf(
+    pair: Pair, head: Head, output: str | Path | None = None, *, self_contained: bool = False, force: bool = False
+) -> Path:
+    """Cut the head of a drafter that is a GGUF already. Every other tensor is copied."""
+    drafter, target = pair.drafter, pair.target
+    borrowed = tables.borrowed_tables(drafter, target, head_only=not self_contained)
+    inputs = (drafter.source.identity(drafter.weight_files), [*borrowed], tables.fingerprint(target, borrowed))
+    added = {"rows": storage.short_digest(head.ids), "cut": storage.short_digest(*inputs)}
+    values = {key: value for key, value in drafter.gguf_values.items() if not key.startswith(_OF_THE_FILE)}
+    values |= {keys.PROVENANCE_PREFIX + key: scalar(value) for key, value in added.items()}
+
+    def write(partial: Path) -> None:
+        for name in drafter.weight_files:
+            drafter.source.path(name)
+        rows = own_rows(drafter, head.ids)
+        own = [copied(drafter.source, n, t, rows.get(n)) for n, t in sorted(drafter.tensors.items()) if n != "d2t"]
+        taken = tables.table_tensors(drafter, target, borrowed, GGMLQuantizationType.Q8_0, head.ids)
+        write_drafter(partial, values, [*own, *taken, token_map(head.ids)], dialects.CURRENT)
+
+    name = f"{drafter.label.removesuffix('.gguf')}-{len(head.ids)}rows"
+    return gguf_output.produce(pair, name, output, lambda: {**drafter.provenance, **added}, write, force=force)

@@ -9,10 +9,9 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 import numpy as np
-from gguf import GGML_QUANT_SIZES, GGMLQuantizationType
+from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, quants
 from numpy.typing import NDArray
 
-from specdec.conversion.gguf.encoding import encode
 from specdec.errors import InputError
 from specdec.formats.description import Drafter, Tensor
 from specdec.formats.integrity import damaged
@@ -23,6 +22,10 @@ from specdec.sources.source import Source
 _WORKERS = min(os.cpu_count() or 1, 8)
 _ROTATED = (".attn_q.weight", ".attn_k.weight", ".attn_q_norm.weight", ".attn_k_norm.weight", "_q.bias", "_k.bias")
 _BY_DRAFTED_TOKEN = (HEAD, "markov_w2.weight")
+_Q8_BLOCK = np.dtype([("scale", "<f2"), ("values", "i1", 32)])
+_SIGN = np.uint32(0x8000_0000)
+# The float just below one half: adding it and cutting off rounds halves away from zero, and nothing else wrongly.
+_ALMOST_HALF = np.uint32(0x3EFF_FFFF)
 _WINDOW_BYTES, _REMOTE_WINDOW_BYTES = 2**19, 16 * 2**20
 
 Rows = Sequence[int] | None  # None: all
@@ -179,3 +182,29 @@ def _llama3_rope_factors(drafter: Drafter) -> NDArray[np.float32]:
     turns = given["original_max_position_embeddings"] * frequencies / (2 * np.pi)
     kept = np.interp(turns, [given["low_freq_factor"], given["high_freq_factor"]], [0.0, 1.0])
     return np.asarray(1 / (kept + (1 - kept) / given["factor"]), dtype=np.float32)
+
+
+def encode(values: NDArray[np.float32], kind: GGMLQuantizationType) -> bytes:
+    """The same bytes as llama.cpp's converter writes.
+
+    Raises FloatingPointError if a value does not fit. `values` is overwritten.
+    """
+    with np.errstate(over="raise", invalid="ignore", divide="ignore"):
+        return _q8_0(values) if kind == GGMLQuantizationType.Q8_0 else quants.quantize(values, kind).tobytes()
+
+
+def _q8_0(values: NDArray[np.float32]) -> bytes:
+    """Several times as fast as the gguf package's, by working in place."""
+    peaks = np.abs(values).view(np.uint32)  # without a sign, floats sort as their bits do
+    for _ in range(5):
+        peaks = np.maximum(peaks[0::2], peaks[1::2])
+    scales = peaks.view(np.float32) / np.float32(127)
+    blocks = values.reshape(-1, 32)
+    with np.errstate(over="ignore"):
+        blocks *= np.where(scales == 0, np.float32(0), 1 / scales)[:, None]
+    halves = blocks.view(np.uint32) & _SIGN
+    halves |= _ALMOST_HALF
+    blocks += halves.view(np.float32)
+    result = np.empty(len(blocks), _Q8_BLOCK)
+    result["scale"], result["values"] = scales, blocks.astype(np.int8)
+    return result.tobytes()

@@ -3,7 +3,7 @@
 import numpy as np
 from gguf import GGMLQuantizationType, quants
 
-from specdec.conversion.gguf.encoding import encode
+from specdec.conversion.gguf.tensors import encode
 
 
 def test_q8_0_rounds_as_the_gguf_package_does():

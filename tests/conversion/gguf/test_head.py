@@ -8,8 +8,7 @@ import pytest
 from gguf import GGMLQuantizationType
 
 import specdec
-from specdec.conversion.gguf.encoding import encode
-from specdec.conversion.gguf.tensors import OutputTensor
+from specdec.conversion.gguf.tensors import OutputTensor, encode
 from specdec.conversion.gguf.writer import write_gguf
 from specdec.errors import InputError
 from specdec.formats.gguf_values import STRING, array
