@@ -9,7 +9,8 @@ from specdec.catalog import NO_DRAFTING
 from specdec.engines.options import SweepOptions
 from specdec.engines.protocol import Engine, Setting
 from specdec.errors import ExternalError
-from specdec.workload.prompts import Prompt, each_prompt
+from specdec.workload.prompt_layouts import Prompt
+from specdec.workload.prompts import each_prompt
 from specdec.workload.requests import Request
 from specdec.workload.workload import messages_for, size_of
 

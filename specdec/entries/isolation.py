@@ -94,8 +94,7 @@ def fingerprint(entry: Entry, program: Sequence[str]) -> str:
     variables = sorted(item for item in entry.environment.items() if not _is_secret_variable(item[0]))
     written = {value for flag in entry.flags if flag.name in _WRITTEN_FILE_FLAGS for value in flag.values}
     named = [Path(word) for word in words if word not in written and os.path.isfile(word)]  # noqa: PTH113
-    machine = describe_hardware()
-    devices = (machine.cpu, machine.cpu_threads, [(gpu.name, gpu.driver) for gpu in machine.gpus])
+    devices = describe_hardware().identity
     return storage.short_digest(
         words, variables, entry.filters, [*map(storage.stamp, (*named, *(server.files if server else ())))], devices
     )

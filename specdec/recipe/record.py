@@ -18,8 +18,7 @@ from specdec.workload.workload import Workload
 def record_path(job: Job, options: SweepOptions, pins: Mapping[str, Pin]) -> Path:
     stamps = [model.model.source.stamp(model.files) for model in job.inputs.values()]
     contents = [pin for pin in pins.values() if not pin.commit]
-    hardware = describe_hardware()
-    machine = (hardware.cpu, hardware.cpu_threads, [(gpu.name, gpu.driver) for gpu in hardware.gpus])
+    machine = describe_hardware().identity
     programs = {key: list(map(str, getattr(options, key))) for key in ("servers", "pythons")}
     asked = options.model_copy(update={"fresh": False, **programs})
     files = [

@@ -44,8 +44,7 @@ def _conversion_steps(job: Job, *, is_converted: bool) -> Iterator[Step]:
         made = f"{kind} with" if model.format == "safetensors" else "have"
         head = wanted.name if isinstance(wanted, Path) else f"{wanted} rows"
         name = f"convert {model.label} to " + (kind if wanted == FULL else f"{made} a cut head ({head})")
-        step = Step(stage=Stage.CONVERT_DRAFTER, name=name)
-        step.done = is_converted
+        step = Step(stage=Stage.CONVERT_DRAFTER, name=name, done=is_converted)
         if not is_converted:
             step.download_bytes = _HALF_FLOAT_BYTES * _borrowed_weights(job, wanted) if job.target.source.repo else 0
             step.disk_bytes = 2 * _converted_size(job, conversion)  # in the cache, and in the output folder

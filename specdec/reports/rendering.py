@@ -53,7 +53,7 @@ def render_markdown(report: Report) -> str:
     return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def code_block(text: str) -> str:
+def _code_block(text: str) -> str:
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence}sh\n{visible(text)}\n{fence}"
 
@@ -75,7 +75,7 @@ def _markdown_section(section: Section, *, is_alone: bool) -> Iterator[str]:
     yield "\n".join(f"- {markdown_text(note)}" for note in (*failures, *section.warnings))
     for trial, command in section.commands.items():
         yield markdown_text(tables.command_heading(section, trial))
-        yield code_block(command)
+        yield _code_block(command)
     if section.setup:
         yield _markdown_table(
             tables.Table(["Setup", ""], [list(item) for item in section.setup.items()], text_columns=2)

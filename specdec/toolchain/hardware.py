@@ -74,6 +74,11 @@ class Hardware(BaseModel):
     memory_bytes: int
     gpus: list[Gpu]
 
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """What must be the same for an earlier measurement to hold."""
+        return self.cpu, self.cpu_threads, [(gpu.name, gpu.driver) for gpu in self.gpus]
+
 
 def describe_hardware() -> Hardware:
     kilohertz = _setting(_CPU_FREQUENCY / "scaling_max_freq") or ""

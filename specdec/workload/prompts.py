@@ -12,8 +12,6 @@ from specdec.errors import InputError
 from specdec.workload.prompt_files import MOST_NESTING, file_entries, listed_entries
 from specdec.workload.prompt_layouts import OddEntryError, Prompt, make_prompt
 
-__all__ = ["Prompt", "Reading", "each_prompt", "load_prompts", "sample_prompts"]
-
 _BUILT_IN = Path(__file__).with_name("builtin_prompts.json")
 _FORMS = 'Write a string, {"prompt": ...}, OpenAI\'s "messages", ShareGPT\'s "conversations" or Spec-Bench\'s "turns".'
 _MOST_PROMPTS = 24
@@ -33,9 +31,9 @@ def load_prompts(given: Given) -> list[Prompt]:
     return Reading(given).sample()
 
 
-def sample_prompts(prompts: Sequence[Prompt], most: int = _MOST_PROMPTS) -> list[Prompt]:
+def sample_prompts(prompts: Sequence[Prompt]) -> list[Prompt]:
     """A seeded sample of many, across their categories."""
-    return list(prompts) if len(prompts) <= most else across_categories(prompts)[:most]
+    return list(prompts) if len(prompts) <= _MOST_PROMPTS else across_categories(prompts)[:_MOST_PROMPTS]
 
 
 def across_categories(prompts: Sequence[Prompt]) -> list[Prompt]:

@@ -6,14 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import (
-    BaseModel,
-    ConfigDict,
-    Field,
-)
+from pydantic import BaseModel, ConfigDict, Field
 
 Message = Mapping[str, Any]  # as OpenAI's chat API has it
-
 
 # A measurement sets these itself.
 _NOT_FILTERED = ("model", "messages", "stream", "max_tokens", "max_completion_tokens", "n_predict")

@@ -13,8 +13,8 @@ from pydantic import BaseModel
 from specdec import progress, storage
 from specdec.errors import InputError
 from specdec.textfiles import encodable
-from specdec.workload.prompt_layouts import EXTRAS
-from specdec.workload.prompts import Prompt, Reading, across_categories, sample_prompts
+from specdec.workload.prompt_layouts import EXTRAS, Prompt
+from specdec.workload.prompts import Reading, across_categories, sample_prompts
 from specdec.workload.requests import Filters, Message, Request, RequestOptions, Sampling
 
 CONTEXT_STEP = 4096
@@ -60,12 +60,15 @@ class Workload:
         self._extras: Collection[str] = EXTRAS
         self.reading = Reading(options.prompts)
         self.prompts = self.reading.sample()
-        self.categories = [prompt.category for prompt in self.prompts]
 
     @cached_property
     def requests(self) -> list[Request]:
         filler = filler_text(self.options.depth)
         return [self._request(prompt, filler, 1000 * index) for index, prompt in enumerate(self.prompts)]
+
+    @property
+    def categories(self) -> list[str]:
+        return [prompt.category for prompt in self.prompts]
 
     @property
     def context(self) -> int:
@@ -118,7 +121,6 @@ class Workload:
         """Take its sample from these instead."""
         vars(self).pop("requests", None)
         self.prompts = sample_prompts(prompts)
-        self.categories = [prompt.category for prompt in self.prompts]
 
     def announce(self) -> None:
         """Before the wait, so that a misread file costs none."""

@@ -10,7 +10,8 @@ import pytest
 
 from specdec.errors import InputError
 from specdec.workload import prompt_files, prompts
-from specdec.workload.prompts import Prompt, Reading, each_prompt, load_prompts, sample_prompts
+from specdec.workload.prompt_layouts import Prompt
+from specdec.workload.prompts import Reading, each_prompt, load_prompts, sample_prompts
 from tests.support.models import ROOT
 
 USER = {"role": "user", "content": "Hi"}

@@ -13,7 +13,8 @@ from specdec.engines.options import parse_options
 from specdec.errors import InputError
 from specdec.search.sweep import prepared_sweep
 from specdec.workload import workload
-from specdec.workload.prompts import Prompt, sample_prompts
+from specdec.workload.prompt_layouts import Prompt
+from specdec.workload.prompts import sample_prompts
 from tests.support.openai_server import stand_in
 
 USER = {"role": "user", "content": "Hi"}
