@@ -96,9 +96,9 @@ class SettingsFile:
             raise InputError(f"{self.path} has {len(names)} entries", fix=choice)
         if (entry := self.find(name or names[0])) is None:
             raise InputError(f"{self.path} has no entry {name}", fix=choice)
-        if entry.wrapper:
+        if entry.other_program:
             raise InputError(
-                f"{entry.name} in {self.path} starts {entry.wrapper}, not a llama-server",
+                f"{entry.name} in {self.path} starts {entry.other_program}, not a llama-server",
                 detail="Behind a wrapper, the paths, the program and the speed may not be this machine's.",
                 fix="Use specdec tune MODEL -- ENGINE FLAGS, or specdec sweep --url on the running server.",
             )

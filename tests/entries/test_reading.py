@@ -27,7 +27,7 @@ macros:
   context: 8192
 models:
   other:
-    cmd: docker run image -m x.gguf
+    cmd: docker start image -m x.gguf
   daily:
     macros: {slots: 2}
     env: ["CUDA_VISIBLE_DEVICES=${env.GPU}", "LLAMA_ARG_N_PARALLEL=${slots}", "LLAMA_ARG_JINJA=0", "LLAMA_API_KEY=pw"]
@@ -142,7 +142,7 @@ def test_a_file_that_the_server_writes_is_a_copy(tmp_path):
         (INI, "dayly", "no entry dayly\nChoose with --name: daily"),
         (SWAP, "other", "starts docker,"),
         (SWAP, "daily", "CUDA_VISIBLE_DEVICES needs ${env.GPU}"),
-        ("sleep 1\nnumactl -N 0 llama-server -m target.gguf", None, "starts numactl,"),
+        ("sleep 1\nlauncher -N 0 llama-server -m target.gguf", None, "starts launcher,"),
         ("sh -c 'llama-server -m target.gguf'", None, "starts sh,"),
         ("llama-server -m target.gguf -t $(touch ran)", None, "-t comes from a command"),
         ("llama-server -m target.gguf -t `touch ran`", None, "-t comes from a command"),

@@ -50,14 +50,14 @@ def edit(text: str, name: str, change: Change) -> str:
 
 def _command(text: str) -> _Command:
     commands = list(_commands(text))
-    servers = [command for command in commands if not command.entry.wrapper]
+    servers = [command for command in commands if not command.entry.other_program]
     if len(servers) > 1:
         raise InputError("the file starts several servers", fix="Save the command of one in a file of its own.")
     with_model = [each for each in commands if any(flag.name in MODEL_FLAGS for flag in each.entry.flags)]
     if not commands:
         raise ValueError("It starts no program")
     chosen = (servers or with_model or commands)[0]
-    others = dict.fromkeys(file_name(each.entry.wrapper or "") for each in commands if each is not chosen)
+    others = dict.fromkeys(file_name(each.entry.other_program or "") for each in commands if each is not chosen)
     notes = [f"The file's other commands are not run: {', '.join(others)}."] if others else []
     return replace(chosen, entry=replace(chosen.entry, notes=notes))
 
