@@ -22,7 +22,7 @@ import psutil
 import specdec
 from benchmarks import models
 from specdec import processes
-from specdec.engines.llamacpp.server import free_port
+from specdec.engines.llamacpp.session import free_port
 from specdec.toolchain import hardware
 from specdec.toolchain.llamacpp import binary, source_tree
 

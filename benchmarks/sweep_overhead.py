@@ -10,7 +10,7 @@ from tests.support.models import DEMO, SMOL
 _COUNTING = """
 import atexit, time
 from specdec.cli.main import main
-from specdec.engines.llamacpp.server import ServerSession
+from specdec.engines.llamacpp.session import ServerSession
 spent, wait, read = [], ServerSession._wait_until_ready, ServerSession.read_reply
 def timed_wait(self):
     start = time.perf_counter()

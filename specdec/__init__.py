@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from specdec.commands.run import Ran, run
     from specdec.commands.sweep import sweep
     from specdec.commands.tune import Tuning, tune
+    from specdec.commands.tune_all import Tunings, tune_all
     from specdec.commands.verify import verify
     from specdec.conversion.drafter import Converted
     from specdec.pairing.search import FoundDrafters
@@ -44,6 +45,7 @@ __all__ = [
     "SpecdecError",
     "SweepResult",
     "Tuning",
+    "Tunings",
     "Verification",
     "__version__",
     "adapt",
@@ -59,6 +61,7 @@ __all__ = [
     "run",
     "sweep",
     "tune",
+    "tune_all",
     "verify",
 ]
 
@@ -77,6 +80,7 @@ _VERB_OF = {
     "Ran": "run",
     "SweepResult": "sweep",
     "Tuning": "tune",
+    "Tunings": "tune_all",
     "Verification": "verify",
 }
 

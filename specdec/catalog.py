@@ -108,12 +108,32 @@ P_MIN, TAP_SHIFT = "p-min", "tap-shift"
 CACHE_TYPE, DRAFT_CACHE_TYPE = "cache-type", "draft-cache-type"
 GPU_LAYERS, CPU_EXPERTS = "gpu-layers", "n-cpu-moe"
 AUTO: Final = "auto"
+# llama-server's own, which tune varies.
+THREADS, BATCH_THREADS, BACKEND_SAMPLING = "threads", "threads-batch", "backend-sampling"
+FIT, FIT_MARGIN, SPLIT_MODE = "fit", "fit-target", "split-mode"
+ALL_CPU_EXPERTS, EXPERT_CACHE = "cpu-moe", "moe-cache-mib"
+N_MIN = "spec-draft-n-min"
+# With any of these, --fit leaves the weights where they are told to be.
+PLACED_BY_HAND = ("n-gpu-layers", "tensor-split", "override-tensor", ALL_CPU_EXPERTS, CPU_EXPERTS, "n-cpu-ffn")
+
+
+def is_drafting_key(key: str) -> bool:
+    return key in (P_MIN, TAP_SHIFT) or "draft" in key or key.startswith("spec-")
+
+
+def moves_weights(key: str) -> bool:
+    """Whether the target's memory may be laid out otherwise with another value of `key`."""
+    return not is_drafting_key(key) and key not in (THREADS, BATCH_THREADS, BACKEND_SAMPLING)
+
+
+def is_current(trial: str) -> bool:
+    """Whether it drafts as the user's entry does, whatever else was varied."""
+    return trial.partition(",")[0] == CURRENT
 
 
 def key_affects(key: str, method: str) -> bool:
     """Whether varying `key` can change a trial of `method`."""
-    is_about_drafting = key in (P_MIN, TAP_SHIFT) or "draft" in key or key.startswith("spec-")
-    if not is_about_drafting:
+    if not is_drafting_key(key):
         return True
     if method == NGRAM:
         return key.startswith((f"spec-{NGRAM_SIMPLE}-", "spec-ngram-size-", "spec-ngram-min-"))

@@ -29,6 +29,10 @@ class InputError(SpecdecError):
     exit_code = 2
 
 
+class NothingToTuneError(InputError):
+    """The entry is sound, but what was asked does not apply to it."""
+
+
 class ExternalError(SpecdecError):
     """The engine, the network or the disk failed."""
 

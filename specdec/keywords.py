@@ -51,7 +51,7 @@ class Flag:
 
 
 _LOGGED = "a logged request's own, or"
-_BUDGET = {"sweep": "10m", "tune": "270s; more for several drafters or a slow model", "adapt": "30m"}
+_BUDGET = {"sweep": "10m", "tune": "270s; more for several drafters, a slow model or its placement", "adapt": "30m"}
 _MAX_TOKENS = {"sweep": "128", "tune": "192", "adapt": "512 on a GPU, else 128"}
 _TEMPERATURE = {"sweep": f"{_LOGGED} 0", "tune": f"{_LOGGED} the server's", "adapt": f"{_LOGGED} 0"}
 
@@ -76,6 +76,8 @@ class _Load(TypedDict, total=False):
     """Text with one prompt a line, JSON, JSON Lines or a log of requests."""
     concurrency: Annotated[int | None, Flag("N", {"sweep": "1", "tune": "1, and then as many as there are slots"})]
     """Requests at the same time."""
+    depth: Annotated[int | None, Flag("N")]
+    """Put about this many tokens of filler before each prompt, to time a long context."""
 
 
 class _Answers(TypedDict, total=False):
@@ -100,8 +102,6 @@ class _Sampling(TypedDict, total=False):
 
 
 class RecipeSweep(_Drafting, _Load, _Answers, _Sampling, total=False):
-    depth: Annotated[int | None, Flag("N")]
-    """Put about this many tokens of filler before each prompt, to time a long context."""
     context: Annotated[int | None, Flag("N", "enough for the prompts")]
     """The context size for each request."""
     passes: Annotated[int | None, Flag("N", "until the winner is clear")]
@@ -184,7 +184,8 @@ def takes(table: type) -> Callable[[Function], Function]:
                 raise InputError(f"{verb} has no such option: {name}", fix=fix)
             return function(*arguments, **keywords)
 
-        helps = [f"{name}: {flag.help_for(verb)}" for name, flag in flags.items()]
+        command = verb.partition("_")[0]
+        helps = [f"{name}: {flag.help_for(command)}" for name, flag in flags.items()]
         checked.__doc__ = "\n".join([inspect.getdoc(function) or "", "", *helps])
         vars(checked)["__signature__"] = signature
         return cast(Function, checked)

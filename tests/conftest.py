@@ -50,6 +50,12 @@ def offline_by_default(request, home, monkeypatch):
         monkeypatch.setattr(huggingface_hub.constants, name, value)
 
 
+@pytest.fixture(autouse=True)
+def idle_cpu(monkeypatch):
+    """What tune tries must not depend on the tests that run beside it."""
+    monkeypatch.setattr("specdec.measure.telemetry.psutil.cpu_percent", lambda seconds: 0)
+
+
 @pytest.fixture(scope="session")
 def real_home():
     """The user's own cache, for the few things that take minutes to make: the engine and the target's GGUF."""

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from specdec.adaptation.result import Count
-from specdec.engines.llamacpp.server import LlamaServer, ServerSession
+from specdec.engines.llamacpp.server import LlamaServer
+from specdec.engines.llamacpp.session import ServerSession
 from specdec.engines.protocol import Setting
 from specdec.errors import ExternalError
 from specdec.results.result import Measurement

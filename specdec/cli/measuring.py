@@ -1,5 +1,6 @@
 """The commands that run an engine, and take its flags after `--`: tune, sweep, adapt and run."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -8,7 +9,7 @@ import typer
 import specdec
 from specdec.cli import options
 from specdec.cli.boundary import session
-from specdec.errors import ExternalError, RefusedError
+from specdec.errors import ExternalError, InputError, RefusedError
 from specdec.keywords import AdaptKeywords, SweepKeywords, TuneKeywords
 from specdec.progress import format_size
 
@@ -26,7 +27,11 @@ def tune(
     ] = None,
     from_file: options.FromOption = None,
     name: options.EntryOption = None,
+    every_entry: Annotated[bool, typer.Option("--all", help="Each entry of that file in turn.")] = False,
     apply: Annotated[bool, typer.Option("--apply", help="Edit that entry, if it then serves faster.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Only time the entry's drafting, for a minute. Exit with 1 if it loses.")
+    ] = False,
     drafter: Annotated[
         list[str] | None,
         typer.Option("--drafter", metavar="DRAFTER", help="A drafter or a small model to try. Default: those found."),
@@ -35,6 +40,9 @@ def tune(
     fresh: options.FreshOption = False,
     server: options.ServerOption = None,
     output: options.ResultOption = None,
+    save_recipe: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Save what it finds as a recipe for `specdec run`.")
+    ] = None,
     verbose: options.VerboseOption = False,
     yes: options.YesOption = False,
     as_json: options.JsonOption = False,
@@ -42,13 +50,26 @@ def tune(
 ) -> None:
     """Find the fastest way to run a model, and prove it. Start here.
 
-    It finds what can draft for the model, and times that against how the model runs now. It chooses n-max, the most
-    tokens to guess ahead, and p-min: guessing stops where the drafter is less sure than that.
+    It tunes the threads and where the weights lie, finds what can draft for the model, and times all that against how
+    the model runs now. It chooses n-max, the most tokens to guess ahead, and p-min: guessing stops where the drafter
+    is less sure than that. Engine flags that you give stay as they are.
     """
-    from specdec.cli.result_tables import show_tuning
+    from specdec.cli.result_tables import render_tuning, render_tunings
 
     with session(as_json, verbose) as terminal:
-        show_tuning(terminal, specdec.tune(**options.keywords(command, terminal)), from_file)
+        keywords = options.keywords(command, terminal)
+        outcome: specdec.Tuning | specdec.Tunings
+        if keywords.pop("every_entry"):
+            if not from_file or any((model, name, keywords.pop("drafter", None), output, save_recipe)):
+                raise InputError(
+                    "--all takes every entry of the file that --from names, each with the drafters that it finds",
+                    fix="Give it --from, and leave out the model, --name, --drafter, -o and --save-recipe.",
+                )
+            terminal.show(outcome := specdec.tune_all(**keywords), render_tunings)
+        else:
+            terminal.show(outcome := specdec.tune(**keywords), partial(render_tuning, file=from_file))
+        if outcome.exit_code:
+            raise typer.Exit(outcome.exit_code)
 
 
 @options.with_flags(SweepKeywords)

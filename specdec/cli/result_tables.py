@@ -16,6 +16,7 @@ from specdec.results.verdict import judge
 
 if TYPE_CHECKING:
     from specdec.commands.tune import Tuning
+    from specdec.commands.tune_all import EntryTuning, Tunings
 
 _MOST_ESTIMATES = 5
 _WIDTH, _GAP = 80, 2
@@ -68,13 +69,35 @@ def show_sweep(terminal: Terminal, result: SweepResult) -> None:
         raise typer.Exit(ExternalError.exit_code)
 
 
-def show_tuning(terminal: Terminal, tuning: "Tuning", file: str | None) -> None:
-    terminal.show(tuning, lambda terminal, tuning: _render_tuning(terminal, tuning, file))
-    if tuning.has_too_many_failures:
-        raise typer.Exit(ExternalError.exit_code)
+def render_tunings(terminal: Terminal, tunings: "Tunings") -> None:
+    for row in tunings.entries:
+        verdict = row.tuning and judge(row.tuning)
+        lines = [verdict.headline, *verdict.conditions] if verdict else str(row.error).splitlines()
+        terminal.prose(f"{row.name}: {lines[0]}")
+        for line in (*lines[1:], *(f"warning: {warning}" for warning in (row.tuning.warnings if row.tuning else ()))):
+            terminal.prose(line, indent="  ")
+    _table(terminal, ["entry", "setting", "whole requests", "outcome"], [*map(_row_of_entry, tunings.entries)])
+    changes = [row.tuning.change for row in tunings.entries if row.tuning and row.tuning.change]
+    if backups := [change.backup for change in changes if change.backup]:
+        terminal.line()
+        terminal.prose(f"{tunings.file} is changed; restart your server. The old file is {backups[0]}.")
+    elif changes:
+        terminal.line()
+        terminal.prose("To write these settings, run the same command with --apply.")
 
 
-def _render_tuning(terminal: Terminal, tuning: "Tuning", file: str | None) -> None:
+def _row_of_entry(row: "EntryTuning") -> list[str]:
+    if not (tuning := row.tuning):
+        return [row.name, "-", "-", "error" if row.exit_code else "skipped"]
+    verdict = judge(tuning)
+    if tuning.check_passed is not None:
+        outcome = "passed" if tuning.check_passed else "failed"
+    else:
+        outcome = "changed" if tuning.change and tuning.change.is_written else verdict.outcome
+    return [row.name, verdict.leader or "-", str(verdict.whole_requests or "-"), outcome]
+
+
+def render_tuning(terminal: Terminal, tuning: "Tuning", file: str | None) -> None:
     headers, change = ["tokens/s", "speed-up", "95% interval"], tuning.change
     rows = [[trial.id, *(_SPEED[name](trial) for name in headers)] for trial in tuning.trials if not trial.error]
     rows += [
@@ -85,7 +108,7 @@ def _render_tuning(terminal: Terminal, tuning: "Tuning", file: str | None) -> No
     terminal.prose("The result is kept. For its details, run `specdec report`.")
     about_file = []
     if not (change and change.diff):
-        about_file = [f"{file} stays as it is."] if file else []
+        about_file = [f"{file} stays as it is."] if file and tuning.check_passed is None else []
     else:
         terminal.line()
         terminal.document(change.diff)

@@ -8,22 +8,26 @@ from typing import Any, Unpack
 from pydantic import Field
 
 from specdec import progress, storage
-from specdec.catalog import ADAPTABLE
-from specdec.engines.options import parse_options
+from specdec.catalog import ADAPTABLE, NO_DRAFTING, is_lookup
+from specdec.engines.options import SweepOptions, parse_options
 from specdec.entries.entry import Entry
 from specdec.entries.settings_file import open_settings
-from specdec.errors import InputError, RefusedError
+from specdec.errors import ExternalError, InputError, NothingToTuneError, RefusedError
 from specdec.exports.applying import Applied, Update
 from specdec.exports.keeping import with_lasting_command
 from specdec.keywords import TuneKeywords, takes
+from specdec.quoting import shell_line
+from specdec.recipe.saving import require_recipe_file, save_tune_recipe
 from specdec.results.result import Gain, NextStep, SweepResult
 from specdec.results.result_file import require_result_file
 from specdec.results.verdict import judge
 from specdec.search.candidates import gather
 from specdec.search.entry_options import named_entry, with_defaults, with_entry
 from specdec.search.sweep import prepared_sweep
-from specdec.search.tuned_sweep import about_entry, measure_tuned
+from specdec.search.tuned_sweep import about_entry, check_entry, measure_tuned
 from specdec.sources.reference import ModelName
+from specdec.toolchain.llamacpp.drafting import read_drafting
+from specdec.toolchain.llamacpp.flags import parse_flags, values_of
 
 _REASONING_TOKENS = 2048
 
@@ -34,8 +38,15 @@ class Tuning(SweepResult):
     whole_requests: Gain | None = None  # the verdict's
     next_step: NextStep | None = None  # the verdict's
     change: Applied | None = None  # of the entry that --from names
+    check_passed: bool | None = None  # with --check
     command: list[str] = []  # what to run next: the server, or specdec again
     purpose: str = Field(default="", exclude=True)  # of that command
+
+    @property
+    def exit_code(self) -> int:
+        if self.check_passed is False:
+            return RefusedError.exit_code
+        return ExternalError.exit_code if self.has_too_many_failures else 0
 
 
 @takes(TuneKeywords)
@@ -46,22 +57,29 @@ def tune(
     from_file: str | Path | None = None,
     name: str | None = None,
     apply: bool = False,
+    check: bool = False,
     fresh: bool = False,
     server: str | Path | None = None,
     output: str | Path | None = None,
+    save_recipe: str | Path | None = None,
     yes: progress.Consent = False,
     **given: Unpack[TuneKeywords],
 ) -> Tuning:
-    """Find what may draft for the model, choose the most promising, and measure that against how it runs now.
+    """Find the threads, placement and drafting that suit the model, and measure them against how it runs now.
 
     The arguments are the command's flags; `from_file` is --from.
     """
     arguments = {"model": model, "drafter": drafter, "from_file": from_file, "name": name, "apply": apply, **given}
-    arguments |= {"fresh": fresh, "server": server, "output": output, "yes": yes}
+    arguments |= {"fresh": fresh, "server": server, "output": output, "save_recipe": save_recipe, "yes": yes}
     if not (model or from_file):
         raise InputError("there is no model to tune", fix="Name it, or your server's settings with --from.")
     if apply and not from_file:
         raise InputError("--apply changes the entry that --from names", fix="Add --from FILE in place of the model.")
+    if check and (apply or drafter or save_recipe or not from_file):
+        raise InputError(
+            "--check only times the drafting that the entry of --from has now",
+            fix="Give it --from, and leave out --apply, --drafter and --save-recipe.",
+        )
     parsed = parse_options(target=model, drafter=drafter, fresh=fresh, server=server, **given)
     entry, result_file = named_entry(from_file, name, parsed), storage.user_path(output) if output else None
     overruling = _overruling(entry, arguments) if entry else []
@@ -74,12 +92,38 @@ def tune(
         require_result_file(result_file)
     if apply and from_file:
         storage.require_writable(storage.user_path(from_file).resolve())
+    if save_recipe:
+        require_recipe_file(save_recipe, parsed)
+    if check and entry:
+        return _checked(entry, parsed, result_file, arguments)
     with with_entry(parsed, entry) as options:
         gathered = gather(with_defaults(options), yes)
         with prepared_sweep(gathered.options, yes) as sweep:
             sweep = replace(sweep, untried=gathered.untried, keeps_a_gain=bool(entry) and not apply)
             result = measure_tuned(about_entry(sweep, None if overruling else entry), result_file)
-    return conclude(result, arguments, overruling)
+    tuning = conclude(result, arguments, overruling)
+    if save_recipe:
+        save_tune_recipe(result, gathered.options, save_recipe)
+    return tuning
+
+
+def _checked(entry: Entry, options: SweepOptions, result_file: Path | None, arguments: Mapping[str, Any]) -> Tuning:
+    drafting = read_drafting(entry.drafting)
+    if drafting.method == NO_DRAFTING:
+        again = shell_line(_again(arguments))
+        raise NothingToTuneError(
+            f"{entry.name} does not draft, so there is nothing to check", fix=f"To tune it: {again}"
+        )
+    if is_lookup(drafting.method) and options.prompts is None:
+        raise NothingToTuneError("only your own prompts can show whether n-grams pay", fix="Add --prompts FILE.")
+    result = check_entry(options.model_copy(update={"fresh": True}), entry, result_file, arguments["yes"])
+    verdict = judge(result)
+    tuning = Tuning(**dict(result), whole_requests=verdict.whole_requests, check_passed=not verdict.shows_a_loss)
+    if verdict.shows_a_loss:
+        tuning.purpose, tuning.command = "The check has failed. To tune the entry anew:", _again(arguments)
+    else:
+        tuning.purpose = "The check has passed" + (", since no loss was shown." if verdict.outcome != "faster" else ".")
+    return tuning
 
 
 def conclude(result: SweepResult, arguments: Mapping[str, Any], overruling: Sequence[str] = ()) -> Tuning:
@@ -100,7 +144,14 @@ def conclude(result: SweepResult, arguments: Mapping[str, Any], overruling: Sequ
 
 def _overruling(entry: Entry, arguments: Mapping[str, Any]) -> list[str]:
     """The options with which the entry is measured otherwise than it is served. An INI needs --server."""
-    names = ["engine_flags", "temperature", "thinking", *(["server"] if entry.program else [])]
+    typed = values_of(parse_flags(arguments.get("engine_flags") or []))
+    only_pins = typed.items() <= values_of(entry.flags).items()
+    names = [
+        *([] if only_pins else ["engine_flags"]),
+        "temperature",
+        "thinking",
+        *(["server"] if entry.program else []),
+    ]
     return [name for name in names if arguments.get(name) not in (None, "", [], ())]
 
 

@@ -14,7 +14,7 @@ from specdec.conversion.gguf.target import is_converted
 from specdec.engines.models import Models
 from specdec.engines.options import SweepOptions
 from specdec.engines.plan import Plan
-from specdec.engines.protocol import Engine, SingleRounds
+from specdec.engines.protocol import Engine, Host, SingleRounds
 from specdec.errors import InputError
 from specdec.formats.description import Target
 from specdec.progress import Consent
@@ -64,6 +64,7 @@ class Prepared:
     expert_layers: int | None = None  # for a mixture of experts: how many layers n-cpu-moe can move
     synthetic: bool = False  # it fakes its acceptance
     entry: MeasuredEntry | None = None  # what the user's server offers as it is
+    host: Host = field(default_factory=Host)
     untried: Sequence[Skipped] = ()  # what the plan leaves out
     single_rounds: SingleRounds | None = None  # how to time one round, if the engine can
     notes_on: Callable[[Sequence[Trial]], list[str]] = lambda trials: []

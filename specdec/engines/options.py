@@ -149,6 +149,7 @@ class SweepOptions(RequestOptions):
     urls: Annotated[list[str], _Many] = []
     engine_flags: Annotated[list[str], _Many] = []
     entry: InstanceOf[Entry] | None = None  # the server that is measured; its other flags are among the engine's
+    typed_flags: Annotated[list[str], _Many] = []  # with an entry: those of the engine's that no search may vary
 
     @model_validator(mode="after")
     def _has_one_plan(self) -> Self:

@@ -23,6 +23,7 @@ from specdec.errors import InputError
 
 _DEFAULT_N_MAX = (2, 4, 8)
 _MAX_SETTINGS = 400
+PLAIN = Setting(NO_DRAFTING, NO_DRAFTING, 0)
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,22 @@ def held_against(plan: Plan, current: Setting) -> Plan:
         if setting.id != NO_DRAFTING or setting.options or current.method != NO_DRAFTING
     ]
     return replace(plan, settings=[current, *others])
+
+
+def varied(setting: Setting, options: Mapping[str, Option]) -> Setting:
+    """With these options too. Its names show them, except for flags that are only taken out and n-grams' lengths."""
+    options = {**setting.options, **options}
+    shown = (key for key, value in options.items() if value is not False and not key.startswith("spec-ngram-"))
+    tail = "".join(f",{key.removeprefix('spec-draft-')}={options[key]}" for key in shown)
+    name, series = (each.partition(",")[0] + tail for each in (setting.id, setting.series or setting.id))
+    return replace(setting, id=name, series=series, options=options)
+
+
+def renamed(setting: Setting, suffix: str, n_max: int) -> Setting:
+    """At that length, and with the suffix added to its drafter's name."""
+    drafter, comma, options = setting.series.partition(",")
+    name, tail = drafter + suffix, comma + options
+    return replace(setting, id=f"{name}-{n_max}{tail}", series=name + tail, n_max=n_max)
 
 
 def ngram_setting(kind: str, options: Mapping[str, Option] | None = None) -> Setting:

@@ -1,13 +1,13 @@
 """What a sweep needs from an engine."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
-from specdec.catalog import METHODS, Option, is_lookup
+from specdec.catalog import METHODS, NO_DRAFTING, Option, is_lookup
 from specdec.results.result import EngineInfo, Measurement
 from specdec.workload.requests import Message, Request
 
@@ -34,6 +34,10 @@ class Setting:
         return self.never_forgets or any(map(is_lookup, (self.method, *self.stack)))
 
     @property
+    def has_model(self) -> bool:
+        return self.method != NO_DRAFTING and not is_lookup(self.method)
+
+    @property
     def remembers(self) -> bool:
         """It may draft an answer from an earlier request's."""
         rows = (METHODS[name] for name in (self.method, *self.stack) if name in METHODS)
@@ -53,10 +57,26 @@ class Candidate:
 
 
 @dataclass(frozen=True)
+class Host:
+    """What a first start showed of the user's server. By default nothing, and then none of its settings is varied."""
+
+    free_keys: Collection[str] = ()  # of --vary: the build has them, and the user has not typed them
+    values: Mapping[str, str] = field(default_factory=dict)  # those that the server sets, by the same keys
+    gpus: Sequence[str] = ()
+    computes_on_cpu: bool = False  # some of the target's weights are on no GPU
+    has_experts: bool = False
+    threads: int = 0
+    batch_threads: int = 0
+    cores: int = 0  # that it may use; 0 if it is bound to some
+    hardware_threads: int = 0
+
+
+@dataclass(frozen=True)
 class Reply:
     text: str  # reasoning, answer and tool calls
     measurement: Measurement
     reasoning: str = ""  # where the engine tells it from the rest
+    filling_seconds: float = 0  # spent beforehand, on reading a prompt that is read only once
 
     @property
     def reasoning_share(self) -> float:
@@ -87,6 +107,12 @@ class BatchSession(Protocol):
     """A session that must itself see requests that run at the same time. Others get them from threads."""
 
     def generate_together(self, requests: Sequence[Request]) -> list[Reply]: ...
+
+
+@runtime_checkable
+class FillableSession(Protocol):
+    def fill_context(self) -> None:
+        """Answer in all slots at once, each at the end of its context."""
 
 
 class Engine(Protocol):

@@ -110,6 +110,7 @@ class Translation:
             self._left.pop(name, None)
         if deployment.drops_p_min:
             self.take("--spec-draft-p-min")
+            self.take("--spec-draft-n-min")
 
     def method_in(self, spellings: Spellings, engine: str | None = None) -> str:
         """The server's word for the trial's method, or "" without drafting. `engine` is the server's own."""
@@ -145,7 +146,8 @@ class Translation:
 
     def finish(self) -> list[str]:
         """A note on what was left behind. What decided the trial, or shapes its drafts, can't be."""
-        varied = self._deployment.varied_flags
+        # What tune changed of a llama-server says nothing about another engine.
+        varied = set() if self._deployment.result.entry else self._deployment.varied_flags
         if not self._deployment.drafts:
             self._left = {name: flag for name, flag in self._left.items() if not is_about_drafting(name)}
         for name, flag in self._left.items():

@@ -3,7 +3,7 @@
 import base64
 from typing import Any
 
-from specdec.engines.llamacpp.server import ServerSession, serving
+from specdec.engines.llamacpp.session import ServerSession, serving
 from specdec.entries.entry import Entry
 from specdec.entries.isolation import isolated
 from specdec.errors import ExternalError
@@ -13,7 +13,6 @@ from specdec.toolchain.llamacpp.flags import words_of
 
 _ANSWER_SECONDS = 1800
 _PROMPT_TOKENS, _ANSWER_TOKENS = 512, 32  # a prompt fills the usual batch, which is when a GPU needs the most memory
-_TEXT = "The ferry leaves at nine, stops at both islands and is back by noon. " * 64  # n-grams draft from it too
 _IMAGE_SIDE = 448
 
 
@@ -27,7 +26,7 @@ def try_serving(entry: Entry, router: str | None, old: Served | None) -> str:
                 raise ExternalError(f"it would offer less than the old one: {'; '.join(losses)}")
             has_projector = any(flag.name == "--mmproj" for flag in entry.flags)
             try:
-                _fill_slots(server, served)
+                server.fill_slots(min(_PROMPT_TOKENS, served.context // served.slots // 2))
                 if sees := _ask(server, "/props").get("modalities", {}).get("vision", has_projector):
                     _show_image(server)
             except (LookupError, TypeError, ValueError) as error:
@@ -40,17 +39,6 @@ def try_serving(entry: Entry, router: str | None, old: Served | None) -> str:
 
 def _ask(server: ServerSession, path: str, body: dict[str, Any] | None = None) -> Any:
     return server.call("GET" if body is None else "POST", path, body, _ANSWER_SECONDS).json()
-
-
-def _fill_slots(server: ServerSession, served: Served) -> None:
-    slots, share = served.slots, served.context // served.slots  # they may have one cache in common
-    prompt = _ask(server, "/tokenize", {"content": _TEXT})["tokens"][: min(_PROMPT_TOKENS, share // 2)]
-    # The prompts of one request are queued together, so no slot can finish before the last has started.
-    request = {"prompt": [prompt] * slots, "n_predict": min(_ANSWER_TOKENS, share // 4), "cache_prompt": False}
-    reply = _ask(server, "/completion", request)
-    answers = reply if isinstance(reply, list) else reply.get("results", [reply])
-    if (busy := len({answer["id_slot"] for answer in answers if answer["tokens_predicted"]})) < slots:
-        raise ExternalError(f"only {busy} of llama-server's {slots} slots answered")
 
 
 def _show_image(server: ServerSession) -> None:

@@ -36,6 +36,7 @@ class RunSpec:
     seconds: float = 0  # for those turns
     pairing: str = ""  # the settings that its pass compares: it is of no use beside others
     is_scouting: bool = False  # it helps to choose a leader, and has no part in the verdict
+    fills_context: bool = False  # in place of answers: only to see the engine survive that
 
 
 class Run(BaseModel):
@@ -44,6 +45,8 @@ class Run(BaseModel):
     trial: str
     pass_number: int
     seconds: float
+    filling_seconds: float = 0  # on filling a context. They come on top, and on top of the budget
+    spare_mib: int | None = None  # on the GPUs, beyond their margin, before anything was moved off them
     samples: list[Sample] = []
     error: str | None = None
     placement: str | None = None
@@ -72,9 +75,17 @@ def accepted_at(samples: Iterable[Sample]) -> list[int]:
 
 
 class Measurements:
-    def __init__(self, settings: Sequence[Setting], *, in_shares: bool = False, pool: float = math.inf) -> None:
+    def __init__(
+        self,
+        settings: Sequence[Setting],
+        *,
+        in_shares: bool = False,
+        pool: float = math.inf,
+        tuned: Setting | None = None,
+    ) -> None:
         """With `in_shares` each pass has prompts of its own, from a `pool` of so many. Or else the first has all."""
         self.settings, self.in_shares, self._pool = settings, in_shares, pool
+        self.tuned = tuned  # the first setting, with only the server's options changed
         self.runs: dict[str, list[Run]] = {setting.id: [] for setting in settings}
         self.errors: dict[str, str] = {}
         self.is_settled = True  # or else the budget ran out first
@@ -94,6 +105,9 @@ class Measurements:
     def samples(self, name: str) -> list[Sample]:
         return [sample for run in self.runs[name] for sample in run.samples]
 
+    def run_seconds(self, name: str) -> float:
+        return sum(run.seconds for run in self.runs[name]) / max(len(self.runs[name]), 1)
+
     def speeds(self, name: str) -> list[float]:
         """On the whole workload, as each run tells it."""
         runs = [run.samples for run in self.runs[name]]
@@ -102,11 +116,12 @@ class Measurements:
             return _speeds_of_shares(runs, math.inf if looks_up else self._pool)
         return [tokens_a_step(run if len(run) >= len(runs[0]) else runs[0]) / seconds_a_step(run) for run in runs]
 
-    def comparison(self) -> Comparison:
+    def comparison(self, settings: Sequence[Setting] = ()) -> Comparison:
+        """Of these, or else of all."""
         return Comparison(
             [
                 Observation(setting.id, run.pass_number, math.log(speed))
-                for setting in self.measured()
+                for setting in settings or self.measured()
                 for run, speed in zip(self.runs[setting.id], self.speeds(setting.id), strict=True)
             ]
         )

@@ -9,7 +9,7 @@ from typing import Any
 
 from specdec import progress, storage
 from specdec.catalog import NO_DRAFTING, UNKNOWN_METHOD, is_lookup
-from specdec.engines.protocol import BatchSession, Engine, Reply, Session, SingleRounds, in_parallel
+from specdec.engines.protocol import BatchSession, Engine, FillableSession, Reply, Session, SingleRounds, in_parallel
 from specdec.errors import ExternalError
 from specdec.measure.measurements import Run, RunSpec, total
 from specdec.measure.telemetry import Monitor, running_children
@@ -32,11 +32,13 @@ class Runner:
         self, engine: Engine, requests: Sequence[Request], concurrency: int = 1, rounds: SingleRounds | None = None
     ) -> None:
         self._engine, self._requests, self._concurrency, self._rounds = engine, requests, concurrency, rounds
+        self.reads_once = False  # also where answers are timed: their long opening is taken to be in the cache
         self.by_size = sorted(range(len(requests)), key=lambda index: size_of(requests[index]))
         self.middling = self.by_size[len(requests) // 2]
         self._bystanders = running_children()
         self._cut_answers: dict[tuple[int, int], list[str]] = defaultdict(list)
         self._slowest = 0.0  # a request's seconds, for each token that its batch may take
+        self._filling_seconds = 0.0  # of the present run
         self.first_failure: ExternalError | None = None
 
     def run(self, spec: RunSpec) -> Run:
@@ -48,18 +50,36 @@ class Runner:
         return self._attempt(spec) if run.error and spec.setting.method == NO_DRAFTING else run
 
     def _attempt(self, spec: RunSpec) -> Run:
-        began = time.monotonic()
+        began, self._filling_seconds = time.monotonic(), 0
         try:
-            facts = self._time_rounds(self._rounds, spec) if spec.round_lengths and self._rounds else self._answer(spec)
+            if spec.fills_context:
+                facts = self._fill_context(spec)
+            elif spec.round_lengths and self._rounds:
+                facts = self._time_rounds(self._rounds, spec)
+            else:
+                facts = self._answer(spec)
         except ExternalError as error:
             self.first_failure = self.first_failure or error
             facts = {"error": str(error)}
-        return Run(trial=spec.setting.id, pass_number=spec.pass_number, seconds=time.monotonic() - began, **facts)
+        facts |= {"seconds": time.monotonic() - began - self._filling_seconds, "filling_seconds": self._filling_seconds}
+        return Run(trial=spec.setting.id, pass_number=spec.pass_number, **facts)
+
+    def _fill_context(self, spec: RunSpec) -> dict[str, Any]:
+        with progress.Task(f"Filling all slots of {spec.setting.id}"), self._engine.start(spec.setting) as session:
+            began = time.monotonic()
+            try:
+                if isinstance(session, FillableSession):
+                    session.fill_context()
+            finally:
+                self._filling_seconds = time.monotonic() - began
+        return {}
 
     def _time_rounds(self, rounds: SingleRounds, spec: RunSpec) -> dict[str, Any]:
         def one(session: Session, request: Request, length: int) -> Sample | None:
             """None if it was not one whole round: the engine never accepts a drafted end of the text."""
-            found = session.generate(rounds.one_round(request, length)).measurement
+            reply = session.generate(replace(rounds.one_round(request, length), reads_once=True))
+            self._filling_seconds += reply.filling_seconds
+            found = reply.measurement
             is_whole = found.seconds and found.drafted == found.accepted == length == found.timed_tokens - 1
             return Sample(**vars(found), start=spec.pass_number, prompt=0, text_digest="") if is_whole else None
 
@@ -101,8 +121,8 @@ class Runner:
         if self.by_size[-1] in spec.prompts:  # other prompts don't tell how long that one may take
             slowest = max(sample.prompt_seconds + sample.seconds for sample in samples)
             self._slowest = max(self._slowest, slowest / spec.max_tokens / spec.concurrency)
-        served = getattr(session, "served", None)
-        return {"samples": samples, "placement": session.placement, "served": served, **vars(usage)}
+        shown = {name: getattr(session, name, None) for name in ("served", "spare_mib")}
+        return {"samples": samples, "placement": session.placement, **shown, **vars(usage)}
 
     def _groups_by_start(self, spec: RunSpec) -> list[list[replay_guard.Group]]:
         prompts, size = replay_guard.in_turn_order(spec.prompts, self._requests), spec.concurrency
@@ -114,18 +134,21 @@ class Runner:
 
     def _warm_up(self, session: Session, spec: RunSpec) -> None:
         tokens = min(_WARM_UP_TOKENS + spec.setting.n_max, spec.max_tokens)
-        request = replace(self._requests[self.by_size[0]], max_tokens=tokens)
+        request = replace(self._requests[self.by_size[0]], max_tokens=tokens, reads_once=True)
         if spec.setting.remembers:
             request = replay_guard.warmup_request(request)
         self._generate(session, [request] * spec.concurrency, spec)
 
     def _sample(self, session: Session, group: replay_guard.Group, spec: RunSpec) -> list[Sample]:
         requests = [replace(self._requests[index], max_tokens=spec.max_tokens) for index in group]
+        if spec.is_scouting or self.reads_once:  # scouting is about the steps alone
+            requests = [replace(request, reads_once=True) for request in requests]
         company = [replay_guard.warmup_request(requests[0]) for _ in range(spec.concurrency - len(group))]
         began, samples = time.monotonic(), []
         replies = self._generate(session, [*requests, *company], spec)
+        filling = sum(reply.filling_seconds for reply in replies)
         if spec.waits_for_all and len(replies) > 1:
-            _stretch_to_the_last([reply.measurement for reply in replies], time.monotonic() - began)
+            _stretch_to_the_last([reply.measurement for reply in replies], time.monotonic() - began - filling)
         for index, reply in zip(group, replies, strict=False):
             facts: dict[str, Any] = {
                 **reply.measurement.model_dump(exclude={"rounds", "accepted_at"} if company else None),  # theirs too
@@ -153,8 +176,11 @@ class Runner:
         shift = spec.pass_number + _SCOUTING_SEEDS * spec.is_scouting
         requests = [replace(r, timeout=timeout, seed=r.seed + (shift if r.temperature else 0)) for r in requests]
         if isinstance(session, BatchSession):
-            return session.generate_together(requests)
-        return in_parallel(session.generate, requests)
+            replies = session.generate_together(requests)
+        else:
+            replies = in_parallel(session.generate, requests)
+        self._filling_seconds += sum(reply.filling_seconds for reply in replies)
+        return replies
 
 
 def _stretch_to_the_last(batch: Sequence[Measurement], waited: float) -> None:

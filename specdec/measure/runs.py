@@ -16,7 +16,7 @@ from specdec.measure.runner import Runner
 from specdec.workload.workload import Workload
 
 SHORT_ANSWER = 32  # tokens
-_KEEP_SECONDS = 24 * 3600  # after this, the machine is no longer the one that was measured
+KEEP_SECONDS = 24 * 3600  # after this, the machine is no longer the one that was measured
 
 
 class Runs:
@@ -50,6 +50,11 @@ class Runs:
         spec = RunSpec(setting, 0, [self.runner.middling], max_tokens=SHORT_ANSWER, is_scouting=True)
         run = self.run(spec)
         return self.run(replace(spec, prompts=range(self.prompt_count))) if run.error else run
+
+    def spare_mib(self, setting: Setting) -> int | None:
+        """As any start of it has shown."""
+        earlier = (run for run in self._done.values() if run.trial == setting.id and run.samples)
+        return (next(earlier, None) or self.short_answer(setting)).spare_mib
 
     def few_prompts(self, pass_number: int, among: int) -> list[int]:
         """Others in each pass: enough of them that starting the engine is at most half a run's time."""
@@ -90,7 +95,7 @@ def journaled_runs(prepared: Prepared, workload: Workload, key: str, *, fresh: b
     """The journal is deleted only when the block succeeds, so save the result inside it."""
     journal = storage.cache_path("sweeps", f"{key}.v2.jsonl")
     with storage.locked(journal):
-        if fresh or (journal.is_file() and time.time() - journal.stat().st_mtime > _KEEP_SECONDS):
+        if fresh or (journal.is_file() and time.time() - journal.stat().st_mtime > KEEP_SECONDS):
             journal.unlink(missing_ok=True)
         runs = Runs(prepared, workload, journal)
         try:

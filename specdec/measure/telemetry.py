@@ -14,6 +14,8 @@ from specdec.toolchain.hardware import ask_nvml, nvidia_handles
 
 _gpus = cache(nvidia_handles)
 _INTERVAL_SECONDS = 0.5
+_GLANCES, _GLANCE_SECONDS = 3, 0.2
+BUSY_SHARE = 0.15  # of all cores
 # NVML's reasons that mean trouble: hardware slowdown, heat (software and hardware), and the power brake.
 _THROTTLED = 0x08 | 0x20 | 0x40 | 0x80
 
@@ -28,6 +30,15 @@ class Usage:
 
 def running_children() -> set[psutil.Process]:
     return set(psutil.Process().children(recursive=True))
+
+
+def cpu_in_use() -> float:
+    """The share of all cores that is in use now, if that lasts."""
+    share = 1.0
+    for _ in range(_GLANCES):
+        if (share := min(share, psutil.cpu_percent(_GLANCE_SECONDS) / 100)) <= BUSY_SHARE:
+            break
+    return share
 
 
 class Monitor:

@@ -6,6 +6,7 @@ from statistics import fmean, median
 
 from specdec.catalog import NO_DRAFTING
 from specdec.measure.measurements import Measurements, Run, total
+from specdec.measure.telemetry import BUSY_SHARE
 from specdec.results.result import Sample
 
 _LOOP_WINDOW = 160
@@ -13,7 +14,6 @@ _STRETCH = 40  # characters
 _LOOP_REPEATS = 3
 _SHORT_ANSWER = 32
 _MOSTLY_REASONING = 0.8
-_BUSY_SHARE = 0.15
 _SLOWDOWN = 0.1
 
 
@@ -36,7 +36,7 @@ def find_warnings(measurements: Measurements, places: Sequence[str], *, repeatab
     """`places` say where each prompt is in its file."""
     runs = [run for setting in measurements.measured() for run in measurements.runs[setting.id]]
     yield from _answers([sample for run in runs for sample in run.samples], places)
-    yield from busy_machine(runs)
+    yield from _busy_machine(runs)
     if any(run.throttled for run in runs):
         yield "The GPU throttled, from heat or its power supply."
     if not measurements.in_shares:  # else the passes differ in their prompts
@@ -60,8 +60,8 @@ def _answers(samples: Sequence[Sample], places: Sequence[str]) -> Iterator[str]:
         )
 
 
-def busy_machine(runs: Sequence[Run]) -> Iterator[str]:
-    if (share := fmean(run.others_cpu_share for run in runs)) > _BUSY_SHARE:
+def _busy_machine(runs: Sequence[Run]) -> Iterator[str]:
+    if (share := fmean(run.others_cpu_share for run in runs)) > BUSY_SHARE:
         yield f"The machine was busy: other programs used {share:.0%} of its CPU. Close them for truer figures."
 
 

@@ -9,8 +9,9 @@ from typing import Any
 import tomlkit
 
 from specdec import own_files, progress, storage
+from specdec.catalog import METHODS, NO_DRAFTING, is_current, is_drafting_key, stack_name
 from specdec.conversion.gguf.draft_vocab import FULL, CutHead
-from specdec.engines.options import SweepOptions
+from specdec.engines.options import SweepOptions, parse_options
 from specdec.errors import InputError, SpecdecError
 from specdec.quoting import shell_line
 from specdec.recipe import outputs, trust
@@ -21,11 +22,14 @@ from specdec.recipe.pinning import Pinning
 from specdec.recipe.reading import read_recipe
 from specdec.recipe.record import record_path
 from specdec.recipe.schema import ConvertTable, Recipe
-from specdec.results.permissions import permissions_for
-from specdec.results.result import EngineInfo
+from specdec.results.permissions import TUNING_FLAGS, permissions_for
+from specdec.results.result import EngineInfo, SweepResult
 from specdec.sources.reference import HubReference, ModelName, parse_reference
+from specdec.toolchain.llamacpp.flags import is_about_drafting, split_command, words_of
+from specdec.workload.requests import Sampling
 
 _HEADER = "# Saved by specdec. While this line is here, --save-recipe may replace the file.\n"
+_SET_BY_REQUESTS = ("--temp", "--top-p", "--top-k", "--min-p")
 _OTHER_NAME = "Remove it, or give --save-recipe another name."
 
 
@@ -40,11 +44,15 @@ def save_convert_recipe(
 
 
 def save_sweep_recipe(
-    options: SweepOptions, path: str | Path, as_typed: Mapping[str, object] | None = None, heads: Sequence[CutHead] = ()
+    options: SweepOptions,
+    path: str | Path,
+    as_typed: Mapping[str, object] | None = None,
+    heads: Sequence[CutHead] = (),
+    *,
+    keeps_rows: bool = False,
 ) -> None:
     """Options whose text is in `as_typed` keep their spelling, such as 10m. `heads` are those that it cut."""
-    if isinstance(options.prompts, list):
-        raise InputError("a recipe names a file of prompts, not a list", fix="Save them as JSON, and name that file.")
+    require_recipe_file(path, options)
     file = storage.user_path(path)
     sweep = {key: value for key, value in options.given().items() if key != "fresh"}
     sweep |= {key: text for key, text in (as_typed or {}).items() if isinstance(text, str)}
@@ -62,7 +70,8 @@ def save_sweep_recipe(
         else:
             sweep[key] = [_program(program, file) for program in programs]
     lists = {}
-    if any(head.chosen_from == "generated answers" for head in heads):  # another machine may answer otherwise
+    is_from_answers = any(head.chosen_from == "generated answers" for head in heads)
+    if is_from_answers or (heads and keeps_rows):  # another machine may answer otherwise
         lists = dict(_list_beside(file, head) for head in heads)
         sweep["draft_vocab"] = [*(wanted for wanted in options.draft_vocab if wanted == FULL), *lists]
     top = {"drafter": _one_or_all(sweep.pop("drafters", []))}
@@ -73,7 +82,47 @@ def save_sweep_recipe(
     _save(file, _given(top | {"convert": convert or None, "sweep": sweep}), flags)
     for place, text in lists.items():
         own_files.write_text(place, text, _OTHER_NAME)
-        progress.note(f"The rows in {place} belong to the recipe. They reveal words of your prompts and their answers.")
+        reveal = " They reveal words of your prompts and their answers." if is_from_answers else ""
+        progress.note(f"The rows in {place} belong to the recipe.{reveal}")
+
+
+def require_recipe_file(path: str | Path, options: SweepOptions) -> None:
+    """Before the wait."""
+    if isinstance(options.prompts, list):
+        raise InputError("a recipe names a file of prompts, not a list", fix="Save them as JSON, and name that file.")
+    storage.require_writable(storage.user_path(path))
+    own_files.require_replaceable(storage.user_path(path), _OTHER_NAME)
+
+
+def save_tune_recipe(result: SweepResult, tuned: SweepOptions, path: str | Path) -> None:
+    """A sweep of the best drafting that tune found, on the server as it tuned that and with its sampling."""
+    drafting = (trial for trial in result.trials if trial.method != NO_DRAFTING and not is_current(trial.id))
+    if not (trial := next((trial for trial in drafting if not trial.error), None)):
+        progress.warn(f"{path} is not written: a recipe times a way of drafting, and none ran beside the entry's own.")
+        return
+    flags = [flag for flag in split_command(trial.command)[1] if flag.name != "--model"]
+    own = {key: [value] for key, value in trial.settings.items() if is_drafting_key(key)}
+    shared = [flag for flag in flags if flag.name in TUNING_FLAGS and not is_about_drafting(flag.name)]
+    shared = [flag for flag in shared if flag.name not in _SET_BY_REQUESTS]
+    said = {*_SET_BY_REQUESTS, *(flag.name for flag in shared)}
+    if left_out := [flag.name for flag in flags if flag.name not in said and not is_about_drafting(flag.name)]:
+        progress.note(f"The recipe is for other machines too, so it leaves out: {', '.join(left_out)}.")
+    method, source = METHODS[trial.method], result.inputs.get(trial.drafter_input or "")
+    options = parse_options(
+        **result.workload.model_dump(
+            include={"max_tokens", "thinking", "depth", "concurrency", *Sampling.model_fields}
+        ),
+        **({method.named_by or "drafters": source.reference, "quant": source.quant} if source else {}),
+        draft_vocab=source.head.list_file if source and source.head else None,
+        target=tuned.target,
+        prompts=tuned.prompts,
+        methods=[stack_name(method.family, trial.stack)],
+        n_max=trial.n_max or None,
+        vary={key: values for key, values in own.items() if not key.startswith("spec-ngram-")},
+        engine_flags=words_of(shared),
+    )
+    save_sweep_recipe(options, path, heads=[source.head] if source and source.head else [], keeps_rows=True)
+    lock_saved(path, tuned.servers, (), result.engine)
 
 
 def lock_saved(

@@ -47,6 +47,9 @@ def _headline(result: SweepResult, verdict: Verdict) -> str:
     tests_drafting = baseline.method == NO_DRAFTING and leader.method != NO_DRAFTING
     present = "your present setting" if baseline.id == CURRENT else _name(baseline)
     match verdict.cause:
+        case "gain" if verdict.from_server:
+            opening = "Other flags make" if leader.id == advice.tuned_baseline else "Other flags and drafting make"
+            return f"{opening} this server faster: with {name}, whole requests run at {gain}."
         case "gain":
             opening = "Drafting pays here" if tests_drafting else f"Another setting beats {present}"
             return f"{opening}: with {name}, whole requests run at {gain}."
@@ -79,6 +82,8 @@ def _headline(result: SweepResult, verdict: Verdict) -> str:
 
 def _conditions(result: SweepResult, verdict: Verdict, leader: Trial) -> Iterator[str]:
     work = result.workload
+    if verdict.from_server:
+        yield from _credit(result, verdict)
     if result.load:
         busy = f"With all {result.load.requests} slots busy"
         yield f"{busy}, they run at {verdict.under_load}." if verdict.under_load else f"{busy}, it could not be timed."
@@ -86,6 +91,8 @@ def _conditions(result: SweepResult, verdict: Verdict, leader: Trial) -> Iterato
         load = f"{work.concurrency} requests" if work.concurrency > 1 else "one request"
         answers = f"answers of up to {work.max_tokens} tokens"
         yield f"Measured at temperature {work.temperature:g}, {load} at a time, on {answers}."
+        if work.depth:
+            yield f"Each follows about {work.depth:,} tokens that the server has read already."
     yield from greedy_note(result)
     interval = verdict.whole_requests and verdict.whole_requests.interval
     if verdict.cause == "noise" and interval and interval[0] > 1:
@@ -95,6 +102,18 @@ def _conditions(result: SweepResult, verdict: Verdict, leader: Trial) -> Iterato
     if verdict.outcome == "faster" and verdict.drops:
         yield f"It would take out your {' and '.join(verdict.drops)}, which only your own prompts can judge."
     yield from _ties(result, leader)
+
+
+def _credit(result: SweepResult, verdict: Verdict) -> Iterator[str]:
+    tuned = result.trial(str(result.recommendation.tuned_baseline))
+    server = f"Threads and placement alone give {verdict.from_server}"
+    change = "drafting" if tuned.method == NO_DRAFTING else "the change of drafting"
+    if not verdict.from_drafting:
+        yield f"{server}."
+    elif verdict.leader == tuned.id:
+        yield f"{server}. On top of that, {change} measured {verdict.from_drafting}, and is left out."
+    else:
+        yield f"{server}, and {change} {verdict.from_drafting} on top of that."
 
 
 def _ties(result: SweepResult, leader: Trial) -> Iterator[str]:
@@ -181,9 +200,11 @@ def _rounds(result: SweepResult) -> list[_Round]:
 def _round_of(result: SweepResult, trial: Trial) -> _Round | None:
     if not (trial.speedup and trial.samples and _has_plain_baseline(result)):
         return None
+    plain = result.trial(result.recommendation.tuned_baseline or str(result.recommendation.baseline))
+    speedup = trial.speedup / (plain.speedup or 1)
     tokens = sum(sample.timed_tokens for sample in trial.samples) / sum(map(steps_of, trial.samples))
     tokens = (trial.mean_accepted_length or tokens) if _always_drafts(trial) else tokens
-    return _Round(trial.n_max, tokens, tokens / trial.speedup) if tokens > 0 else None
+    return _Round(trial.n_max, tokens, tokens / speedup) if tokens > 0 else None
 
 
 def _has_plain_baseline(result: SweepResult) -> bool:

@@ -85,6 +85,7 @@ class Trial(BaseModel):
     prompt_tokens_per_second: float | None = None
     speedup: float | None = None
     speedup_interval: tuple[float, float] | None = None
+    estimated_speedup: float | None = None  # what the search expected, before it ran
     acceptance_rate: float | None = None
     mean_accepted_length: float | None = None
     accepted_at: list[float] | None = None
@@ -173,6 +174,8 @@ class Verdict(BaseModel):
     leader: str | None = None  # the one that was held against the baseline
     whole_requests: Gain | None = None  # the leader's
     under_load: Gain | None = None
+    from_server: Gain | None = None  # the part of threads and placement, if those changed
+    from_drafting: Gain | None = None  # what the best drafting adds to that, whether or not it leads
     drops: list[str] = []  # the user's drafting that the leader would take out, on prompts that are not theirs
     may_apply: bool = False
     next_step: NextStep | None = None
@@ -180,6 +183,11 @@ class Verdict(BaseModel):
     conditions: list[str] = []  # what the headline holds for
     reasons: list[str] = []  # why drafting gains or loses
     untried: list[Skipped] = []
+
+    @property
+    def shows_a_loss(self) -> bool:
+        """The leader surely does not pay, or does not work."""
+        return self.cause in ("slower", "slow-prompts", "fault", "failures")
 
 
 class Recommendation(BaseModel):
@@ -191,6 +199,7 @@ class Recommendation(BaseModel):
     verdict: Outcome
     best_drafting: str | None
     baseline: str | None = None  # the trial that speed-ups are relative to
+    tuned_baseline: str | None = None  # that one with only the server's threads or placement changed
     leader: str | None = None  # its strongest rival
     others_ruled_out: bool | None = None  # none of the settings that failed or were only estimated might gain
     ties: list[str] = []  # the trials that can't be told from the best one
@@ -203,6 +212,7 @@ class PinnedModel(BaseModel):
     file: str | None = None  # what the engine loaded
     stamp: str | None = None  # of that file, when it was measured
     head: CutHead | None = None  # if the sweep has cut it
+    quant: str | None = None  # if the search has converted it anew
 
 
 class SweepResult(BaseModel):

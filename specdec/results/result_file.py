@@ -127,7 +127,7 @@ def read_result(path: Path) -> SweepResult:
         raise InputError(f"{path} is not a sweep's result", detail=detail, fix=_MAKE_ONE) from error
     advice = result.recommendation
     named = {advice.trial, advice.best_drafting or advice.trial, advice.baseline or advice.trial}
-    named.add(advice.leader or advice.trial)
+    named |= {advice.leader or advice.trial, advice.tuned_baseline or advice.trial}
     if missing := named - {trial.id for trial in result.trials}:
         raise InputError(f"{path} recommends {min(missing)}, which is not among its trials", fix=_MAKE_ONE)
     if not was_measured_here(result) and _predates_marks(result, path):

@@ -7,7 +7,7 @@ from specdec.quoting import file_name
 from specdec.results import explanations
 from specdec.results.result import Cause, Gain, NextStep, Outcome, SweepResult, Trial, Verdict, steps_of
 from specdec.results.statistics import WORTHWHILE_SPEEDUP
-from specdec.results.whole_requests import request_gains
+from specdec.results.whole_requests import gain_between, gain_through, request_gains
 
 _HARMLESS_LOSS = 0.95  # how far below 1 the interval with all slots busy may reach
 _ONLY_REASONING = 0.99  # of a reply's text
@@ -27,22 +27,43 @@ def judge(result: SweepResult) -> Verdict:
         trial = advice.baseline or advice.trial
         return explanations.explained(result, Verdict(outcome="inconclusive", cause=cause, trial=trial))
     baseline = result.trial(advice.baseline)
-    gains = request_gains(result.trials, baseline)
-    leader = _leader(result, result.trial(advice.leader), baseline, gains)
+    if advice.tuned_baseline:
+        verdict = _with_tuned_server(result, baseline, result.trial(advice.tuned_baseline))
+    else:
+        gains = request_gains(result.trials, baseline)
+        verdict = _about(result, _leader(result, result.trial(advice.leader), baseline, gains), baseline, gains)
+    verdict.next_step = None if verdict.may_apply else _next_step(result, verdict)
+    return explanations.explained(result, verdict)
+
+
+def _about(result: SweepResult, leader: Trial, baseline: Trial, gains: Mapping[str, Gain]) -> Verdict:
     under_load = _gain_under_load(result, leader, baseline)
     outcome, cause = _outcome(result, leader, baseline, gains, under_load)
-    verdict = Verdict(
+    drops = _drafting_dropped(result, leader, baseline)
+    return Verdict(
         outcome=outcome,
         cause=cause,
         trial=leader.id if outcome == "faster" else baseline.id,
         leader=leader.id,
         whole_requests=gains.get(leader.id),
         under_load=under_load,
-        drops=_drafting_dropped(result, leader, baseline),
+        drops=drops,
+        may_apply=outcome == "faster" and not (drops or result.synthetic),
     )
-    verdict.may_apply = outcome == "faster" and not (verdict.drops or result.synthetic)
-    verdict.next_step = None if verdict.may_apply else _next_step(result, verdict)
-    return explanations.explained(result, verdict)
+
+
+def _with_tuned_server(result: SweepResult, baseline: Trial, tuned: Trial) -> Verdict:
+    """Drafting gets credit only for what it adds to the tuned server. If that is not shown, the server alone leads."""
+    rivals = [trial for trial in result.trials if not (trial.error or trial is baseline or trial is tuned)]
+    added = {rival.id: gain for rival in rivals if (gain := gain_between(rival, tuned))}
+    gains = {each.id: gain for each in (tuned, *rivals) if (gain := gain_through(each, tuned, baseline))}
+    verdicts = [_about(result, tuned, baseline, gains)]
+    if best := max((rival for rival in rivals if rival.id in added), key=lambda t: added[t.id].speedup, default=None):
+        adds = _pays(best, tuned, added) and not _never_drafted(best, tuned)
+        verdicts.insert(0 if adds else 1, _about(result, best, baseline, gains))
+    verdict = next((each for each in verdicts if each.may_apply), verdicts[0])
+    verdict.from_server, verdict.from_drafting = gains.get(tuned.id), added[best.id] if best else None
+    return verdict
 
 
 def judged(result: SweepResult) -> SweepResult:
@@ -81,9 +102,10 @@ def _outcome(
     pays = leader in rivals and _pays(leader, baseline, gains)
     if _has_seen_prompts(leader) or _has_seen_prompts(baseline):
         return "inconclusive", "seen-prompts"
-    if result.faulty_trials and not pays:
+    if result.faulty_trials and (not pays or leader.id in result.faulty_trials):
         return "inconclusive", "fault"
     is_about_drafting = {leader.method, baseline.method} != {NO_DRAFTING}
+    is_about_drafting &= leader.id != result.recommendation.tuned_baseline
     if is_about_drafting and _most([sample.reasoning_share >= _ONLY_REASONING for sample in leader.samples]):
         return "inconclusive", "reasoning"
     if pays:
@@ -113,7 +135,7 @@ def _gain_under_load(result: SweepResult, leader: Trial, baseline: Trial) -> Gai
     trials = {trial.id: trial for trial in result.load.trials if not trial.error} if result.load else {}
     if not {leader.id, baseline.id} <= trials.keys():
         return None
-    return request_gains([*trials.values()], trials[baseline.id]).get(leader.id)
+    return gain_between(trials[leader.id], trials[baseline.id])
 
 
 def _drafting_dropped(result: SweepResult, leader: Trial, baseline: Trial) -> list[str]:

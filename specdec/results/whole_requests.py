@@ -23,6 +23,26 @@ def request_gains(trials: Sequence[Trial], baseline: Trial) -> dict[str, Gain]:
     }
 
 
+def gain_between(trial: Trial, other: Trial) -> Gain | None:
+    """By the passes of these two alone: drafting differs from prompt to prompt far more than plain decoding does."""
+    if other.speedup not in (None, 1) and not (_has_its_starts(trial) and _has_its_starts(other)):
+        return None  # a table alone is about its baseline
+    return request_gains([other, trial], other).get(trial.id)
+
+
+def gain_through(trial: Trial, middle: Trial, baseline: Trial) -> Gain | None:
+    """Where the baseline left the passes early, `middle` ties the two together. Errors add in quadrature."""
+    if trial is middle or len(baseline.speed_by_start) >= len(trial.speed_by_start):
+        return gain_between(trial, baseline)
+    first, second = gain_between(middle, baseline), gain_between(trial, middle)
+    if not (first and second and first.interval and second.interval):
+        return gain_between(trial, baseline)
+    speedup = first.speedup * second.speedup
+    errors = math.log(first.interval[1] / first.speedup), math.log(second.interval[1] / second.speedup)
+    factor = math.exp(math.hypot(*errors))
+    return Gain(speedup=speedup, interval=(speedup / factor, speedup * factor))
+
+
 def _gain_from_table(trial: Trial, answer_speedup: float, baseline: Trial) -> Gain:
     """A shared result may have been cut down to its table."""
     speedup = answer_speedup

@@ -38,8 +38,9 @@ class Passes:
     waits_for_all: bool = False
 
 
-def compare(settings: Sequence[Setting], runs: Runs, passes: Passes) -> Measurements:
-    measurements, began = Measurements(settings, in_shares=bool(passes.shares), pool=passes.pool), runs.seconds
+def compare(settings: Sequence[Setting], runs: Runs, passes: Passes, tuned: Setting | None = None) -> Measurements:
+    """`tuned` is among them: the first, with only the server's options changed."""
+    measurements = Measurements(settings, in_shares=bool(passes.shares), pool=passes.pool, tuned=tuned)
     pairing, every = repr(settings), range(runs.prompt_count)
     for number in itertools.count():
         if not (chosen := _next_settings(measurements, number, passes)):
@@ -47,7 +48,7 @@ def compare(settings: Sequence[Setting], runs: Runs, passes: Passes) -> Measurem
         some = passes.shares[number % len(passes.shares)] if passes.shares else every
         few = runs.few_prompts(number, len(every)) if number and passes.may_be_short else some
         # Half a pass is of no use where its prompts are in no other. So such a pass must fit in whole.
-        end = runs.seconds + (runs.seconds - began) / max(number, 1)
+        end = runs.seconds + sum(measurements.run_seconds(setting.id) for setting in chosen)
         for setting in _in_order(chosen, number):
             is_late = (end if passes.shares else runs.seconds) > passes.deadline
             if is_late and number >= passes.uncut and _has_a_comparison(measurements):
@@ -65,8 +66,12 @@ def _next_settings(measurements: Measurements, number: int, passes: Passes) -> l
         return working if number < passes.opening else []
     if number and len(working) < min(len(measurements.settings), 2):
         return []
+    if number >= OPENING_PASSES and _is_first_outclassed(measurements):
+        working = working[1:]
     if number < passes.opening:
         return working
+    if len(working) < 2:
+        return []
     comparison = measurements.comparison()
     baseline, rivals = _baseline_and_rivals(working, comparison)
     if all(_never_drafted(measurements, rival, baseline) for rival in rivals):
@@ -84,7 +89,17 @@ def _next_settings(measurements: Measurements, number: int, passes: Passes) -> l
     is_early = passes.follows_search and number < ENOUGH_PASSES and high > low * WORTHWHILE_SPEEDUP
     if is_open or is_early or (chosen and number % _RIVALS_A_PASS == 0):  # the baseline must keep in touch
         chosen += [rivals[0], baseline]
-    return [setting for setting in working if chosen and setting in (fastest, *chosen)]
+    # Where each pass has its own prompts, only settings that ran in the same ones compare fairly.
+    return [setting for setting in working if chosen and (passes.shares or setting in (fastest, *chosen))]
+
+
+def _is_first_outclassed(measurements: Measurements) -> bool:
+    """Plain decoding hardly depends on the prompt, so a few passes show what the server's options gain for it."""
+    first, tuned = measurements.settings[0], measurements.tuned
+    if not (tuned and first.method == NO_DRAFTING and all(each in measurements.measured() for each in (first, tuned))):
+        return False
+    interval = measurements.comparison([first, tuned]).interval(tuned.id, first.id, _STOPPING_CONFIDENCE)
+    return interval is not None and interval[0] > WORTHWHILE_SPEEDUP
 
 
 def _in_order(settings: Sequence[Setting], number: int) -> list[Setting]:
@@ -139,6 +154,7 @@ def recommend(measurements: Measurements, planned: Sequence[Setting]) -> Recomme
         verdict="inconclusive",
         best_drafting=drafting[0].id if drafting else None,
         baseline=baseline.id if has_baseline else None,
+        tuned_baseline=tuned.id if (tuned := measurements.tuned) and tuned in measured and has_baseline else None,
         leader=best.id if rivals and has_baseline else None,
         others_ruled_out=all(setting in measured or setting.method == NO_DRAFTING for setting in measurements.settings),
         ties=[other.id for other in measured if other is not best and comparison.tie(other.id, best.id)],

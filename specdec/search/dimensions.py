@@ -1,17 +1,45 @@
-"""What a search may vary: one row for each, tried in this order. A new setting to search is a new row."""
+"""What a search may vary: one row for each, tried in this order. A new setting to search is a new row.
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+No row changes the answers or the capacity: the model's type, the cache types, the context, the slots or the sampling.
+"""
 
-from specdec.catalog import AUTO, METHODS, NGRAM_MOD, P_MIN, Option
-from specdec.engines.plan import Plan, ngram_setting, stacked_as
-from specdec.engines.protocol import Setting
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from specdec.catalog import (
+    ALL_CPU_EXPERTS,
+    AUTO,
+    BACKEND_SAMPLING,
+    BATCH_THREADS,
+    DRAFT_MODEL,
+    EXPERT_CACHE,
+    FIT,
+    FIT_MARGIN,
+    METHODS,
+    MTP,
+    N_MIN,
+    NGRAM_MOD,
+    P_MIN,
+    PLACED_BY_HAND,
+    SPLIT_MODE,
+    THREADS,
+    Option,
+    moves_weights,
+)
+from specdec.engines.plan import Plan, ngram_setting, renamed, stacked_as, varied
+from specdec.engines.protocol import Host, Setting
 from specdec.search.estimators import Estimator
 
-_NEARLY_PAYS = 0.8  # no variation lifts a drafter from below this speed-up
+_NEARLY_PAYS = 0.8  # no variation lifts a drafter from below this share of the best speed
 _REPEATS = 1.12  # what n-grams gain where the text repeats itself
+_SAMPLE_THEIR_DRAFTS = (DRAFT_MODEL, MTP, "dflash2")
+_UNFITTED_SPLITS = ("row", "tensor")  # --fit does not work with these
+_MARGINS_MIB = (512, 256)
+_CACHE_STEP_MIB = 512
+_MANY_CORES = 6  # from here on memory can be the limit, and fewer threads faster
 
 Proposals = Sequence[Sequence[Setting]]  # in groups that differ in their length alone, shortest first
+Options = Mapping[str, Option]
 
 
 @dataclass
@@ -20,22 +48,40 @@ class Standing:
 
     plan: Plan
     estimator: Estimator
+    plain: Setting  # the best setting so far that does not draft
+    host: Host = field(default_factory=Host)
+    samples: bool = False  # the requests' temperature is above 0
+    spare_mib: Callable[[Setting], int | None] = lambda setting: None  # below 0, it does not fit the GPUs
     # The same setting, with its drafter converted with other options. None if that gives the same file.
     convert: Callable[[Setting, Mapping[str, object]], Setting | None] = lambda setting, options: None
+    server: Options = field(default_factory=dict)  # what the search has changed of it, for every setting
     drafter: Setting | None = None  # the best setting so far that drafts with a model alone
     leader: Setting | None = None  # the best of all
 
     @property
     def longest_draft(self) -> int:
         """That is known to run, with the best drafter or the file that it was converted from."""
-        own = self.drafter.series if self.drafter else ""
-        known = self.estimator.known.values()
-        return max((each.n_max for each in known if f"{own}-".startswith(f"{each.series}-")), default=1)
+        own = self.drafter.series.partition(",")[0] if self.drafter else ""
+        known = ((each.series.partition(",")[0], each.n_max) for each in self.estimator.known.values())
+        return max((n_max for name, n_max in known if f"{own}-".startswith(f"{name}-")), default=1)
 
     @property
     def best_lookup(self) -> Setting | None:
         lookups = (setting for setting in self.estimator.known.values() if setting.looks_up)
         return max(lookups, key=self.estimator.speedup, default=None)
+
+    def value(self, key: str) -> str | None:
+        """On the server as it is tuned so far. None if it is not set."""
+        value = self.server.get(key, self.host.values.get(key))
+        return None if value is None or value is False else str(value)
+
+    def may_set(self, *keys: str) -> bool:
+        return all(key in self.host.free_keys for key in keys)
+
+    def on_server(self, settings: Iterable[Setting], options: Options | None = None) -> list[Setting]:
+        """With these of the server's options, or else with the best so far."""
+        options = self.server if options is None else options
+        return [varied(setting, options) if options else setting for setting in settings]
 
 
 @dataclass(frozen=True)
@@ -43,8 +89,120 @@ class Dimension:
     name: str
     propose: Callable[[Standing], Proposals]  # it raises SpecdecError if it can't
     applies: Callable[[Standing], bool] = lambda standing: True  # whether it can matter here
+    changes_baseline: bool = False  # it is about the server, so plain decoding is tuned with it
+    needs_idle_cpu: bool = False  # beside other programs it would choose what suits those
     varies_drafter: bool = False  # its proposals are held against the best drafter
     only_saves_time: bool = False  # and they accept no more than that does
+
+
+def leaves_no_margin(options: Options) -> bool:
+    return not options.keys().isdisjoint((FIT_MARGIN, EXPERT_CACHE))
+
+
+# The server's rows.
+
+
+def _by_hand(standing: Standing) -> list[str]:
+    return [key for key in PLACED_BY_HAND if standing.value(key) not in (None, "auto", "-1")]
+
+
+def _is_fitted(standing: Standing) -> bool:
+    return not _by_hand(standing) and standing.value(FIT) in (None, "on") and _is_split_by_layer(standing)
+
+
+def _is_split_by_layer(standing: Standing) -> bool:
+    return standing.value(SPLIT_MODE) not in _UNFITTED_SPLITS
+
+
+def _may_be_fitted(standing: Standing) -> bool:
+    keys = (FIT, FIT_MARGIN, *(key for key in PLACED_BY_HAND if key in standing.host.values))
+    return bool(standing.host.gpus) and standing.may_set(*keys)
+
+
+def _fitted(standing: Standing) -> Options:
+    """The engine then fills the GPUs, with experts last, and anew beside each drafter."""
+    return {key: False for key in PLACED_BY_HAND if key in standing.host.values} | {FIT: "on"}
+
+
+def _computes_on_cpu(standing: Standing) -> bool:
+    if FIT in standing.server and _is_fitted(standing):
+        return (standing.spare_mib(standing.plain) or 0) < 0
+    return standing.host.computes_on_cpu
+
+
+def _is_spilled(standing: Standing) -> bool:
+    return bool(standing.host.gpus) and _computes_on_cpu(standing)
+
+
+def _thread_counts(host: Host, present: int) -> list[int]:
+    fewer = [host.cores - 2, host.cores // 2] if host.cores >= _MANY_CORES else []
+    counts = dict.fromkeys((host.cores, *fewer, host.hardware_threads)) if present and host.cores else ()
+    return [count for count in counts if count != present]
+
+
+def _other_splits(standing: Standing) -> list[Options]:
+    present = standing.value(SPLIT_MODE) or "layer"
+    return [{SPLIT_MODE: mode} for mode in ("layer", *_UNFITTED_SPLITS) if mode != present]
+
+
+def _expert_cache(standing: Standing) -> list[Options]:
+    on_cpu: Options = {**_fitted(standing), ALL_CPU_EXPERTS: True}
+    room = standing.spare_mib(varied(standing.plain, on_cpu)) or 0
+    size = (room // _CACHE_STEP_MIB - 1) * _CACHE_STEP_MIB  # a drafter needs some too
+    return [{**on_cpu, EXPERT_CACHE: size}] if size > 0 else []
+
+
+def _server_row(
+    name: str,
+    alternatives: Callable[[Standing], Iterable[Options]],
+    applies: Callable[[Standing], bool],
+    *,
+    needs_idle_cpu: bool = False,
+) -> Dimension:
+    def propose(standing: Standing) -> Proposals:
+        return [[varied(standing.plain, options)] for options in alternatives(standing)]
+
+    return Dimension(name, propose, applies, changes_baseline=True, needs_idle_cpu=needs_idle_cpu)
+
+
+# Those that leave no margin come last, so that they can be taken back.
+SERVER = (
+    _server_row(
+        "placement by --fit",
+        lambda s: [_fitted(s)],
+        lambda s: _is_spilled(s) and _may_be_fitted(s) and _is_split_by_layer(s) and not _is_fitted(s),
+    ),
+    _server_row(
+        "the split mode",
+        _other_splits,
+        lambda s: len(s.host.gpus) > 1 and s.may_set(SPLIT_MODE) and not _is_spilled(s),
+    ),
+    _server_row(
+        "threads",
+        lambda s: [{THREADS: count} for count in _thread_counts(s.host, s.host.threads)],
+        lambda s: s.may_set(THREADS) and bool(_thread_counts(s.host, s.host.threads)) and _computes_on_cpu(s),
+        needs_idle_cpu=True,
+    ),
+    _server_row(
+        "a smaller margin",
+        lambda s: [{FIT_MARGIN: margin} for margin in _MARGINS_MIB if str(margin) != s.value(FIT_MARGIN)],
+        lambda s: _is_spilled(s) and _is_fitted(s) and s.may_set(FIT_MARGIN),
+    ),
+    _server_row(
+        "the expert cache",
+        _expert_cache,
+        lambda s: (
+            s.host.has_experts
+            and _is_spilled(s)
+            and _may_be_fitted(s)
+            and s.may_set(ALL_CPU_EXPERTS, EXPERT_CACHE)
+            and not s.value(EXPERT_CACHE)
+        ),
+    ),
+)
+
+
+# The rows of drafting.
 
 
 def _text_repeats(standing: Standing) -> bool:
@@ -53,8 +211,8 @@ def _text_repeats(standing: Standing) -> bool:
 
 
 def _drafter_may_pay(standing: Standing) -> bool:
-    drafter, leader = standing.drafter, standing.leader
-    return bool(drafter and leader and not leader.looks_up and standing.estimator.speedup(drafter) > _NEARLY_PAYS)
+    drafter, leader, speedup = standing.drafter, standing.leader, standing.estimator.speedup
+    return bool(drafter and leader and speedup(drafter) > _NEARLY_PAYS * max(speedup(leader), 1))
 
 
 def _may_be_converted(standing: Standing) -> bool:
@@ -62,59 +220,102 @@ def _may_be_converted(standing: Standing) -> bool:
     return bool(drafter and drafter.drafter_input and METHODS[drafter.method].has_block and _drafter_may_pay(standing))
 
 
+def _has_p_min(standing: Standing) -> bool:
+    return bool(standing.drafter and P_MIN in standing.drafter.options)
+
+
+def _lacks_room(standing: Standing) -> bool:
+    """A drafter has failed beside weights that the engine may not move."""
+    has_failed = any(setting.has_model for setting, _ in standing.estimator.failures)
+    can_fit = _may_be_fitted(standing) and standing.host.values.get(SPLIT_MODE) not in _UNFITTED_SPLITS
+    return has_failed and can_fit and not _is_fitted(standing)
+
+
+def _lengths_with_room(standing: Standing) -> Proposals:
+    kept = {key: value for key, value in standing.server.items() if not moves_weights(key)}
+    return [standing.on_server(series, {**_fitted(standing), **kept}) for series in standing.plan.lengths]
+
+
 def _stack(standing: Standing) -> Proposals:
     drafter, lookup = standing.drafter, standing.best_lookup
     return [[stacked_as(drafter, lookup)]] if drafter and lookup else []
 
 
-def _other_file(suffix: str, **options: object) -> Callable[[Standing], Proposals]:
+def _other_file(name: str, suffix: str, **options: object) -> Dimension:
     """The drafter, converted with these of a sweep's options."""
 
     def propose(standing: Standing) -> Proposals:
-        if not (standing.drafter and (other := standing.convert(standing.drafter, options))):
-            return []
-        series = f"{other.series}-{suffix}"
-        return [[replace(other, id=f"{series}-{other.n_max}", series=series)]]
+        other = standing.drafter and standing.convert(standing.drafter, options)
+        return [[renamed(other, suffix, other.n_max)]] if other else []
 
-    return propose
+    return Dimension(name, propose, _may_be_converted, varies_drafter=True, only_saves_time=True)
 
 
-def _option(key: str, *values: Option, longer: int = 0) -> Callable[[Standing], Proposals]:
-    """The drafter, with each value of this key of --vary, and with a draft that is so much `longer` if it can be."""
+def _drafter_row(
+    name: str,
+    key: str,
+    values: Callable[[Standing], Iterable[Option]],
+    applies: Callable[[Standing], bool] = lambda standing: True,
+    *,
+    longer: int = 0,
+) -> Dimension:
+    """The drafter with each value of this key of --vary, and with a draft that is so much `longer` if it can be."""
 
     def propose(standing: Standing) -> Proposals:
         if not (drafter := standing.drafter):
             return []
-        n_max = min(drafter.n_max + longer, standing.longest_draft)
+        drafter = renamed(drafter, "", min(drafter.n_max + longer, standing.longest_draft))
+        return [[varied(drafter, {key: value})] for value in values(standing)]
 
-        def varied(value: Option) -> Setting:
-            series, options = f"{drafter.series},{key}={value}", {**drafter.options, key: value}
-            name = series.replace(",", f"-{n_max},", 1)
-            return replace(drafter, id=name, series=series, n_max=n_max, options=options)
+    def can_matter(standing: Standing) -> bool:
+        is_free = key == P_MIN or standing.may_set(key)
+        return is_free and _drafter_may_pay(standing) and applies(standing) and any(values(standing))
 
-        return [[varied(value)] for value in values]
-
-    return propose
+    return Dimension(name, propose, can_matter, varies_drafter=True, needs_idle_cpu=key == BATCH_THREADS)
 
 
-LENGTH = Dimension("the draft length", lambda standing: standing.plan.lengths)
+def _batch_thread_counts(standing: Standing) -> list[int]:
+    """Arithmetic limits a batch, so it may want more threads than a single token does."""
+    host = standing.host
+    present = host.batch_threads if BATCH_THREADS in host.values else int(standing.server.get(THREADS, host.threads))
+    return [count for count in dict.fromkeys((host.cores, host.hardware_threads)) if count > present > 0]
+
+
+def _draft_devices(standing: Standing) -> list[str]:
+    """On the CPU it leaves its memory to the target. On one of several GPUs it need not wait for the others."""
+    gpus, has_file = standing.host.gpus, bool(standing.drafter and standing.drafter.drafter)
+    return [*["none"] * _is_spilled(standing), *gpus[1:][-1:]] if has_file else []
+
+
+LENGTH = Dimension("the draft length", lambda s: [s.on_server(series) for series in s.plan.lengths])
 # N-grams, and no drafting where the user's server drafts.
-WITHOUT_A_DRAFTER = Dimension("n-grams", lambda standing: [[setting] for setting in standing.plan.listed[1:]])
+WITHOUT_A_DRAFTER = Dimension("n-grams", lambda s: [[setting] for setting in s.on_server(s.plan.listed[1:])])
 
 # These need a recent llama.cpp.
 VARIATIONS = (
-    Dimension(NGRAM_MOD, lambda standing: [[ngram_setting(NGRAM_MOD)]], _text_repeats),
-    Dimension("n-grams stacked on the drafter", _stack, lambda s: bool(s.drafter) and _text_repeats(s)),
-    Dimension(
-        "a cut head",
-        _other_file("cut", draft_vocab=[AUTO], prompts=None),  # rows chosen by the user's text would reveal its words
-        _may_be_converted,
-        varies_drafter=True,
-        only_saves_time=True,
-    ),
-    Dimension(
-        "4 bits", _other_file("q4_0", quant=["q4_0"]), _may_be_converted, varies_drafter=True, only_saves_time=True
+    Dimension("drafters placed by --fit", _lengths_with_room, _lacks_room),
+    Dimension(NGRAM_MOD, lambda s: [s.on_server([ngram_setting(NGRAM_MOD)])], _text_repeats),
+    # Rows chosen by the user's text would reveal its words.
+    _other_file("a cut head", "-cut", draft_vocab=[AUTO], prompts=None),
+    _other_file("4 bits", "-q4_0", quant=["q4_0"]),
+    _drafter_row(
+        "sampled drafts",
+        "spec-draft-sampling",
+        lambda s: ["probabilistic"],
+        lambda s: s.samples and s.drafter is not None and s.drafter.method in _SAMPLE_THEIR_DRAFTS,
     ),
     # It ends a draft where the drafter is unsure, so a longer one may pay.
-    Dimension(P_MIN, _option(P_MIN, 0.5, longer=2), _drafter_may_pay, varies_drafter=True),
+    _drafter_row(P_MIN, P_MIN, lambda s: [0.5], longer=2),
+    # Where weights lie in RAM beside a GPU, each drafted token is dear, and a draft of one is seldom worth its round.
+    _drafter_row("a higher p-min", P_MIN, lambda s: [0.75], _is_spilled),
+    _drafter_row("n-min", N_MIN, lambda s: [2], lambda s: _has_p_min(s) and _is_spilled(s) and s.longest_draft > 2),
+    _drafter_row("batch threads", BATCH_THREADS, _batch_thread_counts, _computes_on_cpu),
+    _drafter_row("the drafter's device", "spec-draft-device", _draft_devices),
+    _drafter_row(
+        "sampling on the GPU",
+        BACKEND_SAMPLING,
+        lambda s: [True],
+        lambda s: bool(s.host.gpus) and s.value(BACKEND_SAMPLING) is None,
+    ),
+    Dimension("n-grams stacked on the drafter", _stack, lambda s: bool(s.drafter) and _text_repeats(s)),
 )

@@ -15,7 +15,7 @@ from specdec.entries.entry import Entry, sets_drafting
 from specdec.entries.isolation import isolated
 from specdec.entries.model import companions, model_of
 from specdec.entries.settings_file import open_settings
-from specdec.errors import InputError
+from specdec.errors import InputError, NothingToTuneError
 from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, parse_flags, values_of, words_of
 
 _WRITES_NO_TEXT = ("--embedding", "--embeddings", "--rerank", "--reranking")
@@ -42,7 +42,7 @@ def with_entry(options: SweepOptions, entry: Entry | None) -> Iterator[SweepOpti
     with isolated(entry) as private:
         values = values_of(private.flags)
         if not values.keys().isdisjoint(_WRITES_NO_TEXT):
-            raise InputError(
+            raise NothingToTuneError(
                 f"{entry.name} writes no text, so it has nothing to draft", fix="Choose another with --name."
             )
         model, source = model_of(values)
@@ -55,6 +55,7 @@ def with_entry(options: SweepOptions, entry: Entry | None) -> Iterator[SweepOpti
             "servers": options.servers or [*(private.program or ())][:1],
             "engine_flags": [*words_of(flag for flag in flags if not sets_drafting(flag.name)), *options.engine_flags],
             "entry": replace(private, flags=flags),
+            "typed_flags": options.engine_flags,
         }
         yield options.model_copy(update=own)
 
@@ -69,4 +70,5 @@ def with_defaults(options: SweepOptions) -> SweepOptions:
         flags.append(Flag("--temp", (f"{options.temperature:g}",)))
     if options.thinking is not None:
         flags.append(Flag("--chat-template-kwargs", (json.dumps({"enable_thinking": options.thinking}),)))
-    return options.model_copy(update={"entry": Entry(None, flags), "engine_flags": words_of(flags)})
+    own = {"entry": Entry(None, flags), "engine_flags": words_of(flags), "typed_flags": options.engine_flags}
+    return options.model_copy(update=own)

@@ -9,13 +9,13 @@ from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from statistics import median_low
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
 from specdec import progress
-from specdec.catalog import NO_DRAFTING, P_MIN
+from specdec.catalog import N_MIN, NO_DRAFTING, P_MIN
 from specdec.engines.protocol import Setting
 from specdec.measure.measurements import Run, RunSpec, accepted_at, seconds_a_step, tokens_a_step, total
 from specdec.measure.runs import Runs
@@ -27,7 +27,8 @@ _ANYTHING = 30.0
 _START_NOISE, _LEAST_NOISE = 0.08, 0.01  # of a time, as a share of it
 _WASTE = 0.08  # plain steps, for each token that a drafter computes beyond a round's length
 _TREND, _BEND, _STEP = 0.1, 0.3, 0.07  # of the log cost: with the length, with its logarithm, and from one to the next
-_BEYOND_NOISE = 1.25  # between two starts
+_MISLEADING = 1.18  # a real round's cost against a single one's
+_CUT_DRAFTS = (P_MIN, N_MIN)
 _FIRST_LENGTHS, _RIVALS_A_PASS = (1, 3, 7), 3
 
 _Terms = Mapping[Any, float]  # a sum of unknowns, each with its factor
@@ -84,6 +85,10 @@ class Estimator(ABC):
     @abstractmethod
     def error(self, setting: Setting, other: Setting) -> float:
         """The standard error of the logarithm of their speeds' ratio."""
+
+    def successor(self, setting: Setting) -> "Estimator | None":
+        """The estimator to go on with, if real answers show this one to be wrong about the setting."""
+        return None
 
     def tokens(self, setting: Setting) -> float:
         return self._tokens[setting.id][0]
@@ -148,8 +153,6 @@ class TimedRounds(Estimator):
         self._timed: dict[str, set[int]] = defaultdict(set)  # each drafter's lengths
         self._starts = Counter[tuple[str, int]]()  # by drafter and n-max
         self._plain_seconds = 0.0  # of a step with no drafter loaded; 0 if the engine does not run so
-        self._corrections: dict[str, float] = {}  # by drafter: what its rounds cost in answers, over alone
-        self._usual_correction = 1.0
 
     def scout(self, series: Sequence[Setting], parent: Setting | None = None, *, only_saves_time: bool = False) -> None:
         setting = series[-1]
@@ -172,8 +175,7 @@ class TimedRounds(Estimator):
                 return
         if parent:  # drafts depend a little on n-max, so only its own answers compare fairly
             self._answer(parent)
-        if self._answer(setting, series) and not parent:
-            self._correct()
+        self._answer(setting, series)
 
     def look_closer(self, best: Setting, rivals: Sequence[Setting]) -> bool:
         """The best and its likeliest rival get starts at their own n-max, in turn."""
@@ -189,7 +191,7 @@ class TimedRounds(Estimator):
             return 1
         if setting.looks_up:  # against a plain step of another start, so it is rough
             return max(seconds_a_step(self._answers[setting.id]) / (self._plain_seconds or math.inf), 1)
-        return self._alone(setting) * self._corrections.get(_drafter_of(setting), self._usual_correction)
+        return self._alone(setting)
 
     def error(self, setting: Setting, other: Setting) -> float:
         pair = (setting, other)
@@ -230,21 +232,27 @@ class TimedRounds(Estimator):
         self._fit = _Regression(self._rows)
         return True
 
-    def _correct(self) -> None:
-        """Real rounds overrule single ones where they clearly differ.
+    def successor(self, setting: Setting) -> "Estimator | None":
+        """Real rounds can cost less than single ones: a GPU replays its graph only while they are alike.
 
-        A GPU makes all real rounds cheaper, since it replays its graph only while they are alike. A drafter can only
-        make its own dearer: a draft model reads every token, and any drafter may push layers off the GPU.
+        And they can cost more: real text wakes more experts, a draft model reads every token, and any drafter may push
+        layers off the GPU. How much differs from length to length, so no correction would hold.
         """
-        ratios = {
-            _drafter_of(setting): seconds_a_step(self._answers[name]) / self._plain_seconds / self._alone(setting)
-            for name, setting in self.known.items()
-            if self._plain_seconds and name in self._answers and _drafts_in_full(setting)
-        }
-        usual = median_low(ratios.values() or [1.0])
-        self._usual_correction = 1 if 1 / _BEYOND_NOISE < usual < _BEYOND_NOISE else usual
-        dearer = {drafter: ratio / usual for drafter, ratio in ratios.items() if ratio / usual > _BEYOND_NOISE}
-        self._corrections = {drafter: self._usual_correction * excess for drafter, excess in dearer.items()}
+        if not (self._plain_seconds and _drafts_in_full(setting) and self._answer(setting)):
+            return None
+        errors = [math.log(seconds_a_step(self._answers[setting.id]) / self._plain_seconds / self._alone(setting))]
+        if abs(errors[0]) > math.log(_MISLEADING):  # one start may only have been unlucky
+            few = self._runs.few_prompts(1, len(self._prompts))
+            drafted, plain = (self._run(RunSpec(each, 1, few)) for each in (setting, self.plain))
+            if drafted and plain:
+                real_cost = seconds_a_step(drafted.samples) / seconds_a_step(plain.samples)
+                errors.append(math.log(real_cost / self._alone(setting)))
+        if min(map(abs, (fmean(errors), errors[-1]))) <= math.log(_MISLEADING):
+            return None
+        progress.note("Single rounds mislead on this machine, so whole answers are timed instead.")
+        successor = WholeAnswers(self._runs, self.plain, len(self._prompts), self._max_tokens)
+        successor.failures = self.failures
+        return successor
 
 
 class WholeAnswers(Estimator):
@@ -261,6 +269,10 @@ class WholeAnswers(Estimator):
     def scout(self, series: Sequence[Setting], parent: Setting | None = None, *, only_saves_time: bool = False) -> None:
         first = [setting for setting in series[:-1] if setting.n_max in _FIRST_LENGTHS]
         self._pass([series[-1], *first, parent or self.plain], [series[-1], *filter(None, [parent])], series)
+
+    def scout_beside(self, parent: Setting, others: Sequence[Setting]) -> None:
+        """In one pass, for settings that each differ from `parent` in one way."""
+        self._pass([parent, *others], [parent], ())
 
     def look_closer(self, best: Setting, rivals: Sequence[Setting]) -> bool:
         settings = [best, *rivals[:_RIVALS_A_PASS]]
@@ -307,9 +319,11 @@ def _drafts_in_full(setting: Setting) -> bool:
 
 
 def _without_p_min(setting: Setting) -> Setting:
-    return replace(setting, options={key: value for key, value in setting.options.items() if key != P_MIN})
+    return replace(setting, options={key: value for key, value in setting.options.items() if key not in _CUT_DRAFTS})
 
 
 def _drafter_of(setting: Setting) -> str:
     """What the settings have in common whose rounds of one length cost the same."""
-    return repr((setting.method, setting.drafter, [item for item in setting.options.items() if item[0] != P_MIN]))
+    return repr(
+        (setting.method, setting.drafter, [item for item in setting.options.items() if item[0] not in _CUT_DRAFTS])
+    )

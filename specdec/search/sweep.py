@@ -14,6 +14,7 @@ from specdec.engines.context import context_on
 from specdec.engines.models import Models
 from specdec.engines.options import SweepOptions
 from specdec.engines.plan import Plan
+from specdec.engines.protocol import Setting
 from specdec.engines.registry import choose
 from specdec.errors import ExternalError
 from specdec.measure.measurements import bare_trial
@@ -68,9 +69,14 @@ class Sweep:
                 write_result(result_file, result)
         return result
 
-    def estimator(self, runs: Runs, prompt_count: int, max_tokens: int, round_seconds: float) -> Estimator:
+    @property
+    def plain(self) -> Setting:
         settings = self.prepared.plan.settings
-        plain = next((setting for setting in settings if setting.method == NO_DRAFTING), settings[0])
+        return next((setting for setting in settings if setting.method == NO_DRAFTING), settings[0])
+
+    def estimator(
+        self, runs: Runs, plain: Setting, prompt_count: int, max_tokens: int, round_seconds: float
+    ) -> Estimator:
         if self._times_rounds:
             return TimedRounds(runs, plain, prompt_count, max_tokens, round_seconds)
         return WholeAnswers(runs, plain, prompt_count, max_tokens)
@@ -103,8 +109,10 @@ class Sweep:
             passes = Passes(budget, uncut, follows_search=bool(plan.lengths), may_be_short=self.workload.is_repeatable)
         runs.expect(passes.deadline, 0 if plan.lengths else passes.opening * len(plan.settings))
         scouting = budget * (_SHARE_WITHOUT_ROUNDS if is_slow else SCOUTING_SHARE)
-        estimator = self.estimator(runs, runs.prompt_count, 0, scouting / _STARTS_FOR_ROUNDS)
-        findings = Search(Standing(plan, estimator), runs, scouting).run([LENGTH], passes, confirms_all=True)
+        estimator = self.estimator(runs, self.plain, runs.prompt_count, 0, scouting / _STARTS_FOR_ROUNDS)
+        search = Search(Standing(plan, estimator, self.plain), runs)
+        search.scout([LENGTH], scouting, scouting)
+        findings = search.confirm(passes, confirms_all=True)
         if not findings.measurements.is_settled:
             findings.warnings.append("The time ran out with close settings left. A larger --budget narrows it.")
         return self.result(findings, runs)
@@ -114,6 +122,8 @@ class Sweep:
         if not advice:
             raise runs.runner.first_failure or ExternalError("every trial failed", fix="Run it again to see why.")
         trials = measurements.trials(advice.baseline, self.workload.categories, prepared.engine.command)
+        for trial in trials:
+            trial.estimated_speedup = findings.expected.get(trial.id)
         prepared.mark_seen(trials, self.workload.requests)
         trials += [bare_trial(each, [], error, prepared.engine.command(each)) for each, error in findings.failures]
         repeatable = self.workload.is_repeatable and not prepared.synthetic

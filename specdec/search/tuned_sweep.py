@@ -1,7 +1,7 @@
 """tune's use of the search: every row, a budget of minutes, and a verdict on the server as it will be used."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,50 +10,73 @@ from specdec.catalog import DFLASH, DRAFT_MODEL, METHODS, NO_DRAFTING
 from specdec.engines.adapter import Prepared
 from specdec.engines.models import Models
 from specdec.engines.options import SweepOptions
-from specdec.engines.plan import Plan
+from specdec.engines.plan import PLAIN, Plan
 from specdec.engines.protocol import Setting
 from specdec.engines.registry import choose
 from specdec.entries.entry import Entry
 from specdec.entries.isolation import fingerprint
 from specdec.errors import ExternalError
-from specdec.measure.measurements import Measurements, total
-from specdec.measure.runs import SHORT_ANSWER, Runs
-from specdec.measure.warnings import busy_machine
+from specdec.measure.measurements import RunSpec
+from specdec.measure.runs import Runs
+from specdec.measure.telemetry import BUSY_SHARE, cpu_in_use
 from specdec.numbering import numbered
 from specdec.results.result import Load, Skipped, SweepResult
 from specdec.results.statistics import WORTHWHILE_SPEEDUP
-from specdec.results.whole_requests import request_gains
-from specdec.search.confirm import ENOUGH_PASSES, OPENING_PASSES, Passes, compare
-from specdec.search.dimensions import LENGTH, VARIATIONS, WITHOUT_A_DRAFTER, Dimension, Standing
+from specdec.results.verdict import judge
+from specdec.search.budget import Budget
+from specdec.search.confirm import Passes, compare
+from specdec.search.dimensions import (
+    LENGTH,
+    SERVER,
+    VARIATIONS,
+    WITHOUT_A_DRAFTER,
+    Dimension,
+    Standing,
+    leaves_no_margin,
+)
 from specdec.search.entry_options import with_entry
-from specdec.search.loop import Search
-from specdec.search.sweep import SCOUTING_SHARE, Sweep, prepared_sweep
+from specdec.search.estimators import WholeAnswers
+from specdec.search.loop import Findings, Search
+from specdec.search.sweep import Sweep, prepared_sweep
 from specdec.toolchain.llamacpp.flags import split_command
 
-USUAL_BUDGET = 270  # with the steps around it, five minutes
-_EACH_FURTHER_DRAFTER = 0.3
-_LOAD_SHARE, _DECIDING_LOAD_SHARE = 0.14, 0.3
-_STARTS, _SCOUTING_RUNS = 30, 12  # that the usual budget must hold, and its time for scouting
-_LONGEST_SCOUTED, _ORDINARY, _WITH_REASONING = 128, 192, 2048  # tokens an answer
-_FEWEST_PROMPTS, _ENOUGH_PROMPTS = 3, 5  # to scout on; with fewer than enough, answers get shorter first
 _LONGEST_WITHOUT_A_BLOCK = 8  # such a drafter pays for every token
 
 
 def measure_tuned(sweep: Sweep, result_file: Path | None) -> SweepResult:
     """Search beyond the plan, and confirm the leader."""
-    prepared, dimensions = sweep.prepared, [LENGTH, WITHOUT_A_DRAFTER, *VARIATIONS]
-    if not prepared.single_rounds:
-        names = ", ".join(dimension.name for dimension in VARIATIONS)
-        skipped = [Skipped(what=names, reason="they need a recent llama.cpp")] if prepared.plan.lengths else []
-        sweep, dimensions = replace(sweep, untried=[*sweep.untried, *skipped]), [LENGTH, WITHOUT_A_DRAFTER]
-    return _measure(sweep, _shorter(prepared.plan), dimensions, result_file)
+    prepared, dimensions = sweep.prepared, [*SERVER, LENGTH, WITHOUT_A_DRAFTER]
+    if prepared.single_rounds:
+        dimensions += VARIATIONS
+    elif prepared.plan.lengths:
+        skipped = Skipped(what="p-min, stacks and other files of the drafter", reason="they need a recent llama.cpp")
+        sweep = replace(sweep, untried=[*sweep.untried, skipped])
+    return _with_plan(sweep, _shorter(prepared.plan)).measure(result_file, partial(_search, dimensions=dimensions))
+
+
+def check_entry(
+    options: SweepOptions, entry: Entry, result_file: Path | None, consent: progress.Consent
+) -> SweepResult:
+    """Hold the entry's own drafting against none, briefly."""
+
+    def check(sweep: Sweep, runs: Runs) -> SweepResult:
+        _is_machine_busy()
+        runs.runner.reads_once = True
+        passes = Budget(sweep, runs, PLAIN, may_grow=False).for_a_check()
+        runs.expect(passes.deadline)
+        search = Search(Standing(sweep.prepared.plan, WholeAnswers(runs, PLAIN, 1), PLAIN), runs)
+        return _result(sweep, runs, search.confirm(passes, confirms_all=True), passes)
+
+    with with_entry(options, entry) as own, prepared_sweep(own.model_copy(update={"n_max": []}), consent) as sweep:
+        return _with_plan(sweep, Plan([PLAIN, sweep.prepared.plan.settings[0]])).measure(result_file, check)
 
 
 def confirm_on_entry(options: SweepOptions, entry: Entry, consent: progress.Consent) -> SweepResult:
     """Hold the one setting that the options name against the entry."""
     with with_entry(options, entry) as own, prepared_sweep(own, consent) as sweep:
         current, *_, setting = sweep.prepared.plan.settings
-        return _measure(about_entry(sweep, entry), Plan([current, setting]), [], None)
+        sweep = _with_plan(about_entry(sweep, entry), Plan([current, setting]))
+        return sweep.measure(None, partial(_search, dimensions=[]))
 
 
 def about_entry(sweep: Sweep, written: Entry | None) -> Sweep:
@@ -82,107 +105,90 @@ def _shorter(plan: Plan) -> Plan:
     return Plan([*filter(is_kept, plan.settings)], [[*filter(is_kept, series)] for series in plan.lengths])
 
 
-def _measure(sweep: Sweep, plan: Plan, dimensions: Sequence[Dimension], result_file: Path | None) -> SweepResult:
-    sweep = replace(sweep, prepared=replace(sweep.prepared, plan=plan), workload=sweep.workload.in_mixed_order())
-    return sweep.measure(result_file, partial(_search, dimensions=dimensions))
+def _with_plan(sweep: Sweep, plan: Plan) -> Sweep:
+    return replace(sweep, prepared=replace(sweep.prepared, plan=plan), workload=sweep.workload.in_mixed_order())
+
+
+def _is_machine_busy() -> bool:
+    if (share := cpu_in_use()) > BUSY_SHARE:
+        progress.warn(f"Other programs are using {share:.0%} of the CPU. Stop them, or the figures will be theirs too.")
+    return share > BUSY_SHARE
 
 
 def _search(sweep: Sweep, runs: Runs, dimensions: Sequence[Dimension]) -> SweepResult:
-    sizes, plan = _sizes(sweep, runs), sweep.prepared.plan
-    runs.expect(sizes.budget)
-    estimator = sweep.estimator(runs, sizes.scouting_prompts, sizes.scouting_tokens, sizes.round_seconds)
-    search = Search(Standing(plan, estimator, _Converter(sweep).convert), runs, SCOUTING_SHARE * sizes.budget)
-    findings = search.run(dimensions, sizes.confirming, confirms_all=not dimensions)
-    measurements = findings.measurements
-    methods = {setting.method for setting in plan.settings if not setting.looks_up} - {NO_DRAFTING}
+    plan, is_busy = sweep.prepared.plan, _is_machine_busy()
+    runs.runner.reads_once = bool(sweep.options.depth)
+    budget = Budget(sweep, runs, plan.settings[0], may_grow=not is_busy)
+    if is_busy and not (sweep.options.budget or budget.holds_a_verdict):
+        raise ExternalError(
+            "the machine is too busy to measure on",
+            detail=f"At its present speed, {budget.seconds / 60:.1f} minutes would not hold four answers.",
+            fix="Stop the other programs, or give a larger --budget.",
+        )
+    began, sizes = runs.seconds, budget.for_the_server()
+    standing = Standing(plan, WholeAnswers(runs, PLAIN, sizes.prompts, sizes.tokens), PLAIN, sweep.prepared.host)
+    standing.samples = any(request.temperature for request in sweep.workload.requests)
+    standing.spare_mib, standing.convert = runs.spare_mib, _Converter(sweep).convert
+    search = Search(standing, runs, is_machine_busy=is_busy)
+    runs.expect(budget.seconds)
+    search.scout([row for row in dimensions if row.changes_baseline], sizes.deadline, sizes.closer_seconds)
+
+    plain = standing.plain if standing.server else sweep.plain
+    paced = plain if standing.server and plan.settings[0].method == NO_DRAFTING else plan.settings[0]
+    budget = Budget(sweep, runs, paced, may_grow=not is_busy, tuned_seconds=runs.seconds - began)
+    if standing.server:
+        budget.allow_third_setting()
+    sizes, passes = budget.for_drafting(), budget.for_confirming()
+    minutes = f"{budget.seconds / 60:.1f} minutes"
+    progress.note(f"Measuring for up to {minutes}. The verdict is on answers of up to {passes.max_tokens} tokens.")
+    runs.expect(budget.seconds)
+    standing.estimator = sweep.estimator(runs, plain, sizes.prompts, sizes.tokens, sizes.round_seconds)
+    search.scout([row for row in dimensions if not row.changes_baseline], sizes.deadline, sizes.closer_seconds)
+    return _prove(sweep, runs, search, budget, confirms_all=not dimensions)
+
+
+def _prove(sweep: Sweep, runs: Runs, search: Search, budget: Budget, *, confirms_all: bool) -> SweepResult:
+    """Confirm the leader: alone, with all slots busy, and with a full context if it leaves no margin."""
+    began, passes = runs.seconds, budget.for_confirming()
+    findings = search.confirm(passes, confirms_all=confirms_all)
+    methods = {setting.method for setting in sweep.prepared.plan.settings if not setting.looks_up} - {NO_DRAFTING}
     if findings.advice and sweep.untried and methods == {DRAFT_MODEL}:  # that says nothing of a trained drafter
         findings.advice.others_ruled_out = False
-    load = _under_load(sweep, runs, measurements, sizes.under_load) if sizes.under_load else None
+    result = _result(sweep, runs, findings, passes)
+    if busy_passes := budget.for_load():
+        result = _result(sweep, runs, findings, passes, _under_load(sweep, runs, findings, result, busy_passes))
+    verdict = judge(result)
+    winner = next(setting for setting in findings.measurements.settings if setting.id == verdict.trial)
+    if verdict.outcome != "faster" or not leaves_no_margin(winner.options):
+        return result
+    if not (error := runs.run(RunSpec(winner, 0, [], fills_context=True)).error):
+        result.notes.append(
+            f"{winner.id} leaves little GPU memory free, and has answered with every slot's context full."
+        )
+        return result
+    reason = f"{winner.id} failed with a full context: {error.splitlines()[0]}"
+    if not search.restore_margin(reason):
+        raise ExternalError(reason, fix="Choose a setting that leaves more GPU memory free.")
+    budget.seconds += runs.seconds - began
+    return _prove(sweep, runs, search, budget, confirms_all=confirms_all)
+
+
+def _result(sweep: Sweep, runs: Runs, findings: Findings, passes: Passes, load: Load | None = None) -> SweepResult:
+    measurements = findings.measurements
     sent = {sample.prompt for setting in measurements.settings for sample in measurements.samples(setting.id)}
-    workload = sweep.workload.first(len(sent), max_tokens=sizes.confirming.max_tokens)
+    workload = sweep.workload.first(len(sent), max_tokens=passes.max_tokens)
     return replace(sweep, workload=workload).result(findings, runs, load)
 
 
-def _under_load(sweep: Sweep, runs: Runs, alone: Measurements, passes: Passes) -> Load | None:
-    """A leader that seems to gain meets the baseline again, with all slots busy."""
-    if len(alone.measured()) < 2:
+def _under_load(sweep: Sweep, runs: Runs, findings: Findings, alone: SweepResult, passes: Passes) -> Load | None:
+    """A leader that seems to gain meets the baseline again. If that decides, the tuned baseline runs too."""
+    verdict, baseline = judge(alone), alone.recommendation.baseline
+    if not verdict.whole_requests or verdict.whole_requests.speedup < WORTHWHILE_SPEEDUP:
         return None
-    categories, command = sweep.workload.categories, sweep.prepared.engine.command
-    baseline, leader = alone.trials(None, categories, command)
-    if request_gains([baseline, leader], baseline)[leader.id].speedup < WORTHWHILE_SPEEDUP:
-        return None
-    trials = compare(alone.settings, runs, passes).trials(baseline.id, categories, command)
+    decides = alone.entry and alone.entry.must_gain_under_load
+    settings = [each for each in findings.measurements.measured() if decides or each.id in (baseline, verdict.leader)]
+    trials = compare(settings, runs, passes).trials(baseline, sweep.workload.categories, sweep.prepared.engine.command)
     return Load(requests=passes.concurrency, trials=trials)
-
-
-@dataclass(frozen=True)
-class _Sizes:
-    budget: float
-    scouting_prompts: int
-    scouting_tokens: int
-    round_seconds: float
-    confirming: Passes
-    under_load: Passes | None
-
-
-def _sizes(sweep: Sweep, runs: Runs) -> _Sizes:
-    """What fits into the budget, by how fast the baseline gives one short answer. What the user gave is kept."""
-    options, entry, count = sweep.options, sweep.prepared.entry, runs.prompt_count
-    first = runs.short_answer(sweep.prepared.plan.settings[0])
-    if first.error:
-        raise runs.runner.first_failure or ExternalError(first.error)
-    for warning in busy_machine([first]):
-        progress.warn(warning)
-    prompt_seconds, seconds = (
-        total(first.samples, name) / len(first.samples) for name in ("prompt_seconds", "seconds")
-    )
-    token_seconds = total(first.samples, "seconds") / total(first.samples, "timed_tokens")
-    start_seconds = max(first.seconds - prompt_seconds - seconds, 0)  # with the warm-up
-    batches = -(-count // options.concurrency)
-
-    def tokens_in(seconds: float, fewest: int, most: int) -> int:
-        return min(max(int((seconds - prompt_seconds) / token_seconds) // 8 * 8, fewest), most)
-
-    def prompts_in(seconds: float, tokens: int) -> int:
-        return min(max(int(seconds / (prompt_seconds + tokens * token_seconds)), 1) * options.concurrency, count)
-
-    def in_shares(size: int, deadline: float, uncut: int, max_tokens: int, slots: int = 0) -> Passes:
-        """Each pass takes the next prompts. All have their turn, if the time allows."""
-        shares = [sorted((number * size + at) % count for at in range(size)) for number in range(count)]
-        opening = max(OPENING_PASSES, -(-count // size))
-        passes = Passes(deadline, uncut, opening, follows_search=True, shares=shares)
-        return replace(passes, max_tokens=max_tokens, concurrency=slots, waits_for_all=True)
-
-    is_length_given = "max_tokens" in options.model_fields_set
-    tokens = options.max_tokens if is_length_given else _ORDINARY
-    needed = ENOUGH_PASSES * (prompt_seconds + tokens * token_seconds) / (1 - SCOUTING_SHARE) + _STARTS * start_seconds
-    growth = 1 + _EACH_FURTHER_DRAFTER * max(len(sweep.prepared.plan.lengths) - 1, 0)
-    budget = options.budget or max(USUAL_BUDGET, round(needed, -1)) * growth
-
-    slots = entry.served.slots if entry and "concurrency" not in options.model_fields_set else 1
-    load_decides = bool(entry and entry.must_gain_under_load)
-    load_seconds = budget * (_DECIDING_LOAD_SHARE if load_decides else _LOAD_SHARE) if slots > 1 else 0
-    run_seconds = ((1 - SCOUTING_SHARE) * budget - load_seconds) / (2 * ENOUGH_PASSES)
-    if first.samples[0].reasoning_share and not is_length_given:  # then half as many passes must do
-        room = (entry.served.context if entry else sweep.workload.context) // 2
-        tokens = tokens_in(2 * run_seconds - start_seconds, tokens, min(_WITH_REASONING, max(room, tokens)))
-    confirming = in_shares(prompts_in(run_seconds - start_seconds, tokens), budget - load_seconds, 2, tokens)
-    if options.concurrency == 1:
-        confirming = replace(confirming, pool=len(sweep.workload.reading.pool))
-    # A full batch takes between one request's time and that of all in a row.
-    load_passes = OPENING_PASSES * (2 if load_decides else 1)
-    load_tokens = tokens_in(
-        (load_seconds / (2 * load_passes) - start_seconds) * 2 / max(slots, 2), SHORT_ANSWER, tokens
-    )
-    under_load = in_shares(min(slots, count), budget if load_decides else 0, OPENING_PASSES, load_tokens, slots)
-
-    scouting = SCOUTING_SHARE * budget / growth / _SCOUTING_RUNS
-    scouting_tokens = min(tokens_in(scouting / min(_ENOUGH_PROMPTS, batches), SHORT_ANSWER, _LONGEST_SCOUTED), tokens)
-    scouting_prompts = max(prompts_in(scouting, scouting_tokens), min(_FEWEST_PROMPTS, count))
-    progress.note(f"Measuring for up to {budget / 60:.1f} minutes. The verdict is on answers of up to {tokens} tokens.")
-    return _Sizes(
-        budget, scouting_prompts, scouting_tokens, scouting / 2, confirming, under_load if slots > 1 else None
-    )
 
 
 class _Converter:
@@ -196,13 +202,15 @@ class _Converter:
         source = str(setting.drafter_input)
         changes = {**self._changes.get(source, {}), **changes}
         alone = {"drafters": [self._inputs[source].reference], "methods": [DFLASH], "draft_models": []}
-        unserved = {"entry": None, "engine_flags": ["--fit", "off"]}  # so no server starts to look for room
+        # So that no server starts to look for room.
+        unserved = {"entry": None, "typed_flags": [], "engine_flags": ["--fit", "off"]}
         options = self._sweep.options.model_copy(update={**alone, **unserved, **changes})
         prepared = _prepare(options, self._sweep.workload.context)
         if (file := prepared.plan.lengths[0][0].drafter) == setting.drafter:
             return None
         key = numbered("drafter", len(self._inputs) - 1)
-        self._inputs[key], self._changes[key] = prepared.inputs["drafter"], changes
+        self._inputs[key] = prepared.inputs["drafter"].model_copy(update={"quant": options.quant[0]})
+        self._changes[key] = changes
         return replace(setting, drafter=file, drafter_input=key)
 
 

@@ -26,6 +26,7 @@ class Request:
     top_k: int | None = None  # None: as the engine has it
     min_p: float | None = None
     extras: Mapping[str, Any] = field(default_factory=dict)  # a logged request's other fields, such as its tools
+    reads_once: bool = False  # the engine may restore what it has read of this prompt before, and not time that
 
     def sampling_fields(self) -> dict[str, Any]:
         names = ("max_tokens", "temperature", "top_p", "top_k", "min_p", "seed")

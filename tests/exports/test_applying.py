@@ -98,7 +98,7 @@ def test_a_loss_with_all_slots_busy_does_not_count_once_the_load_is_stated(model
 
 
 def test_answers_that_loop_change_nothing(model, tmp_path, monkeypatch):
-    monkeypatch.setattr("specdec.engines.llamacpp.server.said_in", lambda message: ("and so on, " * 60, ""))
+    monkeypatch.setattr("specdec.engines.llamacpp.session.said_in", lambda message: ("and so on, " * 60, ""))
     file, _ = paced_entry(tmp_path, model)
     assert specdec.tune(from_file=file, apply=True, **SHORT).verdict.cause == "looping"
     assert "draft" not in file.read_text().partition(model.name)[2]

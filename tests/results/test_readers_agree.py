@@ -14,7 +14,7 @@ import typer
 
 import specdec
 from specdec import storage
-from specdec.cli.result_tables import show_sweep, show_tuning
+from specdec.cli.result_tables import render_tuning, show_sweep
 from specdec.cli.terminal import Terminal
 from specdec.commands.report import render
 from specdec.commands.tune import conclude
@@ -93,6 +93,10 @@ def printed(capsys, show, *arguments, as_json=False):
 def unless_refused(action, *arguments, **options):
     with suppress(RefusedError):
         return action(*arguments, **options)
+
+
+def show_tuning(terminal, tuning, file):
+    terminal.show(tuning, lambda *arguments: render_tuning(*arguments, file))
 
 
 def test_no_two_readers_of_a_verdict_disagree(about_entry, tmp_path, capsys, monkeypatch):

@@ -99,7 +99,7 @@ def test_a_loss_has_its_reason(own, words, step):
 
 
 def test_estimates_that_mislead_rule_nothing_out():
-    result, _ = tune(LOSING, replace(QUIET, single_rounds_cost=0.83))
+    result, _ = tune(LOSING, replace(QUIET, single_rounds_cost=0.855))
     assert (result.verdict.outcome, result.recommendation.others_ruled_out) == ("inconclusive", False)
     assert [warning for warning in result.warnings if "estimates mislead" in warning]
 
@@ -107,10 +107,20 @@ def test_estimates_that_mislead_rule_nothing_out():
 @pytest.mark.parametrize(
     ("own", "machine"), [(drafter(), replace(QUIET, single_rounds_cost=1.8)), (drafter(burden=1.5), QUIET)]
 )
-def test_real_rounds_correct_single_ones_before_the_choice(own, machine):
+def test_where_single_rounds_mislead_whole_answers_choose(own, machine):
     """On a GPU single rounds cost almost twice what they do in an answer. A drafter may also slow every step."""
-    result, _ = tune(own, machine)
-    assert not [warning for warning in result.warnings if "mislead" in warning]
+    result, engine = tune(own, machine)
+    assert sum("spec-synth-rates" in setting.options for setting in engine.starts) == 1
+    assert leader_of(result).estimated_speedup == pytest.approx(leader_of(result).speedup, rel=0.05)
+
+
+def test_that_is_also_noticed_where_only_short_rounds_mislead():
+    """As with experts on the CPU: a long round is all their work, and a short one mostly the GPU's."""
+    own = drafter(0.75, alone=lambda n: 1.6 if n < 6 else 1)
+    result, _ = tune(own, QUIET)
+    assert own.speedup(leader_of(result).n_max) >= 0.98 * own.speedup(own.best)
+    for row in result.estimates:
+        assert row.method == "ngram" or row.estimated_speedup == pytest.approx(own.speedup(row.n_max), rel=0.2)
 
 
 def test_a_variation_is_estimated_as_much_lower_as_its_drafter_ran():
@@ -213,3 +223,11 @@ def test_on_two_cores_it_finds_a_gain_and_its_interval_holds_the_truth():
     """The prompts differ much in their acceptance, and the budget leaves some of them out."""
     found = simulation.score(tune, [recorded("360M F16").gaining(1.3)] * 20, TWO_CORES)
     assert min(found["found"], found["covered"]) >= 0.9
+
+
+@pytest.mark.parametrize("machine", [TWO_CORES, Machine(noise=0.03, start_seconds=10, temperature=0.8)])
+def test_the_usual_budget_has_time_for_every_row(machine):
+    """Also where the lengths are hard to tell apart, and a cut head wins."""
+    whole = recorded("360M F16, one thread")
+    cut = replace(whole.gaining(1.5), files={"quant": whole.gaining(1.5)})
+    assert tune(replace(whole, files={"draft_vocab": cut}), machine)[0].untried == []

@@ -16,7 +16,7 @@ from pathlib import Path
 
 HELP = (
     "--port N\n--spec-draft-n-max N\n--spec-draft-p-min P\n--spec-synth-rates LIST\n"
-    "--spec-type none,draft-simple,draft-dflash,ngram-simple,ngram-mod\n"
+    "--threads N\n--spec-type none,draft-simple,draft-dflash,ngram-simple,ngram-mod\n"
 )
 USUAL = {
     "acceptance": 0.6,
@@ -30,6 +30,7 @@ USUAL = {
     "foresight": 0.0,
     "busy_slowdown": 1.0,
     "slots": 1,  # without -np
+    "threads": 0,  # without -t, if it is to log them. Its speed is then in proportion to them
     "reasons_for": 0,  # tokens before the answer
 }
 _STEP_MS = 10
@@ -62,8 +63,13 @@ def _timings(server, request, is_busy):
     for k, share in enumerate(shares):
         server.counts[f'accepted_tokens_per_pos_total{{position="{k}"}}'] += round(steps * share)
     prompt = {"prompt_n": 50, "prompt_ms": 50 * (pace["prompt_slowdown"] if drafter else 1)}
-    answer = {"predicted_n": timed + 1, "predicted_ms": steps * cost * _STEP_MS}
+    answer = {"predicted_n": timed + 1, "predicted_ms": steps * cost * _STEP_MS / (_threads(server) or 1)}
     return prompt | answer | {"draft_n": drafted, "draft_n_accepted": timed - steps}
+
+
+def _threads(server):
+    usual = server.told["pace"]["threads"]
+    return usual and int(server.flags.get("-t", server.flags.get("--threads", usual)))
 
 
 def _properties(server):
@@ -78,6 +84,8 @@ def _properties(server):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
+        if self.path == "/health" and _threads(self.server):
+            print(f"system_info: n_threads = {_threads(self.server)} / 2", flush=True)
         if self.path == "/props":
             self._reply(json.dumps(_properties(self.server)))
         else:

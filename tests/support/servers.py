@@ -8,7 +8,7 @@ import httpx2
 import psutil
 
 from specdec import processes
-from specdec.engines.llamacpp.server import free_port
+from specdec.engines.llamacpp.session import free_port
 
 # With a thread for each core, the server crawls as soon as anything else runs.
 ONE_THREAD = ["-t", "1"]

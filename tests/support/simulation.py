@@ -3,6 +3,7 @@
 import json
 import math
 import random
+from collections.abc import Callable
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,7 +17,7 @@ from specdec.engines.adapter import Prepared
 from specdec.engines.llamacpp.flags import LlamaRounds
 from specdec.engines.options import parse_options
 from specdec.engines.plan import make_plan
-from specdec.engines.protocol import Candidate, Reply
+from specdec.engines.protocol import Candidate, Host, Reply
 from specdec.errors import ExternalError
 from specdec.measure.telemetry import Usage
 from specdec.results.result import EngineInfo, MeasuredEntry, Measurement, PinnedModel, Served
@@ -42,6 +43,32 @@ class Machine:
     temperature: float = 0.0  # the server's own, for tune
     reasons_for: int = 0  # tokens before each answer
     ngram_gain: float = 1.0  # tokens a step
+    host: Host = field(default_factory=Host)
+    speed: Callable = lambda setting: 1.0  # what the server's options do to every step; 0 if it does not start
+    spare_mib: Callable = lambda setting: None
+    survives: Callable = lambda setting: True  # a full context
+    cpu_in_use: float = 0.0
+
+
+EVERY_KEY = {
+    "threads", "threads-batch", "fit", "fit-target", "cpu-moe", "moe-cache-mib", "split-mode", "backend-sampling",
+    "spec-draft-n-min", "spec-draft-device", "spec-draft-sampling"
+}  # fmt: skip
+
+
+def small_card(**changes):
+    """Experts that don't fit, all put on the CPU, with 8 of 16 cores. Single rounds mislead, as on CUDA."""
+
+    def speed(setting):
+        options = setting.options
+        placed = 0.8 if "moe-cache-mib" in options else 1.9 if options.get("cpu-moe") is False else 1
+        threads = {16: 1.32, 14: 1.27, 32: 0.7}.get(options.get("threads"), 1)
+        return placed * threads * {512: 1.07, 256: 1.12}.get(options.get("fit-target"), 1)
+
+    host = Host(EVERY_KEY, {"cpu-moe": "", "threads": "8"}, ["CUDA0"], True, True, 8, 8, 16, 32)
+    usual = Machine(0.02, 4, 32, single_rounds_cost=1.8, temperature=0.8, host=host, speed=speed)
+    usual = replace(usual, spare_mib=lambda setting: -7000 if setting.options.get("cpu-moe") is False else 7000)
+    return replace(usual, **changes)
 
 
 @dataclass(frozen=True)
@@ -52,6 +79,7 @@ class Drafter:
     foresight: float = 0.0  # the share of rounds that p-min ends just before their first miss
     busy_slowdown: float = 1.0  # of its rounds, beside other requests
     burden: float = 1.0  # of every step while it is loaded
+    alone: Callable = lambda n: 1.0  # what a single round costs, over one within an answer
     fails_above: int = LONGEST
     files: dict[str, "Drafter"] = field(default_factory=dict)  # as it is when converted with "draft_vocab" or "quant"
 
@@ -145,20 +173,28 @@ class Engine:
     def truth(self, trial):
         own = self.by_name.get(trial.drafter)
         speedup = own.speedup(trial.n_max, "p-min" in trial.settings) if own else 1
-        return speedup * (self.machine.ngram_gain if trial.looks_up else 1)
+        options = SimpleNamespace(options=trial.settings, drafter=trial.drafter, n_max=trial.n_max)
+        return speedup * (self.machine.ngram_gain if trial.looks_up else 1) * self.machine.speed(options)
 
     def start(self, setting):
         self.starts.append(setting)
         self.clock += self.machine.start_seconds
         self._setting, self._drafter = setting, self.by_name.get(str(setting.drafter))
         self._luck = self._chance.gauss(0, self.machine.noise)
-        if self._drafter and setting.n_max > self._drafter.fails_above:
+        self._speed, self.spare_mib = self.machine.speed(setting), self.machine.spare_mib(setting)
+        if not self._speed or (self._drafter and setting.n_max > self._drafter.fails_above):
             raise ExternalError("out of memory")
         return nullcontext(self)
+
+    def fill_context(self):
+        self.clock += 40
+        if not self.machine.survives(self._setting):
+            raise ExternalError("out of memory")
 
     def generate(self, request):
         length, own = request.max_tokens - 2, self._drafter
         cost = own.cost_cut_short(length, self._setting.n_max) * self.machine.single_rounds_cost if length else 1
+        cost *= own.alone(length) if length else 1
         found = self._timed(length + 1, cost * (own.burden if own else 1), drafted=length, accepted=length)
         self.clock += found.prompt_seconds + found.seconds
         return Reply("", found)
@@ -193,6 +229,7 @@ class Engine:
         noise = self.machine.noise
         drift = noise * math.sqrt(2) * math.sin(2 * math.pi * self.clock / self._period + self._phase)
         step = math.exp(self._luck + drift + self._chance.gauss(0, noise)) / self.machine.tokens_per_second
+        step /= self._speed
         prompt = {"prompt_tokens": 50, "prompt_seconds": 2 * step}
         return Measurement(**prompt, **counts, tokens=tokens + 1, timed_tokens=tokens, seconds=plain_steps * step)
 
@@ -225,6 +262,7 @@ def _simulating(engine):
         "measure.runner.running_children": set,
         "search.sweep.describe_hardware": lambda: _HARDWARE,
         "search.sweep.keep_result": lambda result: None,
+        "search.tuned_sweep.cpu_in_use": lambda: engine.machine.cpu_in_use,
         "search.tuned_sweep._prepare": engine.converted,
     }
     with ExitStack() as stack:
@@ -252,7 +290,7 @@ def tune(given, machine, seed=0, untried=(), **options):
     entry = MeasuredEntry(served=Served(context=8192, slots=machine.slots), must_gain_under_load=machine.sets_slots)
     ready.workload.serve_with({"temperature": machine.temperature}, ready.workload._filters)
     with _simulating(engine):
-        ready = replace(ready, prepared=replace(ready.prepared, entry=entry), untried=untried)
+        ready = replace(ready, prepared=replace(ready.prepared, entry=entry, host=machine.host), untried=untried)
         return tuned_sweep.measure_tuned(ready, None), engine
 
 

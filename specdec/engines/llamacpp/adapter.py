@@ -1,11 +1,14 @@
 """The adapter for the llama-server of llama.cpp or of ik_llama.cpp."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from specdec.catalog import AUTO, CPU_EXPERTS, IK, LLAMA_CPP, LLAMA_SERVER, EngineName
+import psutil
+
+from specdec.catalog import ALL_CPU_EXPERTS, AUTO, CPU_EXPERTS, IK, LLAMA_CPP, LLAMA_SERVER, EngineName
 from specdec.conversion.gguf.drafter import GgufOptions, require_splittable
 from specdec.conversion.gguf.head import require_cuttable
 from specdec.conversion.gguf.target import approve_target, runnable_target
@@ -26,14 +29,15 @@ from specdec.engines.models import (
 )
 from specdec.engines.options import SweepOptions, flag_of
 from specdec.engines.plan import held_against, make_plan
-from specdec.engines.protocol import Candidate, Setting
+from specdec.engines.protocol import Candidate, Host, Setting
 from specdec.errors import ExternalError, InputError
 from specdec.numbering import numbered_apart
 from specdec.pairing.pairs import require_compatible
 from specdec.progress import Consent
 from specdec.results.result import MeasuredEntry, Skipped
+from specdec.toolchain import hardware
 from specdec.toolchain.llamacpp import binary
-from specdec.toolchain.llamacpp.flags import last_value
+from specdec.toolchain.llamacpp.flags import flag_name, last_value, parse_flags, values_of
 
 _SERVERS: dict[EngineName, type[LlamaServer]] = {LLAMA_CPP: LlamaServer, IK: IkServer}
 
@@ -43,7 +47,7 @@ class LlamaServerAdapter(Adapter):
     accepts = (
         MEASURING
         | STARTING
-        | {"drafters", "draft_models", "eagle3", "servers", "engine_flags", "entry"}
+        | {"drafters", "draft_models", "eagle3", "servers", "engine_flags", "entry", "typed_flags"}
         | {"quant", "draft_vocab", "causal", "self_contained"}
     )
     limits = "It runs GGUF files, whose type --quant sets, on the program that --server names."
@@ -95,6 +99,8 @@ class LlamaServerAdapter(Adapter):
         entry = options.entry
         engine = kind(server, target_file, engine_flags, context, options.concurrency, entry)
         measured = MeasuredEntry(served=engine.inspect()) if entry else None
+        if entry:
+            engine.keep_contexts()
         if measured and measured.served.slots < options.concurrency:
             raise InputError(
                 f"the server has fewer slots than --concurrency {options.concurrency} needs",
@@ -121,10 +127,29 @@ class LlamaServerAdapter(Adapter):
             expert_layers=target.depth if target.expert_count else None,
             synthetic=flags.fakes_acceptance(every_flag),
             entry=measured,
+            host=_host(engine, options, has_experts=bool(target.expert_count)) if entry else Host(),
             untried=untried,
             single_rounds=flags.single_rounds(server.help, every_flag),
             notes_on=lambda trials: [*costs, *cost_of_drafting(trials)],
         )
+
+
+def _host(engine: LlamaServer, options: SweepOptions, *, has_experts: bool) -> Host:
+    server, values = engine.binary, {name[2:]: value for name, value in values_of(parse_flags(engine.flags)).items()}
+    free = {*re.findall(r"--([a-z][a-z-]+)", server.help)} - {flag_name(word)[2:] for word in options.typed_flags}
+    on_cpu = (values.get(key, "0") != "0" for key in (ALL_CPU_EXPERTS, CPU_EXPERTS, "n-cpu-ffn", "override-tensor"))
+    is_bound = not values.keys().isdisjoint(("cpu-mask", "cpu-range", "numa"))
+    return Host(
+        free_keys=free,
+        values=values,
+        gpus=[device.partition(":")[0] for device in server.devices] if server.flavour == LLAMA_CPP else [],
+        computes_on_cpu=not server.uses_gpu or engine.room.memory.is_spilled or any(on_cpu),
+        has_experts=has_experts,
+        threads=engine.threads[0],
+        batch_threads=engine.threads[1],
+        cores=0 if is_bound else min(psutil.cpu_count(logical=False) or 0, hardware.usable_cores()),
+        hardware_threads=0 if is_bound else hardware.usable_cores(),
+    )
 
 
 def _within_memory(candidates: Sequence[Candidate], engine: LlamaServer) -> tuple[list[Candidate], list[Skipped]]:

@@ -7,7 +7,16 @@ from dataclasses import replace
 from specdec.catalog import NO_DRAFTING, P_MIN, Option
 from specdec.engines.protocol import Setting
 from specdec.errors import InputError
-from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, flag_name, option_flags, usual_name
+from specdec.toolchain.llamacpp.flags import (
+    LIST_FLAGS,
+    MODEL_FLAGS,
+    flag_name,
+    flags_of_key,
+    option_flags,
+    parse_flags,
+    usual_name,
+    words_of,
+)
 from specdec.workload.requests import Request
 
 SYNTHETIC_RATES, SYNTHETIC_LENGTH = "--spec-synth-rates", "--spec-synth-len"
@@ -79,6 +88,14 @@ def for_setting(flags: Sequence[str], setting: Setting) -> list[str]:
         elif setting.method != NO_DRAFTING:
             kept += [word, *rates]
     return kept
+
+
+def with_options(words: Sequence[str], options: Mapping[str, Option], server_help: str) -> list[str]:
+    """An option takes the place of its flag, and False takes that out. One that is a list adds to it."""
+    names = {usual_name(flag): value for key, value in options.items() for flag in flags_of_key(key)}
+    replaced = {name for name, value in names.items() if value is False or name not in LIST_FLAGS}
+    kept = (flag for flag in parse_flags(words) if flag.name not in replaced)
+    return [*words_of(kept), *option_flags(options, server_help)]
 
 
 class LlamaRounds:

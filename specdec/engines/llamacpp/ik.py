@@ -7,12 +7,12 @@ from typing import Any
 from specdec.catalog import DFLASH, DRAFT_MODEL, IK, MTP, P_MIN
 from specdec.engines.adapter import refuse_ngram_kinds
 from specdec.engines.llamacpp import flags
-from specdec.engines.llamacpp.server import LlamaServer, ServerSession
+from specdec.engines.llamacpp.server import LlamaServer
+from specdec.engines.llamacpp.session import ServerSession
 from specdec.engines.options import SweepOptions
 from specdec.engines.protocol import Setting
 from specdec.errors import ExternalError, InputError
 from specdec.toolchain.llamacpp.drafting import IK_STAGE_KEYS, ik_flags
-from specdec.toolchain.llamacpp.flags import option_flags
 
 _DROPPED_DRAFTING = re.compile(
     r".*(MTP will be disabled|[Rr]emoving (the )?MTP|speculative decoding (is )?not supported).*"
@@ -34,7 +34,7 @@ def check_ik(options: SweepOptions, families: Collection[str]) -> None:
 class _IkSession(ServerSession):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        if dropped := _DROPPED_DRAFTING.search(self._read_log()):
+        if dropped := _DROPPED_DRAFTING.search(self.read_log()):
             raise ExternalError(
                 "ik_llama.cpp did not draft as it was asked to",
                 detail=dropped[0],
@@ -57,7 +57,7 @@ class IkServer(LlamaServer):
         others = {key: value for key, value in setting.options.items() if key not in IK_STAGE_KEYS}
         packed = "--spec-type SPEC" in self.binary.help
         own = ik_flags(setting.method, setting.n_max, setting.drafter, stage, packed=packed) if setting.n_max else []
-        return [*self.flags, *own, *option_flags(others, self.binary.help)]
+        return flags.with_options([*self.flags, *own], others, self.binary.help)
 
     def measuring_flags(self) -> list[str]:
         # This stops only the llama.log that it would write into the user's folder; its errors still reach us.

@@ -8,11 +8,11 @@ room unless the margin grows by its size.
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from specdec.catalog import DRAFT_MODEL, MTP, NO_DRAFTING, is_lookup
+from specdec.catalog import DRAFT_MODEL, FIT_MARGIN, MTP, NO_DRAFTING, PLACED_BY_HAND, is_lookup, moves_weights
 from specdec.engines.protocol import Setting
 from specdec.formats.gguf_header import read_gguf
 from specdec.formats.tensor_layout import EMBEDDINGS, HEAD
@@ -21,9 +21,9 @@ from specdec.results.result import Trial
 from specdec.sources.source import LocalSource
 from specdec.toolchain.llamacpp.binary import Binary
 from specdec.toolchain.llamacpp.diagnosis import HOST, Memory
-from specdec.toolchain.llamacpp.flags import Flag, is_about_drafting, option_flags, parse_flags, values_of, words_of
+from specdec.toolchain.llamacpp.flags import Flag, is_about_drafting, parse_flags, values_of, words_of
 
-FIT_TARGET = "--fit-target"
+FIT_TARGET = f"--{FIT_MARGIN}"
 DRAFT_BATCH, DRAFT_DEVICE = "--spec-draft-n-ubatch", "--spec-draft-device"
 _MIB = 2**20
 _USUAL_MARGIN_MIB, _USUAL_BATCH, _USUAL_UBATCH = 1024, 2048, 512
@@ -34,7 +34,7 @@ _GRAPHS_MIB = 32  # what a second context takes beside its buffers
 _SLACK_MIB = 1024  # for what is not counted, such as the target's logits for a long draft
 _ALWAYS_TRIED = 4  # tokens a round. On a full GPU no length fits, yet a short one may pay for the layers that it moves
 _OFF = ("off", "0", "false", "disabled")
-_PLACING = ("--tensor-split", "--override-tensor", "--cpu-moe", "--n-cpu-moe", "--n-cpu-ffn")
+_PLACING = [f"--{key}" for key in PLACED_BY_HAND if key != "n-gpu-layers"]
 _PLACING_DEVICES = {"device", "split-mode", "main-gpu"}  # where one is varied, the devices are not that start's
 _CACHED = re.compile(r"\.attn_(k|v|kv_a_mqa)\.weight")
 _Values = Mapping[str, str]
@@ -75,10 +75,13 @@ class Room:
         """`words`, the rest of the setting's command, changed so that drafting fits and the context stays."""
         if not self.is_fitted(words):
             return [*words]
+        if self.present and FIT_MARGIN in setting.options:  # that margin holds nothing for the present drafter
+            return replace(self, present=None, present_flags=()).with_room(setting, words)
         flags = parse_flags(words)
         values = values_of(flags)
         is_tight = setting.method != NO_DRAFTING and not self._is_plentiful(setting, values)
-        added = self._kept_context(values) | self._drafter_flags(setting, values) if is_tight else {}
+        added = self._kept_context(values) if is_tight or any(map(moves_weights, setting.options)) else {}
+        added |= self._drafter_flags(setting, values) if is_tight else {}
         if is_tight and setting.drafter and _moves_layers(values):
             margins = self._margins_for(setting, values, added)
         else:
@@ -126,8 +129,7 @@ class Room:
         return 2 * (shape.full_width * context + shape.sliding_width * sliding_cells)
 
     def _is_plentiful(self, setting: Setting, values: _Values) -> bool:
-        varied = parse_flags(option_flags(setting.options))
-        if not self.memory.spare_mib or not all(is_about_drafting(flag.name) for flag in varied):
+        if not self.memory.spare_mib or any(map(moves_weights, setting.options)):
             return False  # that start says nothing about this one
         states = self._state_mib(setting) * max(setting.n_max - self.memory.snapshots, 0)
         return min(self.memory.spare_mib.values()) >= self.drafter_mib(setting, values) + states + _SLACK_MIB

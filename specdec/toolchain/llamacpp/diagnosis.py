@@ -14,6 +14,8 @@ _WHERE_FLAGS_GO = "In a sweep, the engine's flags go after `--`."
 _NOT_AS_ASKED = re.compile(rf"clamping to \d+|{table.DRAFTING_FAILED}")
 _BACKTRACE = re.compile(r"\) ?\[0x[0-9a-f]+\]$")  # it follows an abort's message, and would push that out of view
 _OFFLOADED = re.compile(r"offloaded (\d+/\d+) layers to GPU")
+_OVERFLOWING = re.compile(r"layers \( ?[1-9]\d* overflowing\)")
+_THREADS = re.compile(r"n_threads = (\d+)(?: \(n_threads_batch = (\d+)\))? / ")
 _WEIGHTS = re.compile(r"load_tensors: +(\S.{0,60}?) (?:model )?buffer size = +(\d+[.,]\d+) MiB")
 _UNUSED = re.compile(r"has unused tensor \S+ \(size = (\d+) bytes\)")
 HOST = "Host"
@@ -37,6 +39,7 @@ class Memory:
     is_unified: bool = False  # the slots share one cache
     state_mib: float = 0  # of a hybrid, over all slots: what each drafted token adds
     snapshots: int = 0  # for how many drafted tokens that start had it
+    is_spilled: bool = False  # layers stayed off the GPU, or --fit moved experts off it
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,7 @@ def memory(log: str) -> Memory:
     if not spare and (found := _SPARE_OF_ONE.search(log)):
         free, margin, lacking = (int(number or 0) for number in found.groups())
         spare = {first(r"using device (\w+)", HOST): free - margin - lacking}
+    on_gpu, _, layers = (placement(log) or "").partition(" ")[0].partition("/")
     states = _STATES.search(log) if _ROLLS_BACK.search(log) else None
     snapshots = int(states[2]) if states else 0
     return Memory(
@@ -125,7 +129,14 @@ def memory(log: str) -> Memory:
         is_unified=first(r"llama_context: kv_unified += (\w+)", "false") == "true",
         state_mib=float(states[1].replace(",", ".")) / (1 + snapshots) if states else 0,
         snapshots=snapshots,
+        is_spilled=on_gpu != layers or bool(_OVERFLOWING.search(log)),
     )
+
+
+def threads(log: str) -> tuple[int, int]:
+    """For single tokens, and for batches. 0 if it does not say."""
+    found = _THREADS.search(log)
+    return (int(found[1]), int(found[2] or found[1])) if found else (0, 0)
 
 
 def _without_harmless(lines: Sequence[str]) -> list[str]:

@@ -96,7 +96,7 @@ _FLAG = re.compile(r"--?[A-Za-z][^\s=]*(?:=|\Z)")
 # The ways to say which model to load.
 MODEL_FLAGS = ("--model", "--hf-repo", "--hf-file", "--model-url", "--docker-repo")
 # The engine joins their repeats with commas. Of any other flag the last counts.
-_LISTS = ("--override-tensor", "--spec-draft-override-tensor", "--override-kv", "--lora", "--spec-type")
+LIST_FLAGS = ("--override-tensor", "--spec-draft-override-tensor", "--override-kv", "--lora", "--spec-type")
 # Any other key of --vary is the long flag of that name.
 _KEY_FLAGS = {
     P_MIN: ("--spec-draft-p-min",),
@@ -153,7 +153,7 @@ def values_of(flags: Iterable[Flag]) -> dict[str, str]:
     """What is in effect, by each flag's usual name."""
     values: dict[str, list[str]] = {}
     for flag in flags:
-        if flag.name not in _LISTS:
+        if flag.name not in LIST_FLAGS:
             values[flag.name] = []
         values.setdefault(flag.name, []).append(" ".join(flag.values))
     return {name: ",".join(parts) for name, parts in values.items()}

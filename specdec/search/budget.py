@@ -1,0 +1,165 @@
+"""How tune spends its minutes, by how fast the server gives one short answer. What the user gave is kept."""
+
+from dataclasses import dataclass, replace
+
+from specdec.engines.protocol import Setting
+from specdec.errors import ExternalError
+from specdec.measure.measurements import total
+from specdec.measure.runs import SHORT_ANSWER, Runs
+from specdec.search.confirm import ENOUGH_PASSES, OPENING_PASSES, Passes
+from specdec.search.sweep import SCOUTING_SHARE, Sweep
+
+USUAL_BUDGET = 270  # with the steps around it, five minutes
+CHECK_BUDGET = 50
+_EACH_FURTHER_DRAFTER = 0.3
+_FOR_THE_SERVER, _SERVER_SHARE = 200, 0.3  # the most for its rows: on top of the usual budget, or of the user's
+_TUNED_BASELINE_SHARE = 0.1  # on top, for the third setting that is then confirmed
+_LOAD_SHARE, _DECIDING_LOAD_SHARE = 0.14, 0.3
+_STARTS, _SCOUTING_RUNS = 40, 16  # that the usual budget must hold, and its time for scouting
+_STARTS_A_SERVER_ROW = 7
+_UNCUT_PASSES = 2
+_LONGEST_SCOUTED, _ORDINARY, _WITH_REASONING = 128, 192, 2048  # tokens an answer
+_FEWEST_PROMPTS, _ENOUGH_PROMPTS = 3, 5  # to scout on; with fewer than enough, answers get shorter first
+
+
+@dataclass(frozen=True)
+class _Pace:
+    """In seconds."""
+
+    start: float  # with the warm-up
+    prompt: float  # while scouting, when a long one is read only once
+    filling: float  # what reading all of it adds
+    token: float
+    reasons: bool
+
+    def tokens_in(self, seconds: float, fewest: int, most: int) -> int:
+        return min(max(int((seconds - self.prompt) / self.token) // 8 * 8, fewest), most)
+
+    def request(self, tokens: int) -> float:
+        return self.prompt + tokens * self.token
+
+
+def _pace_of(setting: Setting, runs: Runs) -> _Pace:
+    run = runs.short_answer(setting)
+    if run.error:
+        raise runs.runner.first_failure or ExternalError(run.error)
+    prompt, answer = (total(run.samples, name) / len(run.samples) for name in ("prompt_seconds", "seconds"))
+    return _Pace(
+        start=max(run.seconds - prompt - answer, 0),
+        prompt=prompt,
+        filling=run.filling_seconds / 2,  # the warm-up has a prompt of its own
+        token=total(run.samples, "seconds") / total(run.samples, "timed_tokens"),
+        reasons=bool(run.samples[0].reasoning_share),
+    )
+
+
+@dataclass(frozen=True)
+class Scouting:
+    prompts: int
+    tokens: int
+    deadline: float
+    closer_seconds: float  # that one row may spend on close settings
+    round_seconds: float = 0  # of a start that times single rounds
+
+
+class Budget:
+    def __init__(self, sweep: Sweep, runs: Runs, setting: Setting, *, may_grow: bool, tuned_seconds: float = 0) -> None:
+        """By the pace of `setting`. `tuned_seconds` have gone on the server's rows."""
+        self._sweep, self._options, self._count = sweep, sweep.options, runs.prompt_count
+        self._scouting_pace = pace = _pace_of(setting, runs)
+        self._pace = pace if runs.runner.reads_once else replace(pace, prompt=pace.prompt + pace.filling)
+        self._is_length_given = "max_tokens" in self._options.model_fields_set
+        self._tokens = self._options.max_tokens if self._is_length_given else _ORDINARY
+        self._growth = 1 + _EACH_FURTHER_DRAFTER * max(len(sweep.prepared.plan.lengths) - 1, 0)
+        needed = ENOUGH_PASSES * self._pace.request(self._tokens) / (1 - SCOUTING_SHARE) + _STARTS * pace.start
+        usual = max(USUAL_BUDGET, round(needed, -1) * may_grow) * self._growth
+        self._spent = tuned_seconds
+        self._left = max(self._options.budget - tuned_seconds, 0) if self._options.budget else usual
+        host = sweep.prepared.host
+        # A model that does not fit its GPUs has twice as many rows. They get what the server's have left.
+        self._is_spilled = bool(host.gpus) and host.computes_on_cpu
+        self._more_scouting = max(_FOR_THE_SERVER - tuned_seconds, 0) * (self._is_spilled and not self._options.budget)
+        self.seconds = self._spent + self._more_scouting + self._left
+
+    @property
+    def holds_a_verdict(self) -> bool:
+        """Whether the passes that are made in any case fit in."""
+        return 2 * _UNCUT_PASSES * (self._pace.start + self._pace.request(self._tokens)) < self._left
+
+    def allow_third_setting(self) -> None:
+        self.seconds += 0 if self._options.budget else _TUNED_BASELINE_SHARE * self._left
+
+    def for_the_server(self) -> Scouting:
+        """A plain step hardly depends on the prompt, so one is enough."""
+        pace = self._scouting_pace
+        tokens = pace.tokens_in(pace.start, SHORT_ANSWER, _LONGEST_SCOUTED)
+        most = self._left * _SERVER_SHARE if self._options.budget else _FOR_THE_SERVER
+        prompts = min(self._options.concurrency, self._count)
+        return Scouting(prompts, tokens, most, _STARTS_A_SERVER_ROW * (pace.start + pace.request(tokens)))
+
+    def for_drafting(self) -> Scouting:
+        pace, seconds = self._scouting_pace, SCOUTING_SHARE * self._left + self._more_scouting
+        a_run = seconds / self._growth / _SCOUTING_RUNS / (2 if self._is_spilled else 1)
+        a_run = max(a_run - pace.start, a_run / 4)  # of answers
+        batches = -(-self._count // self._options.concurrency)
+        tokens = min(
+            pace.tokens_in(a_run / min(_ENOUGH_PROMPTS, batches), SHORT_ANSWER, _LONGEST_SCOUTED), self._tokens
+        )
+        prompts = max(self._prompts_in(a_run, pace, tokens), min(_FEWEST_PROMPTS, self._count))
+        if self._pace.prompt > a_run:  # each drafter must read each of them once
+            prompts = min(prompts, _FEWEST_PROMPTS)
+        return Scouting(prompts, tokens, self._spent + seconds, seconds / 3, a_run / 2)
+
+    def for_confirming(self) -> Passes:
+        pace, entry, tokens = self._pace, self._sweep.prepared.entry, self._tokens
+        a_run = ((1 - SCOUTING_SHARE) * self._left - self._load_seconds) / (2 * ENOUGH_PASSES)
+        if pace.reasons and not self._is_length_given:  # then half as many passes must do
+            room = (entry.served.context if entry else self._sweep.workload.context) // 2
+            tokens = pace.tokens_in(2 * a_run - pace.start, tokens, min(_WITH_REASONING, max(room, tokens)))
+        size = self._prompts_in(a_run - pace.start, pace, tokens)
+        passes = self._in_shares(size, self.seconds - self._load_seconds, _UNCUT_PASSES, tokens)
+        return (
+            replace(passes, pool=len(self._sweep.workload.reading.pool)) if self._options.concurrency == 1 else passes
+        )
+
+    def for_load(self) -> Passes | None:
+        """A full batch takes between one request's time and that of all in a row."""
+        if self._slots == 1:
+            return None
+        a_run = self._load_seconds / (2 * OPENING_PASSES * (2 if self._load_decides else 1))
+        most = self.for_confirming().max_tokens
+        tokens = self._pace.tokens_in((a_run - self._pace.start) * 2 / self._slots, min(SHORT_ANSWER, most), most)
+        deadline = self.seconds if self._load_decides else 0
+        passes = self._in_shares(min(self._slots, self._count), deadline, OPENING_PASSES, tokens)
+        return replace(passes, concurrency=self._slots)
+
+    def for_a_check(self) -> Passes:
+        """Short answers, so that a minute holds enough passes."""
+        pace, seconds = self._pace, self._options.budget or CHECK_BUDGET
+        a_run = seconds / (2 * (OPENING_PASSES + 2)) - pace.start
+        tokens = self._tokens if self._is_length_given else pace.tokens_in(a_run, SHORT_ANSWER, self._tokens)
+        return self._in_shares(self._prompts_in(a_run, pace, tokens), seconds, _UNCUT_PASSES, tokens)
+
+    @property
+    def _slots(self) -> int:
+        entry = self._sweep.prepared.entry
+        return entry.served.slots if entry and "concurrency" not in self._options.model_fields_set else 1
+
+    @property
+    def _load_decides(self) -> bool:
+        entry = self._sweep.prepared.entry
+        return bool(entry and entry.must_gain_under_load)
+
+    @property
+    def _load_seconds(self) -> float:
+        return self._left * (_DECIDING_LOAD_SHARE if self._load_decides else _LOAD_SHARE) if self._slots > 1 else 0
+
+    def _prompts_in(self, seconds: float, pace: _Pace, tokens: int) -> int:
+        return min(max(int(seconds / pace.request(tokens)), 1) * self._options.concurrency, self._count)
+
+    def _in_shares(self, size: int, deadline: float, uncut: int, max_tokens: int) -> Passes:
+        """Each pass takes the next prompts. All have their turn, if the time allows."""
+        count = self._count
+        shares = [sorted((number * size + at) % count for at in range(size)) for number in range(count)]
+        passes = Passes(deadline, uncut, max(OPENING_PASSES, -(-count // size)), follows_search=True, shares=shares)
+        return replace(passes, max_tokens=max_tokens, waits_for_all=True)

@@ -1,0 +1,135 @@
+"""Threads and placement, on a simulated engine. The speeds follow those measured on a twin with 10 GB free."""
+
+from dataclasses import replace
+
+import pytest
+
+import specdec
+from specdec.engines.protocol import Host
+from specdec.errors import ExternalError
+from tests.support import simulation
+from tests.support.simulation import EVERY_KEY, Machine, drafter, small_card, tune
+
+LOSING = drafter(cost=lambda n: 2 + 0.9 * n)
+ONE_THREAD = Machine(
+    noise=0.01,
+    start_seconds=1.5,
+    tokens_per_second=14,
+    host=Host(EVERY_KEY, {"threads": "1"}, computes_on_cpu=True, threads=1, cores=2, hardware_threads=2),
+    speed=lambda setting: 1.8 if setting.options.get("threads") == 2 else 1,
+)
+
+
+def winner_of(result):
+    return result.trial(result.verdict.trial)
+
+
+def test_it_finds_the_threads_and_the_drafter_and_gives_each_its_credit():
+    result, engine = tune(drafter(0.75), ONE_THREAD)
+    verdict, own = result.verdict, drafter(0.75)
+    assert [trial.id for trial in result.trials] == ["current", "none,threads=2", "dflash-4,threads=2"]
+    assert (verdict.trial, verdict.may_apply, engine.clock < 345) == (result.trials[2].id, True, True)
+    assert verdict.from_server.speedup == pytest.approx(1.8, rel=0.04)
+    assert verdict.from_drafting.speedup == pytest.approx(own.speedup(own.best), rel=0.04)
+    assert verdict.whole_requests.speedup == pytest.approx(engine.truth(result.trials[2]), rel=0.04)
+    assert len(result.trials[0].speed_by_start) == 3 < len(result.trials[1].speed_by_start)
+
+
+def test_where_drafting_adds_nothing_the_flags_alone_are_the_answer():
+    result, _ = tune(LOSING, ONE_THREAD)
+    assert (result.verdict.trial, result.verdict.may_apply) == ("none,threads=2", True)
+    assert result.verdict.from_drafting.speedup < 1.03
+    assert "is left out" in result.verdict.conditions[0]
+
+
+def test_a_drafter_that_loses_with_all_slots_busy_does_not_take_the_threads_with_it():
+    result, _ = tune(drafter(0.75, busy_slowdown=4), replace(ONE_THREAD, slots=4, sets_slots=True))
+    assert (result.verdict.trial, result.verdict.under_load.speedup) == ("none,threads=2", pytest.approx(1.8, rel=0.05))
+
+
+@pytest.mark.parametrize(
+    "host",
+    [
+        replace(ONE_THREAD.host, threads=2, values={}),
+        replace(ONE_THREAD.host, free_keys=EVERY_KEY - {"threads"}),
+        replace(ONE_THREAD.host, cores=0, hardware_threads=0),
+        Host(EVERY_KEY, {"n-gpu-layers": "99"}, ["CUDA0"], has_experts=True, threads=8, cores=16, hardware_threads=32),
+    ],
+    ids=["good threads", "typed threads", "bound to some cores", "all on one GPU"],
+)
+def test_no_time_goes_on_rows_that_can_not_matter(host):
+    _, engine = tune(drafter(), replace(ONE_THREAD, host=host))
+    assert {key for setting in engine.starts for key in setting.options} <= {
+        "spec-synth-rates", "p-min", "backend-sampling", "threads-batch"
+    }  # fmt: skip
+
+
+def test_beside_other_programs_it_says_so_first_keeps_the_threads_and_keeps_to_the_budget():
+    events, busy = [], replace(ONE_THREAD, cpu_in_use=0.5, tokens_per_second=5)
+    with specdec.listening(events.append):
+        result, engine = tune(drafter(), busy)
+    assert next(event for event in events if event.kind == "warning" or "Trying" in event.message).kind == "warning"
+    assert (engine.clock < 290, result.untried[0].what) == (True, "threads")
+    with pytest.raises(ExternalError, match="too busy"):
+        tune(drafter(), replace(busy, tokens_per_second=1))
+
+
+def test_experts_that_were_placed_by_hand_are_left_to_the_engine():
+    result, engine = tune(drafter(0.75), small_card(), seed=1)
+    assert (
+        winner_of(result).settings.items() >= {"cpu-moe": False, "fit": "on", "threads": 16, "fit-target": 256}.items()
+    )
+    assert engine.truth(winner_of(result)) > 0.95 * 1.9 * 1.32 * 1.12 * drafter(0.75).speedup(drafter(0.75).best)
+    assert ("context full" in result.notes[-1], engine.clock < 600) == (True, True)
+    for trial in result.trials[1:]:
+        assert trial.estimated_speedup == pytest.approx(trial.speedup, rel=0.2)
+
+
+def test_a_smaller_margin_that_does_not_survive_a_full_context_is_taken_back():
+    result, _ = tune(drafter(0.75), small_card(survives=lambda setting: "fit-target" not in setting.options), seed=1)
+    assert (winner_of(result).method, winner_of(result).settings["threads"]) == ("dflash", 16)
+    assert not [trial for trial in result.trials if "fit-target" in trial.settings]
+    assert "failed with a full context" in result.untried[-1].reason
+
+
+def test_a_drafter_that_has_no_room_beside_a_tight_placement_gets_the_engines():
+    def speed(setting):
+        if setting.options.get("cpu-moe") is not False:
+            return 0 if setting.drafter else 1
+        return 0.97
+
+    result, _ = tune(drafter(0.75), small_card(speed=speed))
+    assert (winner_of(result).method, winner_of(result).settings["fit"]) == ("dflash", "on")
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "machine"),
+    [
+        ("moe-cache-mib", 6144, small_card()),
+        ("split-mode", "tensor", Machine(noise=0.01, host=Host(EVERY_KEY, gpus=["CUDA0", "CUDA1"]))),
+        (
+            "backend-sampling",
+            True,
+            Machine(noise=0.01, times_rounds=True, single_rounds_cost=1.8, host=Host(EVERY_KEY, gpus=["CUDA0"])),
+        ),
+        ("spec-draft-device", "none", small_card()),
+        ("p-min", 0.75, small_card()),
+        ("spec-draft-sampling", "probabilistic", small_card()),
+        ("threads-batch", 32, small_card()),
+    ],
+)
+def test_each_row_wins_where_it_gains(key, value, machine):
+    machine = replace(machine, speed=lambda setting: 1.3 if setting.options.get(key) == value else 1)
+    result, _ = tune({"draft": drafter(0.75)}, machine, budget=1500)
+    assert winner_of(result).settings.get(key) == value, result.untried
+
+
+def test_no_row_touches_the_answers_or_the_capacity():
+    _, engine = tune({"draft": drafter(0.75, foresight=0.8)}, small_card(), budget=2000)
+    varied = {key for setting in engine.starts for key in setting.options} - {"spec-synth-rates"}
+    assert varied == EVERY_KEY - {"split-mode"} | {"p-min"}
+
+
+def test_with_every_row_and_none_that_gains_it_seldom_says_faster():
+    even = [own.gaining(1) for own in simulation.drafters(1, seed=2)]
+    assert simulation.score(tune, even, small_card(noise=0.08, speed=lambda setting: 1))["faster"] <= 1 / 16
