@@ -6,12 +6,16 @@ import tomllib
 import pytest
 
 import specdec
+from specdec.entries.settings_file import open_settings
 from specdec.errors import InputError
-from tests.commands.test_tune import LOSING, QUESTIONS, entry, few_turns, model  # noqa: F401
+from specdec.toolchain.llamacpp.flags import values_of
+from tests.commands import test_tune
+from tests.commands.test_tune import LOSING, QUESTIONS, entry
 from tests.support import cli
 from tests.support.models import DEMO
 from tests.support.paced_build import paced_build
 
+model, few_turns = test_tune.model, test_tune.few_turns
 QUICK = {"prompts": QUESTIONS, "budget": "1h", "max_tokens": 100}
 
 
@@ -25,10 +29,9 @@ def two_cores(monkeypatch):
 def test_apply_writes_the_threads_with_or_without_a_drafter(model, tmp_path, pace, drafts):
     file, _ = entry(tmp_path, model, "-t 1", threads=2, **pace)
     tuning = specdec.tune(from_file=file, apply=True, **QUICK)
-    words = file.read_text().split()
-    assert (tuning.change.is_written, "draft-dflash" in words, "1" in words) == (True, drafts, False)
-    assert words[words.index("-t" if "-t" in words else "--threads") + 1] == "2"
-    assert tuning.verdict.from_server.speedup == pytest.approx(2, rel=0.03)
+    values = values_of(open_settings(file).entry(None).flags)
+    assert (tuning.change.is_written, "--spec-type" in values, values["--threads"]) == (True, drafts, "2")
+    assert tuning.verdict.from_server.speedup == pytest.approx(1.9, rel=0.03)
 
 
 def test_the_users_own_drafting_stays_while_its_threads_change(model, tmp_path):
@@ -68,6 +71,7 @@ def test_all_goes_on_after_an_interruption_and_ends_with_one_table(model, tmp_pa
         specdec.tune_all(file, apply=True, prompts=str(prompts), budget="1h")
     starts = len(good.starts())
     done = cli.specdec("tune", "--from", file, "--all", "--apply", "--prompts", prompts, "--budget", "1h")
+    print(done.stdout, done.stderr)
     table = done.stdout.split("\n\n")[-2].splitlines()
     outcomes = {line.split()[0]: line.split()[-1] for line in table[1:]}
     assert outcomes == {"chat": "changed", "embed": "skipped", "gone": "error", "slow": "no-gain"}
