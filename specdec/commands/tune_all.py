@@ -47,7 +47,7 @@ def tune_all(
 
     After an interruption, the same call goes on with the entry that it had reached.
     """
-    parse_options(server=server, **given)  # a mistake in them is none of an entry's
+    asked = parse_options(server=server, **given).given()
     if apply and check:
         raise InputError("--check changes nothing", fix="Leave out --apply or --check.")
     path = storage.user_path(from_file).absolute()
@@ -59,7 +59,7 @@ def tune_all(
         """For its finished row. It holds as long as the entry stays as that left it."""
         entry = open_settings(path).find(name)
         state = entry and (entry.program, entry.flags, sorted(entry.environment.items()))
-        return storage.cache_path("sweeps", f"{storage.short_digest(path, name, state, apply, server, given)}.entry")
+        return storage.cache_path("sweeps", f"{storage.short_digest(path, name, state, apply, asked)}.entry")
 
     finished = []
     for number, name in enumerate(names, 1):

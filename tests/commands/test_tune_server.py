@@ -71,7 +71,6 @@ def test_all_goes_on_after_an_interruption_and_ends_with_one_table(model, tmp_pa
         specdec.tune_all(file, apply=True, prompts=str(prompts), budget="1h")
     starts = len(good.starts())
     done = cli.specdec("tune", "--from", file, "--all", "--apply", "--prompts", prompts, "--budget", "1h")
-    print(done.stdout, done.stderr)
     table = done.stdout.split("\n\n")[-2].splitlines()
     outcomes = {line.split()[0]: line.split()[-1] for line in table[1:]}
     assert outcomes == {"chat": "changed", "embed": "skipped", "gone": "error", "slow": "no-gain"}
