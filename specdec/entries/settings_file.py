@@ -1,8 +1,9 @@
 """A server's settings file: find an entry in it, and work out its text with that entry changed."""
 
+import codecs
 import difflib
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,52 +11,20 @@ from pathlib import Path
 from specdec import storage
 from specdec.entries.change import Change
 from specdec.entries.entry import Entry, anchored
-from specdec.entries.formats import command_file, llama_swap, router_ini
+from specdec.entries.flag_keys import flag_of_key
+from specdec.entries.formats import config_ini
+from specdec.entries.formats.command import USE_THE_PROCESS, LogicError, Unusable, names_model
+from specdec.entries.formats.table import FORMATS, Format
 from specdec.entries.isolation import without_secrets
 from specdec.errors import InputError, RefusedError
 from specdec.textfiles import encodable, read_bytes
 
+__all__ = ["FORMATS", "Format", "SettingsFile", "open_settings"]
+
 _MOST_BYTES = 2 * 10**6  # 5,000 entries come to about half of that
 _MOST_LISTED = 30
-
-
-@dataclass(frozen=True)
-class Format:
-    """Its functions raise ValueError with the reason. A kind that is only read has no `edit` and no `add`."""
-
-    kind: str
-    suffixes: tuple[str, ...]
-    sign: str  # a pattern that tells it by its content
-    read: Callable[[str], dict[str, Entry]]
-    edit: Callable[[str, str, Change], str] | None = None
-    add: Callable[[str, str, Sequence[str]], str] | None = None
-    key_of: Callable[[str], str] = str  # what `read` may call an entry that the user calls so
-
-
-# The first that fits a file is taken, and any text fits the last.
-FORMATS = {
-    "llama-swap": Format(
-        "llama-swap's YAML", (".yaml", ".yml"), r"^\ufeff?models:", llama_swap.read, llama_swap.edit, llama_swap.add
-    ),
-    "ini": Format(
-        "a router's INI",
-        (".ini",),
-        r"^\ufeff?\[\S.*\]",
-        router_ini.read,
-        router_ini.edit,
-        router_ini.add,
-        router_ini.as_listed,
-    ),
-    "command": Format(
-        "a saved command line",
-        (".sh",),
-        "",
-        command_file.read,
-        command_file.edit,
-        command_file.add,
-        command_file.only_name,
-    ),
-}
+_SCRIPT = re.compile(r".*\.(sh|bash|bat|cmd|ps1)", re.IGNORECASE)
+_PACKAGED = ("/usr/lib/systemd/", "/lib/systemd/")
 
 
 @dataclass(frozen=True)
@@ -63,11 +32,12 @@ class SettingsFile:
     path: Path
     format: Format
     text: str
+    encoding: str = "utf-8"
 
     @cached_property
     def entries(self) -> dict[str, Entry]:
         try:
-            return self.format.read(self.text)
+            return self.format.read(self.text, self.path)
         except ValueError as error:
             raise InputError(
                 f"{self.path} is not {self.format.kind}", detail=f"{error}.", fix="Check the file."
@@ -89,41 +59,67 @@ class SettingsFile:
     def entry(self, name: str | None) -> Entry:
         """The named one, or the only one. It starts a llama-server."""
         if not (names := self.names):
-            fix = "Name a llama-swap file, a router's INI or a saved command line."
+            fix = "Name a file that starts llama-server, or start the server and run `specdec tune`."
             raise InputError(f"{self.path} has no entry", fix=fix)
         choice = f"Choose with --name: {', '.join(names[:_MOST_LISTED])}{', ...' * (len(names) > _MOST_LISTED)}"
         if name is None and len(names) > 1:
             raise InputError(f"{self.path} has {len(names)} entries", fix=choice)
         if (entry := self.find(name or names[0])) is None:
             raise InputError(f"{self.path} has no entry {name}", fix=choice)
+        if isinstance(entry, Unusable) and entry.error:
+            raise entry.error
+        script = next(filter(_SCRIPT.fullmatch, entry.program or ()), None)
+        if script and (entry.other_program or not names_model(entry)):
+            raise InputError(
+                f"{entry.name} in {self.path} starts the script {script}",
+                detail=f"If that sets all that the server needs, use: specdec tune --from {script}",
+                fix=USE_THE_PROCESS,
+            )
         if entry.other_program:
             raise InputError(
                 f"{entry.name} in {self.path} starts {entry.other_program}, not a llama-server",
-                detail="Behind a wrapper, the paths, the program and the speed may not be this machine's.",
-                fix="Use specdec tune MODEL -- ENGINE FLAGS, or specdec sweep --url on the running server.",
+                detail="If that starts a llama-server in turn, specdec can ask the process.",
+                fix=f"{USE_THE_PROCESS} To time another engine: specdec sweep --url ADDRESS",
             )
-        return entry
+        return replace(entry, notes=[*entry.notes, *config_ini.notes(self.path, entry)])
 
     def reread(self) -> "SettingsFile":
-        return replace(self, text=_read(self.path))
+        text, encoding = _read(self.path)
+        return replace(self, text=text, encoding=encoding)
 
     def with_change(self, name: str, change: Change) -> "SettingsFile":
         """The new text has been read back, and says just what was wanted. Nothing is written."""
         try:
-            if self.format.edit is None:
-                raise ValueError(f"specdec does not write {self.format.kind}")
-            changed = replace(self, text=self.format.edit(self.text, name, change))
-            change.require_made(self.entries[name].flags, self.format.read(changed.text)[name].flags)
-        except ValueError as error:
+            if self.path.resolve().as_posix().startswith(_PACKAGED):
+                raise ValueError("An update of its package would undo it. Make a copy with: systemctl edit --full")
+            changed = replace(self, text=self.format.edit(self.text, self.path, name, change))
+            old, new = self.entries[name], self.format.read(changed.text, self.path).get(name)
+            if new is None or (new.wrapper, new.container) != (old.wrapper, old.container):
+                raise ValueError("Its layout is beyond specdec's editor")
+            change.require_made(old.flags, new.flags)
+        except (ValueError, LogicError) as error:
+            reason = error if isinstance(error, ValueError) else "Its layout is beyond specdec's editor"
             raise RefusedError(
-                f"{name} in {self.path} can't be changed", detail=f"{error}.", fix=change.by_hand
+                f"{name} in {self.path} can't be changed", detail=f"{reason}.", fix=self._by_hand(name, change)
             ) from error
         return changed
+
+    def _by_hand(self, name: str, change: Change) -> str:
+        try:
+            lines = self.format.lines(self.text, self.path, name, change.wanted)
+        except ValueError:
+            return change.by_hand
+        entry = self.entries[name]
+        variables = [variable for variable in entry.flag_variables if flag_of_key(variable) in change.names]
+        spellings = (flag.spelling for flag in entry.arguments if flag.name in change.names)
+        old = ", ".join(dict.fromkeys([*variables, *spellings]))
+        steps = [f"take out {old}"] * bool(old) + ["put in:"] * bool(lines)
+        return "\n".join([f"By hand, {', and '.join(steps)}{'' if lines else '.'}", *(f"  {line}" for line in lines)])
 
     def with_new_entry(self, name: str, command: Sequence[str]) -> "SettingsFile":
         try:
             if self.format.add is None:
-                raise ValueError(f"specdec does not write {self.format.kind}")
+                raise ValueError(f"specdec adds no entry to {self.format.kind}")
             return replace(self, text=self.format.add(self.text, name, command))
         except ValueError as error:
             fix = "Leave out --into, and paste the settings."
@@ -143,26 +139,33 @@ class SettingsFile:
         """Gives the backup, if there was a file to change."""
         path = self.path.resolve()  # a link stays a link
         with storage.locked(path):
-            if (_read(path) if path.exists() else "") != self.text:
+            if (_read(path)[0] if path.exists() else "") != self.text:
                 raise InputError(f"{path} changed while specdec worked on it", fix="Run the command again.")
             backup = storage.backup_path(path) if self.text else None
             if backup:
-                storage.rewrite(backup, self.text.encode(errors="surrogateescape"), like=path)
-            storage.rewrite(path, new.text.encode(errors="surrogateescape"))
+                storage.rewrite(backup, self.text.encode(self.encoding, "surrogateescape"), like=path)
+            storage.rewrite(path, new.text.encode(self.encoding, "surrogateescape"))
         return backup
 
 
 def open_settings(path: Path, known: Format | None = None, *, may_be_new: bool = False) -> SettingsFile:
-    """Unless its kind is `known`, its suffix tells it, or else its content."""
-    text = "" if may_be_new and not path.exists() else _read(path)
-    kind = known or next((each for each in FORMATS.values() if path.suffix.lower() in each.suffixes), None)
-    if may_be_new and not (kind or text.strip()):
+    """Unless its kind is `known`, its suffix and its content tell it."""
+    text, encoding = ("", "utf-8") if may_be_new and not path.exists() else _read(path)
+    by_suffix = [each for each in FORMATS.values() if path.suffix.lower() in each.suffixes]
+    if may_be_new and not (known or text.strip() or any(each.add for each in by_suffix)):
         suffixes = ", ".join(each.suffixes[0] for each in FORMATS.values() if each.add)
         raise InputError(f"nothing tells what kind of file {path} is to be", fix=f"End its name in one of: {suffixes}.")
-    kind = kind or next(each for each in FORMATS.values() if re.search(each.sign, text, re.MULTILINE))
-    return SettingsFile(path, kind, text)
+    kinds = by_suffix or [*FORMATS.values()]
+    kind = known or next((each for each in kinds if each.fits(text.removeprefix("\ufeff"), path)), kinds[-1])
+    holder = kind.holder(path)
+    return SettingsFile(path, kind, text, encoding) if holder == path else SettingsFile(holder, kind, *_read(holder))
 
 
-def _read(path: Path) -> str:
-    """From bytes: line ends, a byte-order mark and comments in any encoding must survive."""
-    return read_bytes(path, _MOST_BYTES).decode(errors="surrogateescape")
+def _read(path: Path) -> tuple[str, str]:
+    """Its text and its encoding. Line ends, a byte-order mark and comments in any encoding must survive."""
+    data = read_bytes(path, _MOST_BYTES)
+    encoding = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}.get(data[:2], "utf-8")
+    try:
+        return data.decode(encoding, "surrogateescape"), encoding
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text", fix="Save it as UTF-8.") from error

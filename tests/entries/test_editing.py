@@ -5,17 +5,12 @@ import re
 import shlex
 import struct
 import subprocess
-from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 import yaml
 
-from specdec import quoting
-from specdec.entries import settings_file
 from specdec.entries.change import Change
-from specdec.entries.entry import entry_of
-from specdec.entries.settings_file import FORMATS, Format, open_settings
+from specdec.entries.settings_file import FORMATS, open_settings
 from specdec.errors import InputError, RefusedError
 from specdec.toolchain.llamacpp.flags import Flag, values_of
 from tests.support.entries import DFLASH, TEMPLATES, entry_file, settings_with, with_drafting
@@ -144,7 +139,7 @@ def test_a_llama_swap_file_changes_only_in_the_models_own_flags(edited, newline,
 
 def test_a_one_line_command_keeps_its_macro_and_comment(edited):
     own = "${server} -m /models/other.gguf"
-    assert edited(SWAP, "other").decode() == SWAP.replace(own, f'"{own} {DFLASH}"')
+    assert edited(SWAP, "other").decode() == SWAP.replace(own, f"{own} {DFLASH}")
 
 
 @pytest.mark.parametrize("before", [SWAP, "", "models:", "# nothing yet\nmacros: {}"])
@@ -169,7 +164,7 @@ def test_a_new_llama_swap_entry_is_one_insertion(tmp_path, before):
 def test_an_entry_that_cannot_be_changed_alone_is_refused_with_the_steps_by_hand(edited, text):
     with pytest.raises(RefusedError) as refusal:
         edited(text, "other")
-    assert refusal.value.fix.startswith(f"By hand, set {DFLASH}")
+    assert re.search(r"put in:\n  (-md|spec-draft-model =) /models/d.gguf", refusal.value.fix)
 
 
 def test_no_entry_is_added_to_a_table_on_one_line(tmp_path):
@@ -202,14 +197,11 @@ def test_an_entry_may_start_llama_serve(edited):
     assert edited(text).decode() == text + added
 
 
-def test_on_windows_a_command_is_quoted_as_llama_swap_splits_it_there(tmp_path, monkeypatch):
-    monkeypatch.setattr(quoting, "os", SimpleNamespace(name="nt"))
-    program, target, drafter = r"C:\llama-server.exe", r"C:\models\m.gguf", r"C:\my models\d.gguf"
-    settings = settings_with(tmp_path / "a.yaml", f"models:\n  a:\n    cmd: {program} --port ${{PORT}} -m {target}\n")
+def test_a_command_for_windows_is_quoted_as_llama_swap_splits_it_there(tmp_path):
+    command, drafter = r"C:\llama-server.exe --port ${PORT} -m C:\models\m.gguf", r"C:\my models\d.gguf"
+    settings = settings_with(tmp_path / "a.yaml", f"models:\n  a:\n    cmd: {command}\n")
     settings = settings.with_change("a", Change([Flag("-md", (drafter,))]))
-    settings = settings.with_new_entry("b", [program, "-m", target, "-md", drafter])
-    lines = [" ".join(model["cmd"].split()) for model in yaml.safe_load(settings.text)["models"].values()]
-    assert lines == [f'{program} --port ${{PORT}} -m {target} -md "{drafter}"'] * 2
+    assert yaml.safe_load(settings.text)["models"]["a"]["cmd"] == f'{command} -md "{drafter}"'
 
 
 @pytest.mark.parametrize("name", TEMPLATES)
@@ -248,15 +240,6 @@ def test_another_kind_of_file_is_named_as_such(tmp_path, text, kind):
     (tmp_path / "config").write_text(text)
     with pytest.raises(InputError, match=f"is not {FORMATS[kind].kind}"):
         open_settings(tmp_path / "config", FORMATS[kind]).entry(None)
-
-
-def test_a_kind_that_is_only_read_needs_one_row_and_gives_the_change_by_hand(tmp_path, monkeypatch):
-    def read(text):
-        return {"unit": replace(entry_of(text.partition("=")[2].split(), {}), name="unit")}
-
-    monkeypatch.setattr(settings_file, "FORMATS", {"unit": Format("a unit", (".service",), "^ExecStart=", read)})
-    with pytest.raises(RefusedError, match=f"does not write a unit.\nBy hand, set {DFLASH}"):
-        with_drafting(settings_with(tmp_path / "a.service", "ExecStart=llama-server -m /m.gguf"))
 
 
 def saved_with_drafting(file):

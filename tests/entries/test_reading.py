@@ -148,7 +148,7 @@ def test_a_file_that_the_server_writes_is_a_copy(tmp_path):
         ("llama-server -m target.gguf -t `touch ran`", None, "-t comes from a command"),
         ("llama-server -m $NO_SUCH_VARIABLE", None, "needs ${NO_SUCH_VARIABLE}"),
         ("llama-server -m target.gguf \\\n# -np 2 \\\n-c 8", None, "Line 3 starts with a flag"),
-        ("if true; then llama-server -m target.gguf; fi", None, "Line 1 has `if`"),
+        ("if true; then llama-server -m target.gguf; fi", None, "Line 1 takes effect only under a condition"),
         ("llama-server -m 'target.gguf", None, "Line 1 has a"),
         ("llama-server -m a.gguf &\nllama-server -m b.gguf", None, "several servers"),
         ("A=aaaaaaaaaa\n" + "A=$A$A$A$A\n" * 30, None, "expand to more than"),

@@ -3,14 +3,16 @@
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from specdec.catalog import NO_DRAFTING
 from specdec.entries.change import Change, appended, cannot_express, newline_at
 from specdec.entries.entry import Entry, sets_drafting
 from specdec.entries.flag_keys import flag_of_key, on_command_line
 from specdec.toolchain.llamacpp.drafting import SPEC_TYPE
-from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, split_command, values_of
+from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, split_command, usual_name, values_of
 
+DEFAULT = "default"  # the section of the keys that come before any header
 _SERVER = "the router's INI"
 _HEADER = re.compile(r"\ufeff?\[[ \t]*+([^]]+)\]")
 _PAIR = re.compile(r"\ufeff?([A-Za-z_][\w.-]*)[ \t]*=[ \t]*+((?:[^#;\r\n]*[^#; \t\r\n])?)")
@@ -22,6 +24,7 @@ _ROUTERS_OWN = ("--version", "--load-on-startup", "--stop-timeout", "--dedup-cac
 class _Pair:
     line: int
     name: str  # its flag's usual name
+    key: str
     value: str
 
 
@@ -35,17 +38,18 @@ class _Section:
         return {pair.name: pair.value for pair in self.pairs}
 
 
-def read(text: str) -> dict[str, Entry]:
+def read(text: str, path: Path) -> dict[str, Entry]:
     lines = _LINE.findall(text)
     for number, line in enumerate(lines, 1):
         if not (line.lstrip("\ufeff").strip()[:1] in "#;" or _HEADER.match(line) or _PAIR.match(line)):
             raise ValueError(f"Line {number} is neither a [section], a comment nor an unindented key = value")
     sections = _sections(lines)
-    entries = {
-        name: Entry(None, _flags(_shared(sections) | _with_model(name, section)), name=name)
-        for name, section in sections.items()
-        if name != "*"
-    }
+    pairs = (pair for section in sections.values() for pair in section.pairs)
+    spellings = {pair.name: f"--{pair.key}" for pair in pairs if usual_name(f"--{pair.key}") == pair.name}
+    entries = {}
+    for name in (name for name in sections if name != "*"):
+        flags = _flags(_shared(sections) | _with_model(name, sections[name]))
+        entries[name] = Entry(None, [Flag(spellings.get(f.name, f.name), f.values) for f in flags], name=name)
     return {as_listed(name): entry for name, entry in entries.items()} | entries
 
 
@@ -57,13 +61,14 @@ def add(text: str, name: str, command: Sequence[str]) -> str:
     return appended(text, _section_text(name, _values(own) | _turned_off(unwanted, shared)))
 
 
-def edit(text: str, name: str, change: Change) -> str:
+def edit(text: str, path: Path, name: str, change: Change) -> str:
     """Only the lines of the changed keys are touched."""
     lines: list[str] = _LINE.findall(text)
     sections = _sections(lines)
-    entry = sections[name]
+    if (entry := sections.get(name)) is None:
+        raise ValueError(f"It has no section [{name}]")
     newline = newline_at(text, len("".join(lines[: entry.line + 1])))
-    missing = _values(change.wanted) | _turned_off(change, _shared(sections))
+    missing = _values(change.wanted) | _turned_off(change, {} if name == "*" else _shared(sections))
     for pair in entry.pairs:
         line = lines[pair.line]
         if pair.name in missing:
@@ -77,6 +82,14 @@ def edit(text: str, name: str, change: Change) -> str:
         lines[last] += "" if lines[last].endswith(("\n", "\r")) else newline
         lines[last] += _pairs_text(missing).replace("\n", newline)
     return "".join(lines)
+
+
+def section_names(text: str) -> list[str]:
+    return [*_sections(_LINE.findall(text))]
+
+
+def key_lines(text: str, path: Path, name: str, flags: Sequence[Flag]) -> list[str]:
+    return _pairs_text(_values(flags)).splitlines()
 
 
 def _turned_off(change: Change, shared: Mapping[str, str]) -> dict[str, str]:
@@ -105,13 +118,13 @@ def as_listed(name: str) -> str:
 def _sections(lines: list[str]) -> dict[str, _Section]:
     """As for the router, a repeated section erases the earlier one."""
     sections: dict[str, _Section] = {}
-    current = _Section(0, [])
+    current = first = _Section(0, [])
     for number, line in enumerate(lines):
         if header := _HEADER.match(line):
             current = sections[header[1]] = _Section(number, [])
         elif pair := _PAIR.match(line):
-            current.pairs.append(_Pair(number, flag_of_key(pair[1]), pair[2]))
-    return sections
+            current.pairs.append(_Pair(number, flag_of_key(pair[1]), pair[1], pair[2]))
+    return ({DEFAULT: first} if _flags(first.values) else {}) | sections
 
 
 def _flags(values: Mapping[str, str]) -> list[Flag]:

@@ -111,7 +111,7 @@ class SwapFile:
 
 
 def read_swap(text: str) -> SwapFile:
-    return SwapFile(_loaded(text))
+    return SwapFile(loaded(text, yaml.CSafeLoader))
 
 
 def expanded(text: str, macros: Mapping[str, str]) -> str:
@@ -127,9 +127,13 @@ def expanded(text: str, macros: Mapping[str, str]) -> str:
 
 
 @lru_cache(maxsize=2)  # a text before its edit, and after
-def _loaded(text: str) -> Any:
-    _require_within_limits(text)
-    return yaml.load(text, yaml.CSafeLoader) or {}
+def loaded(text: str, loader: type[yaml.CSafeLoader]) -> Any:
+    try:
+        _require_within_limits(text)
+        return yaml.load(text, loader) or {}
+    except (yaml.YAMLError, ValueError) as error:  # it quotes the file
+        mark = getattr(error, "problem_mark", None)
+        raise ValueError(f"Line {mark.line + 1} is not valid YAML" if mark else "It is not YAML in UTF-8") from None
 
 
 def _require_within_limits(text: str) -> None:
@@ -195,5 +199,5 @@ def _part(holder: object, key: str) -> object:
 
 def _too_much(fault: str) -> InputError:
     return InputError(
-        f"the llama-swap file is beyond specdec's limits: {fault}", fix="Put the model's entry in a file of its own."
+        f"the file is beyond specdec's limits: {fault}", fix="Put the model's entry in a file of its own."
     )

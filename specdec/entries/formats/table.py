@@ -1,0 +1,115 @@
+"""The kinds of file that start a server."""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from specdec.entries.change import Change
+from specdec.entries.entry import Entry
+from specdec.entries.formats import (
+    batch,
+    compose,
+    config_ini,
+    launchd,
+    llama_swap,
+    lm_studio,
+    powershell,
+    router_ini,
+    shell,
+    systemd,
+)
+from specdec.entries.formats.command import NAME, Command
+from specdec.entries.formats.words import edited
+from specdec.toolchain.llamacpp.flags import Flag
+
+
+@dataclass(frozen=True)
+class Format:
+    """Its functions take a file's text and its path, and raise ValueError with the reason."""
+
+    kind: str
+    suffixes: tuple[str, ...]
+    fits: Callable[[str, Path], bool]  # tells it by its content
+    read: Callable[[str, Path], dict[str, Entry]]
+    edit: Callable[[str, Path, str, Change], str]
+    lines: Callable[[str, Path, str, Sequence[Flag]], list[str]]  # those flags in its syntax, for a change by hand
+    add: Callable[[str, str, Sequence[str]], str] | None = None
+    key_of: Callable[[str], str] = str  # what `read` may call an entry that the user calls so
+    holder: Callable[[Path], Path] = Path  # the file that has the command, where several make up one
+
+
+def _has(pattern: str) -> Callable[[str, Path], bool]:
+    return lambda text, path: re.search(pattern, text, re.MULTILINE) is not None
+
+
+def _only_name(name: str) -> str:
+    return NAME
+
+
+def _one_command(kind: str, suffixes: tuple[str, ...], sign: str, find: Callable[[str, Path], Command]) -> Format:
+    """A script or a service: its reader finds the command's words, and the rest is the same for all."""
+
+    def read(text: str, path: Path) -> dict[str, Entry]:
+        return {NAME: replace(find(text, path).entry, name=NAME)} if text.strip() else {}
+
+    def edit(text: str, path: Path, name: str, change: Change) -> str:
+        return edited(text, find(text, path).words, change)
+
+    def lines(text: str, path: Path, name: str, flags: Sequence[Flag]) -> list[str]:
+        return [line for last in find(text, path).words[-1:] for line in last.syntax.by_hand(flags)]
+
+    return Format(kind, suffixes, _has(sign), read, edit, lines, key_of=_only_name)
+
+
+_YAML = (".yaml", ".yml")
+# Of the kinds that a suffix allows, the first that fits is taken, or else the last.
+FORMATS = {
+    "compose": Format(
+        "a compose file", _YAML, _has(r"""^["']?services["']? *:"""), compose.read, compose.edit, compose.lines
+    ),
+    "llama-swap": Format(
+        "llama-swap's YAML",
+        _YAML,
+        _has(r"^models:"),
+        llama_swap.read,
+        llama_swap.edit,
+        llama_swap.lines,
+        llama_swap.add,
+    ),
+    "systemd": replace(
+        _one_command("a systemd service", (".service",), r"^\[Service\]", systemd.find), holder=systemd.holder
+    ),
+    "launchd": _one_command("a launchd job", (".plist",), r"<plist\b", launchd.find),
+    "lm-studio": Format(
+        "LM Studio's settings for a model",
+        (".json",),
+        _has(r'"key": *"llm\.'),
+        lm_studio.read,
+        lm_studio.edit,
+        lm_studio.lines,
+        key_of=_only_name,
+    ),
+    "config": Format(
+        "llama.cpp's config.ini",
+        (".ini",),
+        config_ini.is_one,
+        config_ini.read,
+        config_ini.edit,
+        router_ini.key_lines,
+        key_of=_only_name,
+    ),
+    "batch": _one_command("a batch file", (".bat", ".cmd"), r"(?i)^@echo off|\s\^\r?$", batch.find),
+    "powershell": _one_command("a PowerShell script", (".ps1",), r"^\$[\w:]+ *=|\s`\r?$", powershell.find),
+    "ini": Format(
+        "a router's INI",
+        (".ini",),
+        _has(r"^\[[^\s[].*\]"),
+        router_ini.read,
+        router_ini.edit,
+        router_ini.key_lines,
+        router_ini.add,
+        router_ini.as_listed,
+    ),
+    "command": replace(_one_command("a saved command line", (".sh", ".command"), "", shell.find), add=shell.add),
+}
