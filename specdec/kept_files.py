@@ -63,16 +63,19 @@ class Cached:
     def _files(self) -> list[Path]:
         if self.whole.is_dir():
             return [file for file in self.whole.rglob("*") if file.is_file()]
-        if not self.whole.is_file():
-            return []
-        model = _SHARD.sub(r"\1", self.whole.name)
-        return [file for file in self.whole.parent.iterdir() if _SHARD.sub(r"\1", file.name) == model]
+        return shards_of(self.whole) if self.whole.is_file() else []
 
     def _due(self) -> list[Path]:
         return [file for file in self._files() if _stamp(file) != _stamp(self._kept(file))]
 
     def _kept(self, file: Path) -> Path:
         return self.folder / file.relative_to(self.whole.parent)
+
+
+def shards_of(file: Path) -> list[Path]:
+    """With the file itself."""
+    model = _SHARD.sub(r"\1", file.name)
+    return [each for each in file.parent.iterdir() if _SHARD.sub(r"\1", each.name) == model]
 
 
 def in_cache(name: str) -> Cached | None:

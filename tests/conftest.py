@@ -5,11 +5,13 @@ import sys
 from pathlib import Path
 
 import huggingface_hub.constants
+import psutil
 import pytest
 
 import specdec
 from specdec import storage
 from specdec.conversion.gguf.target import runnable_target
+from specdec.entries import running
 from specdec.formats.reader import read_target
 from specdec.sources.resolve import open_source
 from specdec.toolchain.llamacpp import binary, source_tree
@@ -161,3 +163,9 @@ def environment(tmp_path):
     )
     python.chmod(0o755)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def only_own_processes(monkeypatch):
+    """No test finds a llama-server that it has not started itself."""
+    monkeypatch.setattr(running, "visible_processes", lambda: iter(psutil.Process().children(recursive=True)))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperCommand, TyperOption
 
-from specdec.cli.flag_hints import Own, mistakes
+from specdec.cli.flag_hints import Own, advice
 from specdec.keywords import Flag, Function, flags_of, signature_with
 from specdec.quoting import visible
 
@@ -35,7 +35,9 @@ ForceOption = Annotated[bool, typer.Option("--force", help="Replace the output i
 ResultOption = Annotated[str | None, typer.Option("--output", "-o", metavar="FILE", help="Save the result as JSON.")]
 FromOption = Annotated[
     str | None,
-    typer.Option("--from", metavar="SETTINGS", help="Your server's llama-swap file, router INI or start script."),
+    typer.Option(
+        "--from", metavar="SERVER", help="The file that starts your server, or its address or process id as it runs."
+    ),
 ]
 EntryOption = Annotated[
     str | None, typer.Option("--name", metavar="ENTRY", help="Which model's entry, if that has several.")
@@ -45,6 +47,7 @@ SaveRecipeOption = Annotated[
 ]
 FreshOption = Annotated[bool, typer.Option("--fresh", help="Start anew; don't resume an interrupted run.")]
 VerboseOption = Annotated[bool, typer.Option("--verbose", help="Show where each engine log is.")]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Only show how the server is started.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Agree to an engine build and to large downloads.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 
@@ -57,7 +60,7 @@ class EngineFlagsCommand(TyperCommand):
         ctx.meta[_ENGINE_FLAGS] = args[cut + 1 :]
         commands = ctx.parent.command.commands.items()
         flags = {name: each.own_flags(ctx) for name, each in commands if isinstance(each, EngineFlagsCommand)}
-        if not ctx.resilient_parsing and (mistake := next(mistakes(str(self.name), flags, args[:cut]), None)):
+        if not ctx.resilient_parsing and (mistake := advice(str(self.name), flags, args[:cut], args[cut + 1 :])):
             ctx.fail(visible(mistake))
         return super().parse_args(ctx, args[:cut])
 

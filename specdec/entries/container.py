@@ -19,7 +19,7 @@ _SWITCH = re.compile(
 # They give the user's container its name, its address and its life, of which a second one must have none.
 _ITS_OWN = re.compile(
     r"-[ditPqah]+|--(detach.*|interactive|tty|attach|rmi?|replace|restart|name|hostname|publish.*|expose|network.*|ip6?"
-    r"|mac-address|link.*|pod.*|label.*|log-.*|(no-)?health.*|.*idfile|sig-proxy|sdnotify|pull|stop-.*)"
+    r"|mac-address|link.*|pod.*|label.*|log-.*|(no-)?health.*|.*idfile|sig-proxy|sdnotify|pull|creds|stop-.*)"
 )
 _VOLUME = re.compile(r"((?:[A-Za-z]:(?=[\\/].*:/))?[^:]+):(/[^:]*)(?::(.*))?")
 _VOLUME_NAME = re.compile(r"\w[\w.-]*")
@@ -56,6 +56,11 @@ class Container:
 
     def option(self, name: str) -> str | None:
         return next(("".join(flag.values) for flag in reversed(self.options) if flag.spelling == name), None)
+
+    def running(self, program: Sequence[str]) -> "Container":
+        """The same container, with that program in place of whatever it starts."""
+        options = [flag for flag in self.options if flag.spelling != "--entrypoint"]
+        return replace(self, options=(*options, Flag("--entrypoint", (program[0],))), command=tuple(program[1:]))
 
     def outside(self, name: str) -> str | None:
         """This machine's path for one in the container. None if it is the image's, or a named volume's."""

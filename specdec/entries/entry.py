@@ -54,6 +54,8 @@ class Entry:
     wrapper: tuple[str, ...] = ()  # such as taskset, with its options
     container: Container | None = None
     user: str | None = None  # whose rights it has, if the file says
+    pid: int | None = None  # of the process that it was read from
+    has_ended: bool = False  # that process
 
     @property
     def drafting(self) -> list[str]:

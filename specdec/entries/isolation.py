@@ -12,10 +12,11 @@ from pathlib import Path
 
 from specdec import storage
 from specdec.entries.entry import Entry
+from specdec.entries.flag_keys import VARIABLE_PREFIXES, flag_of_key
+from specdec.entries.launch import ENGINE_VARIABLE, Image, on_host, server_of
 from specdec.errors import InputError
 from specdec.quoting import HIDDEN
 from specdec.toolchain.hardware import describe_hardware
-from specdec.toolchain.llamacpp.binary import named_server
 from specdec.toolchain.llamacpp.flags import Flag, flag_name, words_of
 
 _SECRET_FLAG = re.compile(r"--(.*-)?(key|token|secret|password|code)|-hft")
@@ -24,6 +25,7 @@ _SERVING_FLAG = re.compile(
     r"(--no|-)-(host|port|reuse-port|path|alias|tags|timeout|sleep-idle-seconds|slot-save-path|agent|verbos.*"
     r"|(api|ssl|cors|connect|log|ui|webui|tools|mcp|media|models|allow)(-.*)?)|-(v|lv|to|ag|no-ag)"
 )
+_MAY_HOLD_SECRETS = re.compile(r"--(connect|ui|webui|mcp)(-.*)?")
 _HUB_TOKEN_FLAGS = ("--hf-token", "-hft")
 _PLACEMENT_FLAG = "--no-host"  # it is about buffers, and no opposite of --host
 _WRITTEN_FILE_FLAGS = ("--lookup-cache-dynamic", "-lcd")
@@ -36,7 +38,9 @@ _UNKNOWN_VALUE = re.compile(r"\$\{[^}]*\}?|\$\(")
 
 @contextmanager
 def isolated(entry: Entry) -> Iterator[Entry]:
-    """Without secrets and serving flags, and with copies of the files that it would write."""
+    """Without secrets and serving flags, with this machine's paths, and with copies of what it would write."""
+    _require_known("program", " ".join(_start(entry)))
+    entry = on_host(entry)
     kept, left_out = _parted(entry)
     environment = dict(entry.environment)
     for flag in left_out:
@@ -49,7 +53,6 @@ def isolated(entry: Entry) -> Iterator[Entry]:
                 f"the entry's {flag_name(flag.spelling)} holds what looks like a key, which a result would keep",
                 fix="Name a file on this machine there, or work on a copy of the entry without that flag.",
             )
-    _require_known("program", " ".join(entry.program or ()))
     for name, value in list(environment.items()):
         if _is_secret_variable(name) and _UNKNOWN_VALUE.search(value):
             del environment[name]  # the server's own user has it, and a measurement does without
@@ -67,7 +70,7 @@ def without_secrets(line: str, entries: Iterable[Entry]) -> str:
     public, secrets = [_GRAMMAR], set[str]()
     for entry in entries:
         kept, left_out = _parted(entry)
-        public += [word for word in (*(entry.program or ()), *words_of(kept)) if not _SECRET_VALUE.search(word)]
+        public += [word for word in (*_start(entry), *words_of(kept)) if not _SECRET_VALUE.search(word)]
         public += [flag.spelling.partition("=")[0] for flag in left_out]
         secrets |= {
             word for flag in left_out if _SECRET_FLAG.fullmatch(flag_name(flag.spelling)) for word in flag.values
@@ -89,8 +92,10 @@ def fingerprint(entry: Entry, program: Sequence[str]) -> str:
 
     `program` runs an entry that names none.
     """
-    server = named_server(next(iter(entry.program or program), None))
-    words = words_of(_parted(entry)[0])
+    entry = on_host(entry)
+    server = server_of(entry, next(iter(entry.program or program), None))
+    words = [*entry.wrapper, *words_of(_parted(entry)[0])]
+    words += [*server.container.words, server.identity] if isinstance(server, Image) else []
     variables = sorted(item for item in entry.environment.items() if not _is_secret_variable(item[0]))
     written = {value for flag in entry.flags if flag.name in _WRITTEN_FILE_FLAGS for value in flag.values}
     named = [Path(word) for word in words if word not in written and os.path.isfile(word)]  # noqa: PTH113
@@ -100,22 +105,58 @@ def fingerprint(entry: Entry, program: Sequence[str]) -> str:
     )
 
 
+def without_keys(entry: Entry) -> Entry:
+    """What may be kept on disk, and still be measured."""
+    flags = [flag for flag in _parted(entry)[0] if not _SECRET_VALUE.search(" ".join(flag.words))]
+    environment = {name: value for name, value in entry.environment.items() if shown_variable(name, value) == value}
+    return replace(entry, flags=flags, environment=environment, flag_variables={})
+
+
+def shown_words(flags: Sequence[Flag]) -> list[str]:
+    words = []
+    for flag in _with_their_keys(flags):
+        name, equals, _ = flag.spelling.partition("=")
+        if _SECRET_FLAG.fullmatch(flag_name(name)) or _MAY_HOLD_SECRETS.fullmatch(flag_name(name)):
+            words += [f"{name}={HIDDEN}" if equals else name, *[HIDDEN] * len(flag.values)]
+        else:
+            words += [HIDDEN if _SECRET_VALUE.search(word) else word for word in flag.words]
+    return words
+
+
+def shown_variable(name: str, value: str) -> str:
+    """A secret can have any name, so only the values of the engine's own variables are shown."""
+    if _is_secret_variable(name) or not ENGINE_VARIABLE.fullmatch(name):
+        return HIDDEN
+    return shown_words([Flag(flag_of_key(name) if name.startswith(VARIABLE_PREFIXES) else name, (value,))])[-1]
+
+
+def _start(entry: Entry) -> list[str]:
+    """The words before its flags."""
+    container = [*entry.container.engine, "run", *entry.container.words] if entry.container else []
+    return [*entry.wrapper, *container, *(entry.program or ())]
+
+
 def _is_secret_variable(name: str) -> bool:
     return bool(_SECRET_FLAG.fullmatch(flag_name(f"--{name.lower()}")))
 
 
 def _parted(entry: Entry) -> tuple[list[Flag], list[Flag]]:
     kept, left_out = [], []
-    flags = iter(entry.flags)
-    for flag in flags:
+    for flag in _with_their_keys(entry.flags):
         name = flag_name(flag.spelling)
-        if flag.name in ("--api-key", *_HUB_TOKEN_FLAGS) and not flag.values:
-            flag = Flag(flag.spelling, tuple(words_of(islice(flags, 1))))  # a key that starts with a dash
         if _SECRET_FLAG.fullmatch(name) or (_SERVING_FLAG.fullmatch(name) and name != _PLACEMENT_FLAG):
             left_out.append(flag)
         else:
             kept.append(flag)
     return kept, left_out
+
+
+def _with_their_keys(flags: Sequence[Flag]) -> Iterator[Flag]:
+    """A key that starts with a dash looks like the next flag."""
+    rest = iter(flags)
+    for flag in rest:
+        lacks_key = flag.name in ("--api-key", *_HUB_TOKEN_FLAGS) and not flag.values
+        yield Flag(flag.spelling, tuple(words_of(islice(rest, 1)))) if lacks_key else flag
 
 
 def _require_known(what: str, value: str) -> None:

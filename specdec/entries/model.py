@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from specdec.entries.entry import Entry
 from specdec.errors import InputError
 from specdec.kept_files import in_cache
 from specdec.quoting import file_name
@@ -34,8 +35,9 @@ def model_of(values: Mapping[str, str]) -> tuple[str, Source]:
     return str(path), open_source(path)
 
 
-def loads(values: Mapping[str, str], target: PinnedModel) -> bool:
-    """Whether an entry with these flags loads the target that was measured, from a path or from the Hub."""
+def loads(entry: Entry, target: PinnedModel) -> bool:
+    """Whether it loads the target that was measured, from a path or from the Hub."""
+    values = values_of((entry.with_paths(entry.container.outside) if entry.container else entry).flags)
     if target.file is None:
         return False
     if "--hf-repo" not in values:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from pydantic import BaseModel, Field
 
@@ -9,24 +10,25 @@ from specdec import progress, storage
 from specdec.catalog import CURRENT, METHODS, stack_name
 from specdec.engines.options import SweepOptions, parse_options
 from specdec.entries.change import Change, change_between
-from specdec.entries.entry import Entry, sets_drafting
+from specdec.entries.entry import Entry, moved_files, sets_drafting
 from specdec.entries.isolation import fingerprint
+from specdec.entries.launch import on_host
 from specdec.entries.model import loads
 from specdec.entries.settings_file import SettingsFile
 from specdec.errors import ExternalError, InputError, RefusedError
-from specdec.exports import keeping
+from specdec.exports import keeping, placing
 from specdec.exports.deployment import Deployment, choose_deployment
 from specdec.exports.smoke_test import try_serving
 from specdec.exports.table import Server
 from specdec.kept_files import in_cache
-from specdec.quoting import file_name
+from specdec.quoting import file_name, shell_line
 from specdec.results.permissions import program_permission, refusal
 from specdec.results.result import Served, SweepResult, Verdict
 from specdec.results.result_file import was_measured_here
 from specdec.results.verdict import drafting_dropped, judge
 from specdec.search.tuned_sweep import confirm_on_entry
 from specdec.toolchain.llamacpp.drafting import read_drafting
-from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, last_value, split_command, values_of
+from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, last_value, split_command, values_of, words_of
 
 _Edit = Callable[[Deployment], SettingsFile]  # gives the new text, with the paths that the deployment has
 
@@ -41,6 +43,20 @@ class Applied(BaseModel):
     proof: str = ""  # what the new entry answered
     kept: dict[str, str] = {}  # the lasting path of each cached file that it names
     verdict: Verdict | None = Field(default=None, exclude=True)  # the one about this entry that allowed the change
+
+
+class ByHand(BaseModel):
+    """What to change wherever the server is started."""
+
+    copies: dict[str, str]  # each file that must be copied first, and where to
+    set_flags: list[str]  # in place of the server's flags of the same names
+    take_out: list[str]
+
+    @property
+    def steps(self) -> list[str]:
+        steps = [f"copy {name} to {place}" for name, place in self.copies.items()]
+        steps += [f"set {shell_line(self.set_flags)}"] * bool(self.set_flags)
+        return steps + [f"take out {', '.join(self.take_out)}"] * bool(self.take_out)
 
 
 @dataclass(frozen=True)
@@ -65,7 +81,7 @@ class Update:
         def edit(kept: Deployment) -> SettingsFile:
             return self.settings.with_change(kept.name, _change(entry, before, split_command(kept.command)[1], kept))
 
-        return self._make(deployment, edit, result.entry.served).model_copy(update={"verdict": verdict})
+        return self._make(deployment, edit, result.entry.served, entry).model_copy(update={"verdict": verdict})
 
     def export(self, deployment: Deployment, server: Server, name: str | None, prompts: object) -> Applied:
         """Any other result only proposes a setting: that is then measured against the entry itself."""
@@ -102,10 +118,13 @@ class Update:
             return [flag for flag in flags if sets_drafting(flag.name) or flag.name in deployment.varied_flags]
 
         def edit(kept: Deployment) -> SettingsFile:
-            before, after = tuned_flags([*entry.flags]), tuned_flags(split_command(server.write(kept).command)[1])
+            before, after = (
+                tuned_flags([*on_host(entry).flags]),
+                tuned_flags(split_command(server.write(kept).command)[1]),
+            )
             return self.settings.with_change(kept.name, _change(entry, before, after, kept))
 
-        return replace(self, write=False)._make(deployment, edit, None)
+        return replace(self, write=False)._make(deployment, edit, None, entry)
 
     def _add(self, deployment: Deployment, server: Server, *, has_prompts: bool) -> Applied:
         verdict, name = judge(deployment.result), deployment.name
@@ -128,32 +147,40 @@ class Update:
             applied.warnings.append("--prompts is not used: there is no old entry to measure the new one against.")
         return applied
 
-    def _make(self, deployment: Deployment, edit: _Edit, old: Served | None) -> Applied:
+    def _make(self, deployment: Deployment, edit: _Edit, old: Served | None, entry: Entry | None = None) -> Applied:
         """The new text is read back, and its entry must serve with all that the `old` one offered."""
         settings, name = self.settings, deployment.name
         keeping.require_drafter(deployment, is_started=self.write)
-        deployment = keeping.as_if_kept(deployment)
+        is_confined = bool(entry and placing.is_confined(entry))
+        deployment = (
+            placing.as_if_placed(deployment, entry) if entry and is_confined else keeping.as_if_kept(deployment)
+        )
         new = edit(deployment)
-        deployment = keeping.named_in(new.text, deployment)
+        deployment = deployment if is_confined else keeping.named_in(new.text, deployment)
         applied = Applied(
             file=str(settings.path), name=name, diff=settings.diff_to(new, name), kept={**deployment.kept}
         )
         if not (self.write and applied.diff):
             return applied
         storage.require_writable(settings.path.resolve())
-        keeping.keep_files(deployment, self.consent)
+        if not is_confined:
+            keeping.keep_files(deployment, self.consent)
+        with placing.placed(deployment.kept if is_confined else {}):
+            applied.proof = self._try(new.entry(name), deployment.own_program, old)
+            backup = settings.save_as(new)
+        applied.backup, applied.is_written = str(backup) if backup else None, True
+        return applied
+
+    def _try(self, new: Entry, program: str | None, old: Served | None) -> str:
         try:
             with progress.Task("Trying the new entry"):
-                applied.proof = try_serving(new.entry(name), deployment.own_program, old)
+                return try_serving(new, program, old)
         except ExternalError as error:
             raise RefusedError(
-                f"the new entry did not serve as it should, so {settings.path} stays as it is",
+                f"the new entry did not serve as it should, so {self.settings.path} stays as it is",
                 detail=str(error),
                 fix="If your own server holds the GPU's memory, stop it and try again.",
             ) from error
-        backup = settings.save_as(new)
-        applied.backup, applied.is_written = str(backup) if backup else None, True
-        return applied
 
     def _refusal(self, verdict: Verdict) -> RefusedError:
         return RefusedError(
@@ -161,6 +188,22 @@ class Update:
             detail=" ".join((verdict.headline, *verdict.conditions)),
             fix=f"To search on that server itself: specdec tune --from {self.settings.path} --prompts FILE",
         )
+
+
+def steps_by_hand(result: SweepResult, entry: Entry, consent: progress.Consent) -> ByHand:
+    """For an entry that has no file."""
+    deployment, copies = choose_deployment(result, None, entry.name), {}
+    if placing.is_confined(entry):
+        deployment = placing.as_if_placed(deployment, entry)
+        copies = {name: place for name, place in deployment.kept.items() if not Path(place).exists()}
+    else:  # only the drafter is new
+        drafter = deployment.drafter and deployment.drafter.file
+        kept = keeping.as_if_kept(deployment).kept
+        deployment = replace(deployment, kept={name: path for name, path in kept.items() if name == drafter})
+        keeping.keep_files(deployment, consent)
+    before, after = (split_command(words)[1] for words in (result.trial(CURRENT).command, deployment.command))
+    change = _change(entry, before, after, deployment)
+    return ByHand(copies=copies, set_flags=words_of(change.wanted), take_out=sorted(change.dropped))
 
 
 def _is_about(deployment: Deployment, entry: Entry) -> bool:
@@ -173,7 +216,7 @@ def _is_about(deployment: Deployment, entry: Entry) -> bool:
         return False
     try:
         return result.entry.fingerprint == fingerprint(entry, split_command(deployment.trial.command)[0])
-    except InputError:  # its program is gone
+    except (InputError, ExternalError):  # its program or its image is gone
         return False
 
 
@@ -183,7 +226,7 @@ def _entry_for(deployment: Deployment, settings: SettingsFile, *, is_named: bool
     if is_named:
         return settings.entry(name) if settings.find(name) else None
     entries = filter(None, map(settings.find, settings.names))
-    loading = [str(entry.name) for entry in entries if loads(values_of(entry.flags), target)]
+    loading = [str(entry.name) for entry in entries if loads(entry, target)]
     if len(loading) > 1:
         raise InputError(f"{settings.path} loads this model as {' and as '.join(loading)}", fix="Choose with --name.")
     if loading:
@@ -215,7 +258,7 @@ def _options_for(deployment: Deployment, entry: Entry, prompts: object) -> Sweep
         raise RefusedError("the trial current is another entry's own setting", fix="Choose another with --trial.")
     given = {
         "vary": {key: [value] for key, value in trial.settings.items() if key != "engine"},
-        "server": None if entry.program else deployment.own_program,
+        "server": None if entry.program or entry.container else deployment.own_program,
         "prompts": prompts,
     }
     if not deployment.drafts:
@@ -234,4 +277,6 @@ def _change(entry: Entry, before: list[Flag], after: list[Flag], deployment: Dep
         change.wanted.insert(0, Flag("-m", (deployment.kept[model],)))
     if program in deployment.kept:
         change.moved_program = (program, deployment.kept[program])
+    if entry.container:
+        change.wanted = moved_files(change.wanted, entry.container.inside)
     return change

@@ -56,8 +56,8 @@ def test_an_engines_flag_is_shown_in_its_place(command, flag):
         ("sweep --draft-max 4", "Use --n-max."),
         ("tune m --temp 0.7", "Use --temperature."),
         ("tune m --top-k 40", "-- --top-k 40"),
-        ("tune m --n-max 4", "specdec sweep --n-max"),
-        ("sweep --apply", "specdec tune --apply"),
+        ("tune m --n-max 4", "specdec sweep has --n-max"),
+        ("sweep --apply", "specdec tune has --apply"),
         ("sweep --promts p", "Did you mean --prompts?"),
         ("sweep --port 8080", "Leave it out"),
         ("sweep --chat-template-file t", "-- --chat-template-file"),
@@ -66,6 +66,31 @@ def test_an_engines_flag_is_shown_in_its_place(command, flag):
 def test_a_flag_of_another_program_or_command(line, advice):
     done = typed(line)
     assert (done.exit_code, advice in done.output) == (2, True), done.output
+
+
+@pytest.mark.parametrize(
+    ("line", "whole"),
+    [
+        ("model.gguf -- -c 64 --spec-type ngram-mod", "model.gguf -- -c 64"),
+        ("model.gguf -- --spec-draft-n-max 4 --port 80 --api-key hunter2", "model.gguf"),
+        ("model.gguf -- -m model.gguf", "model.gguf"),
+        ("-- -m model.gguf -md small.gguf -t 1", "model.gguf --drafter small.gguf -- -t 1"),
+        ("model.gguf --top-p 0.9 --yes", "model.gguf --yes -- --top-p 0.9"),
+        ("model.gguf --n-max 4 -ngl 0 --temp 0.5", "model.gguf --temperature 0.5 -- -ngl 0"),
+        ("--target model.gguf --max-token=8", "model.gguf --max-tokens 8"),
+        ("-t model.gguf", "model.gguf"),
+        ("model.gguf small.gguf", "model.gguf --drafter small.gguf"),
+    ],
+)
+def test_tunes_refusal_ends_with_a_whole_command_that_is_taken(models, line, whole):
+    done = typed(f"tune {line}")
+
+    assert (done.exit_code, done.output.rpartition("Try: ")[2]) == (2, f"specdec tune {whole}\n")
+    assert typed(f"tune --dry-run {whole}").exit_code == 0
+
+
+def test_an_address_leads_to_the_command_that_times_it():
+    assert typed("tune --url http://gpu-box:8080").output.endswith(": specdec sweep --url http://gpu-box:8080\n")
 
 
 @pytest.mark.parametrize(

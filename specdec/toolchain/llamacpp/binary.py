@@ -1,8 +1,9 @@
 """Find a llama-server that can do what is wanted."""
 
 import os
+import re
 import shutil
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,14 +12,17 @@ from specdec.catalog import LLAMA_CPP, method_labels
 from specdec.errors import ExternalError, InputError
 from specdec.toolchain import hardware
 from specdec.toolchain.llamacpp import install, prebuilt
+from specdec.toolchain.llamacpp.flags import LOAD_MODE, Flag, replaced_flags
 from specdec.toolchain.llamacpp.program import OWN_BUILD, OWN_DOWNLOAD, RELEASE_FOLDER, program_at
 from specdec.toolchain.llamacpp.program import Binary as Binary
 
 SERVER_VARIABLE = "SPECDEC_LLAMA_SERVER"
 
 
-def named_server(server: str | Path | None) -> Binary | None:
+def named_server(server: str | Path | Binary | None) -> Binary | None:
     """The server from --server or the environment."""
+    if isinstance(server, Binary):
+        return server
     name, origin = (server, "--server") if server else (os.environ.get(SERVER_VARIABLE), SERVER_VARIABLE)
     if not name:
         return None
@@ -60,7 +64,7 @@ def unnamed_servers(needs: Collection[str] = ()) -> list[Binary]:
 
 
 def find_server(
-    server: str | Path | None,
+    server: str | Path | Binary | None,
     consent: progress.Consent,
     *,
     methods: Iterable[str] = ("dflash",),
@@ -88,7 +92,7 @@ def find_unnamed(consent: progress.Consent, methods: set[str], needs: Collection
     return Binary(install.install(None, consent), OWN_BUILD)
 
 
-def needs_building(server: str | Path | None) -> bool:
+def needs_building(server: str | Path | Binary | None) -> bool:
     """Whether there is no llama-server, named or not."""
     return not (server or named_server(None) or any(not why_passed_over(found, set()) for found in unnamed_servers()))
 
@@ -121,6 +125,16 @@ def require_methods(binary: Binary, methods: Iterable[str], needs: Collection[st
     for finding in binary.shortfalls(needs):
         if finding.severity == "error":
             raise ExternalError(finding.message.rstrip("."), fix=finding.fix)
+
+
+def require_current_flags(binary: Binary, flags: Sequence[Flag]) -> None:
+    """A build that has --load-mode may have dropped the flags that it replaces."""
+    listed = set(re.findall(r"-[\w-]+", binary.help))
+    if LOAD_MODE in listed and (replaced := replaced_flags([flag for flag in flags if flag.name not in listed])):
+        raise InputError(
+            f"{binary.path} no longer has {replaced[0]}",
+            fix=f"Write {LOAD_MODE} {replaced[1]} in their place; in an INI, load-mode = {replaced[1]}.",
+        )
 
 
 def warnings(binary: Binary, needs: Collection[str] = ()) -> list[str]:

@@ -63,6 +63,8 @@ _SPELLINGS = """
     --no-cont-batching -nocb
     --no-repack -nr
     --load-mode -lm
+    --direct-io -dio
+    --no-direct-io -ndio
     --device -dev
     --n-gpu-layers -ngl --gpu-layers
     --split-mode -sm
@@ -93,6 +95,8 @@ _SPELLINGS = """
 _USUAL_NAMES = {name: row.split()[0] for row in _SPELLINGS.strip().splitlines() for name in row.split()}
 _FLAG = re.compile(r"--?[A-Za-z][^\s=]*(?:=|\Z)")
 
+LOAD_MODE = "--load-mode"
+_BEFORE_LOAD_MODE = ("--mmap", "--no-mmap", "--mlock", "--direct-io", "--no-direct-io")
 # The ways to say which model to load.
 MODEL_FLAGS = ("--model", "--hf-repo", "--hf-file", "--model-url", "--docker-repo")
 # The engine joins their repeats with commas. Of any other flag the last counts.
@@ -170,6 +174,14 @@ def starts_server(program: Sequence[str]) -> bool:
     path, *verb = program or [""]
     name = PureWindowsPath(path).name.lower().removesuffix(".exe")
     return verb in (["serve"], ["server"]) if name == "llama" else name == LLAMA_SERVER and not verb
+
+
+def replaced_flags(flags: Iterable[Flag]) -> tuple[str, str] | None:
+    """Those among them that --load-mode has replaced, and its value that does the same."""
+    names = dict.fromkeys(flag.name for flag in flags if flag.name in _BEFORE_LOAD_MODE)
+    modes = ["mmap"] * ("--no-mmap" not in names) + ["mlock"] * ("--mlock" in names)
+    mode = "dio" if "--direct-io" in names else "+".join(modes) or "none"
+    return (" and ".join(names), mode) if names else None
 
 
 def opposite_of(name: str) -> str:

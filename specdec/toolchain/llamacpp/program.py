@@ -5,9 +5,9 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Collection
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -45,6 +45,7 @@ def clean_environment() -> dict[str, str]:
 class Binary:
     path: Path
     origin: str  # how it was found
+    environment: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)  # its entry's own
 
     @property
     def command(self) -> list[str]:
@@ -122,8 +123,13 @@ class Binary:
         """Its GPUs, without their free memory, which changes from one moment to the next."""
         if self.flavour == IK:  # it can't list them, but offers --gpu-layers only if it was built for one
             return ([gpu.name for gpu in hardware.gpus()] or ["GPU"]) if "--gpu-layers" in self.help else []
+        return [*self.memory_mib()]
+
+    def memory_mib(self) -> dict[str, tuple[int, int]]:
+        """Of each GPU: all that it has, and what is free now."""
         listing = self._ask("--list-devices").partition("Available devices:")[2]
-        return [name for name in re.findall(r"^\s+(\w+: .+?) \(\d+ MiB", listing, re.MULTILINE) if "BLAS" not in name]
+        rows = re.findall(r"^\s+(\w+: .+?) \((\d+) MiB(?:, (\d+) MiB free)?", listing, re.MULTILINE)
+        return {name: (int(size), int(free or size)) for name, size, free in rows if "BLAS" not in name}
 
     @property
     def supports_dflash(self) -> bool:
@@ -135,10 +141,13 @@ class Binary:
 
     @cached_property
     def _own_help(self) -> str:
-        return processes.ask([self.path, "--help"], env=clean_environment())
+        return self._run(["--help"])
 
     def _ask(self, flag: str) -> str:
-        return processes.ask([*self.command, flag], env=clean_environment())
+        return self._run([*self.command[1:], flag])
+
+    def _run(self, words: Sequence[str]) -> str:
+        return processes.ask([self.path, *words], env=clean_environment() | dict(self.environment))
 
     def _has(self, feature: build_features.Feature) -> bool | None:
         """A build of a pull request's branch has more than its number says, so its content counts first."""
