@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from specdec.commands.export import Exported, export
     from specdec.commands.fetch import Fetched, fetch
     from specdec.commands.inspect import Inspected, inspect
+    from specdec.commands.preview import Preview, preview
     from specdec.commands.repair import Repaired, repair
     from specdec.commands.report import report
     from specdec.commands.run import Ran, run
@@ -39,6 +40,7 @@ __all__ = [
     "Fetched",
     "FoundDrafters",
     "Inspected",
+    "Preview",
     "Ran",
     "Repaired",
     "Report",
@@ -56,6 +58,7 @@ __all__ = [
     "fetch",
     "inspect",
     "listening",
+    "preview",
     "repair",
     "report",
     "run",
@@ -75,6 +78,7 @@ _VERB_OF = {
     "Fetched": "fetch",
     "FoundDrafters": "fetch",
     "Inspected": "inspect",
+    "Preview": "preview",
     "Repaired": "repair",
     "Report": "report",
     "Ran": "run",

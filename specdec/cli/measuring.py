@@ -12,10 +12,12 @@ from specdec.cli.boundary import session
 from specdec.errors import ExternalError, InputError, RefusedError
 from specdec.keywords import AdaptKeywords, SweepKeywords, TuneKeywords
 from specdec.progress import format_size
+from specdec.quoting import shell_line
 
 if TYPE_CHECKING:
     from specdec.adaptation.result import Adapted, Change
     from specdec.cli.terminal import Terminal
+    from specdec.commands.preview import Preview
     from specdec.commands.run import Ran
 
 
@@ -23,7 +25,11 @@ if TYPE_CHECKING:
 def tune(
     command: typer.Context,
     model: Annotated[
-        str | None, typer.Argument(metavar="MODEL", help="A GGUF, a folder, owner/repo[:QUANT] or an Ollama name.")
+        str | None,
+        typer.Argument(
+            metavar="MODEL",
+            help="A GGUF, a folder, owner/repo[:QUANT] or an Ollama name. Default: the running server's.",
+        ),
     ] = None,
     from_file: options.FromOption = None,
     name: options.EntryOption = None,
@@ -32,6 +38,7 @@ def tune(
     check: Annotated[
         bool, typer.Option("--check", help="Only time the entry's drafting, for a minute. Exit with 1 if it loses.")
     ] = False,
+    dry_run: options.DryRunOption = False,
     drafter: Annotated[
         list[str] | None,
         typer.Option("--drafter", metavar="DRAFTER", help="A drafter or a small model to try. Default: those found."),
@@ -55,9 +62,17 @@ def tune(
     is less sure than that. Engine flags that you give stay as they are.
     """
     from specdec.cli.result_tables import render_tuning, render_tunings
+    from specdec.entries.running import names_a_process
 
     with session(as_json, verbose) as terminal:
         keywords = options.keywords(command, terminal)
+        if keywords.pop("dry_run"):
+            if apply or check or every_entry:
+                raise InputError("--dry-run only shows one entry", fix="Leave out --apply, --check and --all.")
+            shown = specdec.preview(model, from_file=from_file, name=name, engine_flags=keywords["engine_flags"])
+            terminal.show(shown, _render_preview)
+            return
+        file = None if names_a_process(from_file or "") else from_file
         outcome: specdec.Tuning | specdec.Tunings
         if keywords.pop("every_entry"):
             if not from_file or any((model, name, keywords.pop("drafter", None), output, save_recipe)):
@@ -67,9 +82,28 @@ def tune(
                 )
             terminal.show(outcome := specdec.tune_all(**keywords), render_tunings)
         else:
-            terminal.show(outcome := specdec.tune(**keywords), partial(render_tuning, file=from_file))
+            terminal.show(outcome := specdec.tune(**keywords), partial(render_tuning, file=file))
         if outcome.exit_code:
             raise typer.Exit(outcome.exit_code)
+
+
+def _render_preview(terminal: "Terminal", preview: "Preview") -> None:
+    entry = preview.entry
+    rows = {
+        "entry": entry.name,
+        "process": entry.pid,
+        "wrapper": shell_line(entry.wrapper),
+        "container": shell_line(entry.container),
+        "model here": entry.host_model,
+        "program": entry.program,
+        "arguments": shell_line(entry.arguments),
+        "variables": shell_line([f"{name}={value}" for name, value in entry.environment.items()]),
+    }
+    for title, value in rows.items():
+        if value:
+            terminal.line(f"{title:<12}{value}")
+    for note in preview.notes:
+        terminal.prose(note)
 
 
 @options.with_flags(SweepKeywords)

@@ -115,6 +115,8 @@ def render_tuning(terminal: Terminal, tuning: "Tuning", file: str | None) -> Non
     if change and change.is_written:
         about_file = [change.proof, f"{change.file} is changed; restart your server. The old file is {change.backup}."]
     _render_verdict(terminal, tuning, [*about_file, tuning.purpose], tuning.command)
+    for step in tuning.by_hand.steps if tuning.by_hand else ():
+        terminal.line(f"    {step}")
 
 
 def render_sweep(terminal: Terminal, result: SweepResult) -> None:

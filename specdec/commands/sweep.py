@@ -6,6 +6,7 @@ from typing import Unpack
 
 from specdec import progress, storage
 from specdec.engines.options import parse_options
+from specdec.entries.handover import make_way
 from specdec.errors import InputError
 from specdec.keywords import SweepKeywords, takes
 from specdec.recipe.record import keep_record
@@ -41,7 +42,9 @@ def sweep(
     result_file = storage.user_path(output) if output else None
     if result_file:
         require_result_file(result_file)
-    with with_entry(parsed, named_entry(from_file, name, parsed)) as options, prepared_sweep(options, yes) as ready:
+    if (entry := named_entry(from_file, name, parsed)) and entry.pid:
+        make_way(entry, from_file, name)
+    with with_entry(parsed, entry) as options, prepared_sweep(options, yes) as ready:
         if not save_recipe:
             return ready.measure(result_file)
         # Only now are the options known to be good. The pins are taken before a repository has had time to move.

@@ -11,9 +11,10 @@ from specdec import progress, storage
 from specdec.catalog import ADAPTABLE, NO_DRAFTING, is_lookup
 from specdec.engines.options import SweepOptions, parse_options
 from specdec.entries.entry import Entry
+from specdec.entries.handover import make_way
 from specdec.entries.settings_file import open_settings
 from specdec.errors import ExternalError, InputError, NothingToTuneError, RefusedError
-from specdec.exports.applying import Applied, Update
+from specdec.exports.applying import Applied, ByHand, Update, steps_by_hand
 from specdec.exports.keeping import with_lasting_command
 from specdec.keywords import TuneKeywords, takes
 from specdec.quoting import shell_line
@@ -38,6 +39,7 @@ class Tuning(SweepResult):
     whole_requests: Gain | None = None  # the verdict's
     next_step: NextStep | None = None  # the verdict's
     change: Applied | None = None  # of the entry that --from names
+    by_hand: ByHand | None = None  # for a running server, which has no file to change
     check_passed: bool | None = None  # with --check
     command: list[str] = []  # what to run next: the server, or specdec again
     purpose: str = Field(default="", exclude=True)  # of that command
@@ -54,7 +56,7 @@ def tune(
     model: ModelName | None = None,
     *,
     drafter: ModelName | Sequence[ModelName] | None = None,
-    from_file: str | Path | None = None,
+    from_file: str | Path | int | None = None,
     name: str | None = None,
     apply: bool = False,
     check: bool = False,
@@ -67,21 +69,26 @@ def tune(
 ) -> Tuning:
     """Find the threads, placement and drafting that suit the model, and measure them against how it runs now.
 
-    The arguments are the command's flags; `from_file` is --from.
+    The arguments are the command's flags; `from_file` is --from: a file, an address or a process id. With neither
+    that nor a model, it is the llama-server that is running.
     """
     arguments = {"model": model, "drafter": drafter, "from_file": from_file, "name": name, "apply": apply, **given}
     arguments |= {"fresh": fresh, "server": server, "output": output, "save_recipe": save_recipe, "yes": yes}
-    if not (model or from_file):
-        raise InputError("there is no model to tune", fix="Name it, or your server's settings with --from.")
     if apply and not from_file:
         raise InputError("--apply changes the entry that --from names", fix="Add --from FILE in place of the model.")
-    if check and (apply or drafter or save_recipe or not from_file):
+    if check and (apply or drafter or save_recipe or model):
         raise InputError(
             "--check only times the drafting that the entry of --from has now",
             fix="Give it --from, and leave out --apply, --drafter and --save-recipe.",
         )
     parsed = parse_options(target=model, drafter=drafter, fresh=fresh, server=server, **given)
-    entry, result_file = named_entry(from_file, name, parsed), storage.user_path(output) if output else None
+    entry = named_entry(from_file, name, parsed, or_running=not model)
+    result_file = storage.user_path(output) if output else None
+    if apply and entry and entry.pid:
+        raise InputError(
+            "a running server has no file that --apply could change",
+            fix="Name the file that starts it with --from. Or leave out --apply, and tune says which flags to change.",
+        )
     overruling = _overruling(entry, arguments) if entry else []
     if apply and overruling:
         raise InputError(
@@ -91,9 +98,11 @@ def tune(
     if result_file:
         require_result_file(result_file)
     if apply and from_file:
-        storage.require_writable(storage.user_path(from_file).resolve())
+        storage.require_writable(storage.user_path(str(from_file)).resolve())
     if save_recipe:
         require_recipe_file(save_recipe, parsed)
+    if entry and entry.pid:
+        make_way(entry, from_file, name)
     if check and entry:
         return _checked(entry, parsed, result_file, arguments)
     with with_entry(parsed, entry) as options:
@@ -101,7 +110,7 @@ def tune(
         with prepared_sweep(gathered.options, yes) as sweep:
             sweep = replace(sweep, untried=gathered.untried, keeps_a_gain=bool(entry) and not apply)
             result = measure_tuned(about_entry(sweep, None if overruling else entry), result_file)
-    tuning = conclude(result, arguments, overruling)
+    tuning = conclude(result, arguments, overruling, entry)
     if save_recipe:
         save_tune_recipe(result, gathered.options, save_recipe)
     return tuning
@@ -126,15 +135,20 @@ def _checked(entry: Entry, options: SweepOptions, result_file: Path | None, argu
     return tuning
 
 
-def conclude(result: SweepResult, arguments: Mapping[str, Any], overruling: Sequence[str] = ()) -> Tuning:
+def conclude(
+    result: SweepResult, arguments: Mapping[str, Any], overruling: Sequence[str] = (), entry: Entry | None = None
+) -> Tuning:
     """Act on the verdict. `arguments` are tune's."""
     verdict = judge(result)
     tuning = Tuning(**dict(result), whole_requests=verdict.whole_requests, next_step=verdict.next_step)
     if not verdict.may_apply:
         tuning.purpose, tuning.command = _next_command(tuning, arguments)
     elif overruling:
+        has_file = not (entry and entry.pid)
         tuning.purpose = "To change the entry, put your other options into it first, and run:"
-        tuning.command = _again(arguments, apply=True, **dict.fromkeys(overruling))
+        tuning.command = _again(arguments, apply=has_file, **dict.fromkeys(overruling))
+    elif entry and entry.pid:
+        _offer_flags(tuning, entry, arguments["yes"])
     elif arguments["from_file"]:
         _offer_change(tuning, arguments)
     else:
@@ -167,6 +181,15 @@ def _offer_change(tuning: Tuning, arguments: Mapping[str, Any]) -> None:
     if tuning.change and tuning.change.diff and not write:
         tuning.purpose = "To try the new entry and write it, without measuring again:"
         tuning.command = _again(arguments, apply=True, fresh=False)
+
+
+def _offer_flags(tuning: Tuning, entry: Entry, consent: progress.Consent) -> None:
+    try:
+        tuning.by_hand = steps_by_hand(tuning, entry, consent)
+    except RefusedError as error:
+        tuning.warnings = [*tuning.warnings, f"{error.message}. {error.fix}"]
+    else:
+        tuning.purpose = "Change this where you start the server, and restart it:"
 
 
 def _offer_command(tuning: Tuning, consent: progress.Consent) -> None:

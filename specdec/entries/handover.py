@@ -24,19 +24,20 @@ _BUSY_PERCENT = 5  # of one core. An idle server takes none, and one that waits 
 _WITH_A_DRAFTER = 1.25  # times the server's own memory
 
 
-def running_entry(source: str | None, name: str | None) -> Entry:
+def running_entry(source: object, name: str | None) -> Entry:
     """That of the process, or else the one that was saved when the same command asked to stop it."""
-    if server := running.find(source, name):
+    asked = str(source or "")
+    if server := running.find(asked, name):
         return server.entry()
     with suppress(OSError, ValueError):
         file = _saved(source, name)
         if time.time() - file.stat().st_mtime < _KEPT_SECONDS:
             entry = TypeAdapter(Entry).validate_json(file.read_bytes())
             return replace(entry, has_ended=True)
-    raise running.not_found(source, name)
+    raise running.not_found(asked, name)
 
 
-def make_way(entry: Entry, source: str | None, name: str | None) -> None:
+def make_way(entry: Entry, source: object, name: str | None) -> None:
     """Say what will be run, and return when it can be measured. `source` and `name` are those that found it."""
     program = f"the image {entry.container.image}" if entry.container else shell_line(entry.program or ())
     state = ", which was stopped" if entry.has_ended else ""
@@ -56,7 +57,7 @@ def make_way(entry: Entry, source: str | None, name: str | None) -> None:
             raise RefusedError("the running server is in the way", detail=reason, fix=f"{stop}. Then run this again.")
 
 
-def _saved(source: str | None, name: str | None) -> Path:
+def _saved(source: object, name: str | None) -> Path:
     return storage.cache_path("sweeps", f"{storage.short_digest(source, name)}.json")
 
 

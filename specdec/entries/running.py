@@ -99,7 +99,7 @@ class Server:
         return replace(entry, program=None, container=container)
 
 
-def find(source: str | None, name: str | None) -> Server | None:
+def find(source: str, name: str | None) -> Server | None:
     """By its process id, its address or its model's name. Without any, the user's own. None if nothing runs."""
     chosen = [each for each in _behind(source) if not name or {name, f"{name}.gguf"} & {*each.names}]
     if len(chosen) == 1:
@@ -109,7 +109,7 @@ def find(source: str | None, name: str | None) -> Server | None:
     raise InputError("several llama-servers are running", fix=_choices(chosen))
 
 
-def not_found(source: str | None, name: str | None) -> InputError:
+def not_found(source: str, name: str | None) -> InputError:
     model = f"the model {name}" if name else "a model"
     if not source:
         message = f"there is no model to tune, and no llama-server of yours is running with {model}"
@@ -127,7 +127,7 @@ def _choices(servers: Sequence[Server]) -> str:
     return "\n".join(["Choose among those that are running:", *(server.choice for server in servers)])
 
 
-def _behind(source: str | None) -> list[Server]:
+def _behind(source: str) -> list[Server]:
     servers = _servers()
     if not source:
         return [each for each in servers if each.is_mine]

@@ -155,7 +155,7 @@ class Update:
         deployment = (
             placing.as_if_placed(deployment, entry) if entry and is_confined else keeping.as_if_kept(deployment)
         )
-        new = edit(deployment)
+        new = _edited(edit, deployment)
         deployment = deployment if is_confined else keeping.named_in(new.text, deployment)
         applied = Applied(
             file=str(settings.path), name=name, diff=settings.diff_to(new, name), kept={**deployment.kept}
@@ -188,6 +188,17 @@ class Update:
             detail=" ".join((verdict.headline, *verdict.conditions)),
             fix=f"To search on that server itself: specdec tune --from {self.settings.path} --prompts FILE",
         )
+
+
+def _edited(edit: _Edit, deployment: Deployment) -> SettingsFile:
+    """Flags that the user is told to set by hand may name a file that is not in its place yet."""
+    try:
+        return edit(deployment)
+    except RefusedError as error:
+        due = [(name, path) for name, path in deployment.kept.items() if not Path(path).exists()]
+        copies = [f"First copy {name} to {path}. " for name, path in due if file_name(path) in (error.fix or "")]
+        error.fix = "".join([*copies, error.fix or ""])
+        raise
 
 
 def steps_by_hand(result: SweepResult, entry: Entry, consent: progress.Consent) -> ByHand:

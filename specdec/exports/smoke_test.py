@@ -6,6 +6,7 @@ from typing import Any
 from specdec.engines.llamacpp.session import ServerSession, serving
 from specdec.entries.entry import Entry
 from specdec.entries.isolation import isolated
+from specdec.entries.launch import server_of
 from specdec.errors import ExternalError
 from specdec.results.result import Served
 from specdec.toolchain.llamacpp.binary import find_server
@@ -19,8 +20,8 @@ _IMAGE_SIDE = 448
 def try_serving(entry: Entry, router: str | None, old: Served | None) -> str:
     """Says what the entry answered, or raises why it did not. `router` is the program, if the entry names none."""
     with isolated(entry) as private:
-        program = private.program or find_server(router, False, methods=()).command
-        with serving([*program, *words_of(private.flags)], private.environment, "the new entry") as server:
+        program = private.program or (server_of(private, router) or find_server(None, False, methods=())).command
+        with serving([*program, *words_of(private.flags)], private, "the new entry") as server:
             served = server.require_served()
             if old and (losses := served.losses_from(old)):
                 raise ExternalError(f"it would offer less than the old one: {'; '.join(losses)}")

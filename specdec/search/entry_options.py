@@ -12,8 +12,10 @@ from specdec.engines.models import Models
 from specdec.engines.options import SweepOptions
 from specdec.engines.registry import choose
 from specdec.entries.entry import Entry, sets_drafting
+from specdec.entries.handover import running_entry
 from specdec.entries.isolation import isolated
 from specdec.entries.model import companions, model_of
+from specdec.entries.running import names_a_process
 from specdec.entries.settings_file import open_settings
 from specdec.errors import InputError, NothingToTuneError
 from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, parse_flags, values_of, words_of
@@ -21,15 +23,19 @@ from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, parse_flags, val
 _WRITES_NO_TEXT = ("--embedding", "--embeddings", "--rerank", "--reranking")
 
 
-def named_entry(settings: str | Path | None, name: str | None, options: SweepOptions) -> Entry | None:
-    """The one that --from and --name choose."""
-    if settings is None:
+def named_entry(
+    source: str | Path | int | None, name: str | None, options: SweepOptions, *, or_running: bool = False
+) -> Entry | None:
+    """The one that --from and --name choose: of a file, or of a process."""
+    if source is None and not or_running:
         if name:
             raise InputError("--name chooses an entry of the file that --from names", fix="Add --from FILE.")
         return None
     if options.target or options.context:
         raise InputError("--from takes the model and its context from the entry", fix="Leave out yours, or --from.")
-    return open_settings(storage.user_path(settings)).entry(name)
+    if source is None or names_a_process(str(source)):
+        return running_entry(source, name)
+    return open_settings(storage.user_path(str(source))).entry(name)
 
 
 @contextmanager
@@ -39,6 +45,8 @@ def with_entry(options: SweepOptions, entry: Entry | None) -> Iterator[SweepOpti
         yield options
         return
     check_typed_flags(options.engine_flags)
+    if entry.container and options.servers:
+        raise InputError("a container is measured in its own image", fix="Leave out --server.")
     with isolated(entry) as private:
         values = values_of(private.flags)
         if not values.keys().isdisjoint(_WRITES_NO_TEXT):

@@ -92,7 +92,8 @@ class Sweep:
         commands = [(setting, engine.command(setting)) for setting in plan.settings]
         stamps = [*map(storage.stamp, self.engine_files)]
         asked: tuple[object, ...] = (self.workload.requests, options.concurrency, options.passes)
-        asked += (options.entry.environment, self.prepared.entry) if options.entry else ()
+        entry = options.entry
+        asked += (entry.environment, entry.wrapper, entry.container, self.prepared.entry) if entry else ()
         return storage.short_digest(commands, inputs, stamps, engine.info(), *asked)
 
     def _as_asked(self, runs: Runs) -> SweepResult:

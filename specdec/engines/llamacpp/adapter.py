@@ -30,6 +30,7 @@ from specdec.engines.models import (
 from specdec.engines.options import SweepOptions, flag_of
 from specdec.engines.plan import held_against, make_plan
 from specdec.engines.protocol import Candidate, Host, Setting
+from specdec.entries.launch import server_of
 from specdec.errors import ExternalError, InputError
 from specdec.numbering import numbered_apart
 from specdec.pairing.pairs import require_compatible
@@ -57,12 +58,12 @@ class LlamaServerAdapter(Adapter):
 
     def loads_drafters_as(self, options: SweepOptions) -> EngineName:
         with suppress(InputError):  # `check` says which program is missing
-            if named := binary.named_server(_server_name(options)):
+            if named := _named_server(options):
                 return named.flavour
         return LLAMA_CPP
 
     def check(self, options: SweepOptions, models: Models) -> None:
-        named = binary.named_server(_server_name(options))
+        named = _named_server(options)
         flavour = named.flavour if named else LLAMA_CPP
         flags.check_user_flags([] if options.entry else options.engine_flags)
         flags.check_options(options.vary)
@@ -80,7 +81,7 @@ class LlamaServerAdapter(Adapter):
 
     def build_files(self, options: SweepOptions) -> list[Path]:
         with suppress(InputError, OSError):  # `check` says which program is missing
-            named = binary.named_server(_server_name(options))
+            named = _named_server(options)
             return [file for server in ([named] if named else binary.unnamed_servers()) for file in server.files]
         return []
 
@@ -89,7 +90,10 @@ class LlamaServerAdapter(Adapter):
         for model in (target, *(model for _, model in models.small)):
             approve_target(model, consent)
         needs, name = build_needs(options, models), _server_name(options)
-        server = binary.find_server(name, consent, methods=chosen_methods(options, models), needs=needs)
+        server = binary.find_server(
+            _named_server(options), consent, methods=chosen_methods(options, models), needs=needs
+        )
+        binary.require_current_flags(server, parse_flags(options.engine_flags))
         target_file, engine_flags, kind = runnable_target(target), options.engine_flags, _SERVERS[server.flavour]
         conversion = GgufOptions(
             options.quant[0], options.causal, name, consent, options.self_contained, server.flavour
@@ -164,6 +168,10 @@ def _within_memory(candidates: Sequence[Candidate], engine: LlamaServer) -> tupl
             reason = f"each drafted token takes {size} for the target's recurrent states, and no more fit in memory"
             untried.append(Skipped(what=f"{candidate.name} above n-max {longest}", reason=reason))
     return kept, untried
+
+
+def _named_server(options: SweepOptions) -> binary.Binary | None:
+    return server_of(options.entry, _server_name(options))
 
 
 def _server_name(options: SweepOptions) -> str | Path | None:

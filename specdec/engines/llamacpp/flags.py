@@ -22,12 +22,14 @@ from specdec.workload.requests import Request
 SYNTHETIC_RATES, SYNTHETIC_LENGTH = "--spec-synth-rates", "--spec-synth-len"
 # The flags that specdec sets itself, by their usual names, with what to do instead.
 _RESERVED = {
-    "Name the target with --target.": " ".join((*MODEL_FLAGS, "--models-dir", "--models-preset")),
+    "Name the model as tune's argument or with sweep's --target, unless --from names it.": " ".join(
+        (*MODEL_FLAGS, "--models-dir", "--models-preset")
+    ),
     "Name a drafter as sweep's argument or with tune's --drafter, and a sweep's methods with --methods.": (
         "--spec-draft-model --spec-draft-hf --spec-type --spec-default"
     ),
     "Use specdec's own --temperature and --top-p: each request sets them.": "--temp --top-p",
-    "Use --n-max.": "--spec-draft-n-max --spec-ngram-simple-size-m",
+    "tune chooses the length itself, and sweep takes --n-max.": "--spec-draft-n-max --spec-ngram-simple-size-m",
     "Leave it out: the measured server is private to specdec and listens on this machine only.": (
         "--host --port --api-key --api-key-file --api-prefix --ssl-key-file --ssl-cert-file --connect -hft --hf-token"
     ),

@@ -92,7 +92,7 @@ class LlamaServer:
     def start(self, setting: Setting) -> Iterator[ServerSession]:
         command = [*self.command(setting), *self.measuring_flags()]
         command += [contexts.FLAG, str(self._saved.path)] if self._saved else []
-        with serving(command, self.entry.environment if self.entry else {}, setting.id, self.session_type) as session:
+        with serving(command, self.entry or Entry(None, []), setting.id, self.session_type) as session:
             if not is_current(setting.id):  # that one is measured as it runs, however it was meant
                 session.require_as_asked()
             session.contexts = contexts.OpenContexts(self._saved, session, setting) if self._saved else None

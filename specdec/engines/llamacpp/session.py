@@ -5,7 +5,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import cycle, islice
@@ -18,14 +18,14 @@ from specdec import processes
 from specdec.engines.counters import Counters, read_timings
 from specdec.engines.llamacpp.contexts import OpenContexts, in_slot
 from specdec.engines.protocol import Reply, in_parallel, said_in
+from specdec.entries.entry import Entry
+from specdec.entries.launch import LOOPBACK, launched
 from specdec.errors import ExternalError
 from specdec.processes import kept_log
 from specdec.results.result import Served
 from specdec.toolchain.llamacpp import diagnosis
-from specdec.toolchain.llamacpp.program import clean_environment
 from specdec.workload.requests import Request
 
-_LOOPBACK = "127.0.0.1"
 _LOAD_SECONDS = 1800
 _FILLING_TEXT = "The ferry leaves at nine, stops at both islands and is back by noon. " * 8  # n-grams draft from it too
 _FILLING_ANSWER = 32  # tokens
@@ -148,12 +148,12 @@ class ServerSession:
 
 @contextmanager
 def serving(
-    command: Sequence[str], environment: Mapping[str, str], name: str, session_type: type[ServerSession] = ServerSession
+    command: Sequence[str], entry: Entry, name: str, session_type: type[ServerSession] = ServerSession
 ) -> Iterator[ServerSession]:
-    """Run a server on a private port. `name` is for its log."""
+    """Run a server on a private port, started as the entry's is. `name` is for its log."""
     port, key = free_port(), secrets.token_hex(16)
     client = httpx2.Client(
-        base_url=f"http://{_LOOPBACK}:{port}",
+        base_url=f"http://{LOOPBACK}:{port}",
         headers={"Authorization": f"Bearer {key}"},
         limits=httpx2.Limits(max_connections=None),
         trust_env=False,
@@ -163,13 +163,17 @@ def serving(
         key_file = Path(folder, "key")
         # The key keeps other users and web pages out, and us out of another server that took the port.
         key_file.write_text(key)
-        command = [*command, "--host", _LOOPBACK, "--port", str(port), "--api-key-file", str(key_file)]
-        env = clean_environment() | dict(environment)
-        with client, log.open("ab") as output, processes.spawned(command, stdout=output, env=env) as process:
+        key_file.chmod(0o644)  # for a container's user. Its folder keeps all others out
+        with (
+            client,
+            launched(entry, [*command, "--api-key-file", str(key_file)], port) as (words, env),
+            log.open("ab") as output,
+            processes.spawned(words, stdout=output, env=env) as process,
+        ):
             yield session_type(process, client, log)
 
 
 def free_port() -> int:
     with socket.socket() as probe:
-        probe.bind((_LOOPBACK, 0))
+        probe.bind((LOOPBACK, 0))
         return int(probe.getsockname()[1])

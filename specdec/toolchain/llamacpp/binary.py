@@ -92,7 +92,7 @@ def find_unnamed(consent: progress.Consent, methods: set[str], needs: Collection
     return Binary(install.install(None, consent), OWN_BUILD)
 
 
-def needs_building(server: str | Path | Binary | None) -> bool:
+def needs_building(server: str | Path | None) -> bool:
     """Whether there is no llama-server, named or not."""
     return not (server or named_server(None) or any(not why_passed_over(found, set()) for found in unnamed_servers()))
 

@@ -1,10 +1,16 @@
-"""An entry as it was read, for `tune --dry-run`. Nothing is started, and its files need not exist."""
+"""tune --dry-run: an entry as it was read. Nothing is started, and its files need not exist."""
+
+from collections.abc import Sequence
+from pathlib import Path
 
 from pydantic import BaseModel
 
+from specdec.engines.options import parse_options
 from specdec.entries.entry import Entry
 from specdec.entries.isolation import shown_variable, shown_words
-from specdec.toolchain.llamacpp.flags import LOAD_MODE, Flag, replaced_flags, values_of
+from specdec.search.entry_options import named_entry
+from specdec.sources.reference import ModelName
+from specdec.toolchain.llamacpp.flags import LOAD_MODE, Flag, parse_flags, replaced_flags, values_of
 
 
 class ShownEntry(BaseModel):
@@ -26,14 +32,23 @@ class Preview(BaseModel):
     notes: list[str]
 
 
-def preview(entry: Entry) -> Preview:
+def preview(
+    model: ModelName | None = None,
+    *,
+    from_file: str | Path | int | None = None,
+    name: str | None = None,
+    engine_flags: Sequence[str] = (),
+) -> Preview:
+    """What tune would measure, with the same arguments."""
+    entry = named_entry(from_file, name, parse_options(target=model), or_running=not model)
+    entry = entry or Entry(None, [Flag("-m", (str(model),))])
     container, model = entry.container, values_of(entry.flags).get("--model")
     run = Flag(container.engine[0], (*container.engine[1:], "run", *container.words)) if container else None
     variables = {**entry.flag_variables, **entry.environment}
     shown = ShownEntry(
         name=entry.name,
         program=next(iter(entry.program or ()), None),
-        arguments=shown_words(entry.arguments),
+        arguments=shown_words([*entry.arguments, *parse_flags(engine_flags)]),
         environment={name: shown_variable(name, value) for name, value in variables.items()},
         wrapper=[*entry.wrapper],
         image=container.image if container else None,
