@@ -19,7 +19,7 @@ from tests.support.models import DEMO, SMOL, SWA, make_drafter
         ({"n_max": "two"}, "not a list of draft lengths"),
         ({"quant": "q9"}, "not a GGUF type"),
         ({"engine_flags": ["--host", "localhost"]}, "--host"),
-        ({"engine_flags": ["--spec_draft_n_max", "3"]}, "Use --n-max"),
+        ({"engine_flags": ["--spec_draft_n_max", "3"]}, "sweep takes --n-max"),
         ({"engine_flags": ["--spec-type=ngram-simple"]}, "--spec-type"),
         ({"vary": {"temperature": [0, 2]}}, "own --temperature"),
         ({"concurrency": 3, "engine_flags": ["-np", "1"]}, "fewer slots"),
