@@ -33,9 +33,9 @@ class Chat:
 class ChatSession(ServerSession):
     def chat(self, request: Request, is_general: bool = False) -> Chat:
         """The very tokens that the target read and wrote: its text might be cut into others."""
-        body = request.chat_fields() | {"verbose": True, "return_tokens": True}
-        answer = self.call("POST", "/v1/chat/completions", body, request.timeout).json()
-        text = self.call("POST", "/apply-template", body).json()["prompt"]
+        path, body = request.path_and_body()
+        answer = self.call("POST", path, body | {"verbose": True, "return_tokens": True}, request.timeout).json()
+        text = request.templated_text or self.call("POST", "/apply-template", body).json()["prompt"]
         prompt = self.call("POST", "/tokenize", {"content": text, "add_special": True}).json()["tokens"]
         written = answer.get("__verbose", {}).get("tokens")
         if not written or len(prompt) != answer["usage"]["prompt_tokens"]:

@@ -48,11 +48,11 @@ def split_prompts(options: SweepOptions) -> Split:
     distinct = list({repr(prompt.messages): prompt for prompt in prompts}.values())
     own, held_out = hold_out(distinct)
     counts = (
-        f"Of {len(distinct):,} different prompts{' drawn from the file' * (len(prompts) == _MOST_PROMPTS)}, "
+        f"Of {len(distinct):,} different prompts{' drawn at random' * (len(prompts) == _MOST_PROMPTS)}, "
         f"{len(held_out)} are held out with {len(distinct) - len(own) - len(held_out):,} near-duplicates, "
         f"which leaves {len(own):,} to learn from."
     )
-    advice = f"A gain usually takes {_ENOUGH_TO_LEARN} or more. Your server's requests, as JSON Lines, will do."
+    advice = f"A gain usually takes {_ENOUGH_TO_LEARN} or more. Those that your server logs will do."
     if len(own) < _LEAST_TO_LEARN:
         raise InputError(f"{reading.name} has too few prompts to adapt a drafter", detail=counts, fix=advice)
     if len(own) < _ENOUGH_TO_LEARN:

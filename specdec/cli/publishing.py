@@ -31,7 +31,7 @@ def export(
         typer.Option(
             "--for",
             metavar="SERVER",
-            help="llama-server, router-ini, llama-swap, ik, tabbyapi, ollama, vllm or sglang. "
+            help="llama-server, router-ini, llama-swap, ik, tabbyapi, ollama, lmstudio, vllm or sglang. "
             "With --into, the file's suffix is enough.",
         ),
     ] = LLAMA_SERVER,
@@ -46,7 +46,11 @@ def export(
     ] = None,
     name: Annotated[
         str | None,
-        typer.Option("--name", metavar="NAME", help="The entry. Default: the one that loads the target, or a new one."),
+        typer.Option(
+            "--name",
+            metavar="NAME",
+            help="The entry, or Ollama's MODEL:TAG to build on. Default: the one that loads the target, or a new one.",
+        ),
     ] = None,
     prompts: Annotated[
         str | None, typer.Option(metavar="FILE", help="With --into: your prompts, to measure the entry on.")

@@ -121,7 +121,7 @@ def _described(deployment: Deployment, server: str, more_marks: list[str]) -> Ex
         n_max=deployment.trial.n_max,
         name=deployment.name,
         measured=not settings.translated_for,
-        text=comments(marks) + settings.text,
+        text=(comments(marks) if SERVERS[server].has_comments else "") + settings.text,
         command=settings.command,
         notes=[*marks, *_advice(deployment)],
         kept=dict(deployment.kept),

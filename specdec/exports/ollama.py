@@ -6,7 +6,8 @@ from specdec.catalog import NGRAM_KINDS, by_method
 from specdec.entries.change import cannot_express
 from specdec.exports.deployment import Deployment, ServerSettings, Translation
 from specdec.exports.llamacpp import gguf_files
-from specdec.sources.ollama import is_blob, loras_of
+from specdec.quoting import file_name
+from specdec.sources.ollama import is_blob, loras_of, manifests_by_name
 
 _SERVER = "Ollama"
 # A DRAFT of the architecture dflash, which DFlash2 shares, runs as DFlash. It takes any other for an MTP head.
@@ -39,8 +40,10 @@ def modelfile(deployment: Deployment) -> ServerSettings:
     # An n-max of 0 is written too: it turns off the drafting that a file may bring.
     parameters = {"draft_num_predict": deployment.trial.n_max, "num_ctx": context}
     parameters |= {name: measured.take_number(flag) for name, flag in _PARAMETERS.items()}
-    name = deployment.target.name
-    if is_blob(target) and _INSTALLED_NAME.fullmatch(name):  # by its name, it keeps its template, parameters and LoRA
+    marks = []
+    if name := _installed_name(deployment, target):  # by its name, it keeps its template, parameters and LoRA
+        if name != deployment.target.name:
+            marks.append(f"The sweep ran on {file_name(deployment.target.name)}. {name} must be that same model.")
         target = name
         if measured.peek("--lora") in [str(lora) for lora in loras_of(name)]:
             measured.take("--lora")
@@ -51,8 +54,15 @@ def modelfile(deployment: Deployment) -> ServerSettings:
     if (cache := measured.peek("--cache-type-k")) and cache == measured.peek("--cache-type-v"):
         measured.take_flags(["-ctk", "-ctv"])
         variables.append(f"OLLAMA_KV_CACHE_TYPE={cache}")
-    marks = [f"Start Ollama with {' '.join(variables)}"] if variables else []
+    marks += [f"Start Ollama with {' '.join(variables)}"] if variables else []
     return ServerSettings("\n".join(lines) + "\n", [*marks, *measured.finish()], translated_for=_SERVER)
+
+
+def _installed_name(deployment: Deployment, target: str) -> str | None:
+    """Only Ollama loads some models of its library. They are measured as another GGUF, and named with --name."""
+    if _INSTALLED_NAME.fullmatch(deployment.name) and deployment.name.lower() in manifests_by_name():
+        return deployment.name
+    return deployment.target.name if is_blob(target) and _INSTALLED_NAME.fullmatch(deployment.target.name) else None
 
 
 def _path(path: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from specdec.catalog import IK, LLAMA_CPP, LLAMA_SERVER, EngineName
 from specdec.entries.settings_file import FORMATS, Format, SettingsFile, open_settings
 from specdec.errors import InputError
-from specdec.exports import llamacpp, ollama, python_servers, tabbyapi
+from specdec.exports import llamacpp, lmstudio, ollama, python_servers, tabbyapi
 from specdec.exports.deployment import Deployment, ServerSettings
 
 
@@ -18,6 +18,7 @@ class Server:
     dialect_of: EngineName | None = None  # whose drafter GGUFs it loads, if only one engine's
     format: Format | None = None  # of the file that holds its command in an entry
     has_p_min: bool = True
+    has_comments: bool = True
 
     def settings(self, deployment: Deployment) -> ServerSettings:
         settings = self.write(deployment)
@@ -33,6 +34,7 @@ SERVERS = {
     "ik": Server(llamacpp.ik_server, "ik.sh", IK),
     "tabbyapi": Server(tabbyapi.config, "tabbyapi.yml", has_p_min=False),
     "ollama": Server(ollama.modelfile, "Modelfile", LLAMA_CPP, has_p_min=False),
+    "lmstudio": Server(lmstudio.model_defaults, "lmstudio.json", LLAMA_CPP, has_comments=False),
     "vllm": Server(python_servers.vllm, "vllm.sh", has_p_min=False),
     "sglang": Server(python_servers.sglang, "sglang.sh", has_p_min=False),
 }

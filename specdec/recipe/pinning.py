@@ -1,5 +1,6 @@
 """Hold a run against its lock file as the facts come in."""
 
+import hashlib
 from collections.abc import Collection, Mapping
 from importlib import metadata
 from pathlib import Path
@@ -14,6 +15,7 @@ from specdec.recipe.lock import Change, Lock, Pin
 from specdec.recipe.schema import Recipe
 from specdec.results.result import EngineInfo
 from specdec.version import __version__
+from specdec.workload.prompt_folders import prompt_files_in
 
 Mode = Literal["keep", "locked", "update"]
 
@@ -58,7 +60,7 @@ class Pinning:
                 locked = lock.pin_of(earlier, role, model.name)
                 self.now.inputs[role] = self._pin_of_copy(model.model.label, self.now.inputs[role], locked)
         for role, (name, file) in texts.items():
-            self.now.inputs[role] = Pin(name=name, files={file.name: sha256_of(file)})
+            self.now.inputs[role] = Pin(name=name, files={file.name: _hash_of(file)})
         self._check()
 
     def _pin_of_copy(self, label: str, copy: Pin, locked: Pin | None) -> Pin:
@@ -157,3 +159,10 @@ class Pinning:
     def _is_same_commit(self, role: str) -> bool:
         old, new = (pins.get(role) for pins in (self._old.inputs if self._old else {}, self.now.inputs))
         return bool(old and new and old.commit and old.commit == new.commit)
+
+
+def _hash_of(place: Path) -> str:
+    """A folder of prompts gets one for all its files, whose names may say what they ask."""
+    if not place.is_dir():
+        return sha256_of(place)
+    return hashlib.sha256(" ".join(map(sha256_of, prompt_files_in(place))).encode()).hexdigest()

@@ -19,6 +19,7 @@ from specdec.engines.registry import require_known
 from specdec.errors import InputError
 from specdec.recipe import schema
 from specdec.textfiles import read_text
+from specdec.workload.captures import is_address
 
 Key = Sequence[str | int]
 
@@ -118,6 +119,10 @@ def _value_problems(recipe: schema.Recipe) -> Iterator[tuple[Key, str]]:
     if recipe.convert.prompts:
         checks["convert", "prompts"] = lambda: require_use_for_text([*map(parse_draft_vocab, recipe.convert.heads)])
     checks["sweep", "engine"] = lambda: require_known(sweep.engine)
+    for table, prompts in (("sweep", sweep.prompts), ("convert", recipe.convert.prompts)):
+        if is_address(prompts):
+            checks.pop((table, "prompts"), None)
+            yield (table, "prompts"), "What an address gives can't be pinned. Save the prompts, and name that file."
     for key, check in checks.items():
         try:
             check()

@@ -19,6 +19,7 @@ from specdec.results.permissions import (
 )
 from specdec.toolchain.llamacpp.drafting import IK_STAGE_KEYS
 from specdec.toolchain.llamacpp.flags import option_flags
+from specdec.workload.prompt_folders import prompt_files_in
 
 # Keys of `vary` that are harmless as numbers only: ik_llama.cpp packs them into a list, whose other keys name files.
 _NUMERIC_SETTINGS = (TAP_SHIFT, *IK_STAGE_KEYS)
@@ -75,7 +76,9 @@ def _reads(recipe: Recipe, sweep: SweepTable, base: Path) -> Iterator[str]:
         "a head's rows": recipe.convert.row_lists,
     }
     for use, name in ((use, name) for use, names in texts.items() for name in names if name):
-        if is_remote(name) or not _is_inside(located(name, base), base):
+        place = located(name, base)
+        # A folder may hold links to files elsewhere.
+        if is_remote(name) or not all(_is_inside(file, base) for file in (place, *prompt_files_in(place))):
             yield f"read {name}, outside the recipe's folder, as {use}"
     for name in (name for names in recipe.models.values() for name in map(str.strip, names)):
         place = located(name, base)

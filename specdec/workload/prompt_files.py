@@ -17,6 +17,7 @@ from specdec.textfiles import decoded, reject_placeholder, unreadable
 MOST_FILE_BYTES = 2 * 10**9
 MOST_ENTRY_CHARACTERS = 8 * 10**6  # about two million tokens
 MOST_NESTING = 64
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _BLOCK = 2**20
 _TELLING_LINES = 20
 # Formats that are not read: their suffixes, and how their files start.
@@ -41,7 +42,7 @@ _TELLING_CHARACTERS = 50_000
 # What a line seems to be, and the next step.
 _A_LOG = "from a log", 'Save the requests alone as JSON Lines, each like {"messages": [...]}.'
 _A_TABLE = "a row of a table", "Save the column of prompts alone, or the rows as JSON Lines."
-_A_PART = "part of a prompt of several lines", "Save such prompts as a JSON list of strings."
+_A_PART = "part of a prompt of several lines", "Save such prompts as a JSON list, or in a folder, one a file."
 _A_PARAGRAPH = _A_PART[0], f"{_A_PART[1]} If each line is a prompt, take out the blank lines."
 # In plain text, each line must be a whole prompt that a person wrote. These are the signs of anything else.
 # A prompt may look so by chance, so each has the number of lines that it takes, and their least share.
@@ -78,7 +79,7 @@ def file_entries(path: Path) -> Entries:
     start = next(pieces, "")
     pieces = chain([start], pieces)
     lines = [*islice((line for _, _, line in _without_comments(_lines([start], path))), _TELLING_LINES)]
-    if not lines or not (path.suffix.lower() in (".json", ".jsonl", ".ndjson") or _looks_like_json(lines, start)):
+    if not lines or not (path.suffix.lower() in JSON_SUFFIXES or _looks_like_json(lines, start)):
         _require_one_a_line(path, start)
         return Entries("text with one a line", "line", _lines(pieces, path))
     if len(lines) > 1 and (_is_json(lines[0]) or (lines[0][0] != "[" and lines[1][0] == "{" and _is_json(lines[1]))):

@@ -9,8 +9,9 @@ from types import UnionType
 from typing import Any
 
 from specdec.textfiles import encodable
+from specdec.workload.logged_requests import ANSWER_TOKENS, AT_ONCE, NOT_TEXT, OddEntryError, as_chat_request
 from specdec.workload.prompt_files import MOST_NESTING
-from specdec.workload.requests import Message, Sampling
+from specdec.workload.requests import TEMPLATED, Message, Sampling
 
 # A logged request's fields that go to the engine as they are.
 EXTRAS: dict[str, type | UnionType] = {
@@ -32,10 +33,8 @@ _ANSWER_KEYS = ("response", "output", "answer", "completion", "solution")
 _MESSAGE_KEYS = ("name", "tool_calls", "tool_call_id", "reasoning_content")
 _ROLES = {"system": "system", "developer": "system", "user": "user", "human": "user", "tool": "tool"}
 _ROLES |= dict.fromkeys(("assistant", "gpt", "chatgpt", "model", "bot"), "assistant")
-
-
-class OddEntryError(Exception):
-    """Why an entry gives no prompt."""
+_LIMIT_KEYS = ("max_tokens", "max_completion_tokens", "n_predict", "num_predict")
+_TELLING_LIMIT = 192  # tokens; a higher limit says little of how long the answer was
 
 
 @dataclass(frozen=True)
@@ -46,11 +45,13 @@ class Prompt:
     settings: Mapping[str, Any] = field(default_factory=dict)  # its own sampling and EXTRAS
     place: str = field(default="", compare=False)  # such as "line 3"
     unused: tuple[str, ...] = field(default=(), compare=False)  # its entry's fields that are not sent
+    answer_tokens: int | None = field(default=None, compare=False)  # of the answer that it really got
+    at_once: int | None = field(default=None, compare=False)  # the requests that ran with it, itself included
 
 
 def make_prompt(entry: object, place: str) -> Prompt:
     """Each step takes what it uses out of `fields`, so that the rest can be named."""
-    fields = _fields(_sendable(entry))
+    fields = _fields(entry)
     messages = _messages(fields)
     said = [message.get("content") for message in messages if message["role"] == "assistant"]
     answers = tuple(text for text in (*said, *map(fields.get, _ANSWER_KEYS)) if text and isinstance(text, str))
@@ -60,7 +61,14 @@ def make_prompt(entry: object, place: str) -> Prompt:
     if not questions or not questions[-1].strip():
         raise OddEntryError("no message from the user")
     category, settings = str(fields.pop("category", "")).strip(), _settings(fields)
-    return Prompt(tuple(messages), category, answers, settings, place, unused=tuple(fields))
+    limits = [limit for limit in map(_count, map(fields.get, _LIMIT_KEYS)) if limit and limit <= _TELLING_LIMIT]
+    answer_tokens = _count(fields.pop(ANSWER_TOKENS, None)) or min(limits, default=None)
+    at_once = _count(fields.pop(AT_ONCE, None))
+    return Prompt(tuple(messages), category, answers, settings, place, tuple(fields), answer_tokens, at_once)
+
+
+def _count(value: object) -> int | None:
+    return value if isinstance(value, int) and value > 0 else None
 
 
 def _sendable(value: object, depth: int = 0) -> Any:
@@ -77,10 +85,12 @@ def _sendable(value: object, depth: int = 0) -> Any:
 
 
 def _fields(entry: Any) -> dict[str, Any]:
-    fields = {key.lower(): value for key, value in entry.items()} if isinstance(entry, dict) else {"prompt": entry}
+    entry = _sendable(entry if isinstance(entry, dict) else {"prompt": entry})
+    fields = {key.lower(): value for key, value in entry.items()}
     for wrapper in ("body", "request"):  # a line of an OpenAI batch, or of a proxy's log
         if isinstance(fields.get(wrapper), dict):
             fields |= fields.pop(wrapper)
+    fields = _sendable(as_chat_request(fields))  # a capture's body was hidden from the first pass
     return {key: value for key, value in fields.items() if value not in (None, "", [])}
 
 
@@ -89,6 +99,10 @@ def _messages(fields: dict[str, Any]) -> list[Message]:
     if key is None:
         raise OddEntryError("no field holds a prompt")
     found = fields.pop(key)
+    if fields.pop(TEMPLATED, None):
+        if not isinstance(found, str):
+            raise OddEntryError("token ids or several prompts, in place of one text")
+        return [{"role": "user", "content": found, TEMPLATED: True}]
     if key == "content" and "role" in fields:
         found = [{"role": fields.pop("role"), "content": found}]
     if key == "turns" and isinstance(found, list):  # later turns follow answers that we don't have
@@ -124,7 +138,7 @@ def _message(item: object, unused: dict[str, Any]) -> Message:
     if isinstance(content, list) and all(isinstance(part, dict) and part.get("type") == "text" for part in content):
         content = "\n".join(str(part.get("text", "")) for part in content)
     if not isinstance(content, str) and (content is not None or _ROLES[role] != "assistant"):
-        raise OddEntryError("content that is not text, such as an image")
+        raise OddEntryError(NOT_TEXT)
     kept = {key: item.pop(key) for key in _MESSAGE_KEYS if item.get(key) is not None}
     if not _are_functions(kept.get("tool_calls", []), "arguments"):
         raise OddEntryError("a tool call that is not in OpenAI's form")

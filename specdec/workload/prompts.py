@@ -9,8 +9,11 @@ from pathlib import Path
 
 from specdec import storage
 from specdec.errors import InputError
-from specdec.workload.prompt_files import MOST_NESTING, file_entries, listed_entries
-from specdec.workload.prompt_layouts import OddEntryError, Prompt, make_prompt
+from specdec.workload.captures import Captures
+from specdec.workload.logged_requests import AT_ONCE, OddEntryError
+from specdec.workload.prompt_files import MOST_NESTING, Entries, listed_entries
+from specdec.workload.prompt_folders import entries_at
+from specdec.workload.prompt_layouts import Prompt, make_prompt
 
 _BUILT_IN = Path(__file__).with_name("builtin_prompts.json")
 _FORMS = 'Write a string, {"prompt": ...}, OpenAI\'s "messages", ShareGPT\'s "conversations" or Spec-Bench\'s "turns".'
@@ -19,7 +22,7 @@ _MOST_PROMPTS = 24
 _POOL_BYTES, _BYTES_A_PROMPT = 10**7, 1000
 _MOST_NAMED = 20
 
-Given = Path | list[object] | None  # a file, what a JSON file would list, or the built-in prompts
+Given = Path | list[object] | Captures | None  # None: the built-in prompts
 
 
 def each_prompt(given: Given) -> Iterator[Prompt]:
@@ -50,9 +53,11 @@ class Reading:
     def __init__(self, given: Given) -> None:
         if isinstance(given, list):
             self.name, self._entries = "the list", listed_entries(given)
+        elif isinstance(given, Captures):
+            self.name, self._entries = str(given), _captured_entries(given)
         else:
             path = storage.user_path(given or _BUILT_IN)
-            self.name, self._entries = str(path) if given else "the built-in set", file_entries(path)
+            self.name, self._entries = str(path) if given else "the built-in set", entries_at(path)
         self.pool: list[Prompt] = []  # what the sample was drawn from
         self._count = self._unopened = 0
         self._unused: dict[str, None] = {}
@@ -121,6 +126,13 @@ class Reading:
         if not self._count:
             fix = _FORMS if self._left_out else "Add some, or leave out --prompts to use the built-in ones."
             raise InputError(f"{self.name} holds no prompts", detail="\n".join(self.warnings()), fix=fix)
+
+
+def _captured_entries(captures: Captures) -> Entries:
+    models = sorted({row.model for row, _, _ in captures.fetched})
+    form = f"the captures of {_some(models, len(models))}" + " (add #NAME for those of one)" * (len(models) > 1)
+    entries = ((row.id, 0, capture | {AT_ONCE: at_once}) for row, capture, at_once in captures.fetched)
+    return Entries(form, "capture", entries)
 
 
 def _some(names: Sequence[object], count: int) -> str:

@@ -11,6 +11,7 @@ from specdec.workload.workload import Workload, filler_text, without_filler
 Group = list[int]  # prompts that run at the same time
 _MOST_SHARES = 5
 _STRANGER_TOKENS = 20
+_ANSWERS_OPENING = 32  # characters at the end of a templated prompt, which a later turn may have otherwise
 
 
 def warmup_request(like: Request) -> Request:
@@ -23,6 +24,8 @@ def warmup_request(like: Request) -> Request:
 
 def gives_away(sent: Request, asked: Request) -> bool:
     """Whether `sent` is the same request, or a later turn of its conversation, which holds its answer."""
+    if sent.templated_text and asked.templated_text:
+        return sent.templated_text.startswith(asked.templated_text[:-_ANSWERS_OPENING] or asked.templated_text)
     ending, history = _turns(asked.messages)[-2:], _turns(sent.messages)[:-1]
     goes_on = any(history[at : at + len(ending)] == ending for at in range(len(history)))
     return goes_on or sent.messages == asked.messages

@@ -6,9 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, InstanceOf
+
+from specdec.workload.captures import Captures, captures_at, is_address
 
 Message = Mapping[str, Any]  # as OpenAI's chat API has it
+TEMPLATED = "templated"  # marks a lone message whose text has been through the chat template already
 
 # A measurement sets these itself.
 _NOT_FILTERED = ("model", "messages", "stream", "max_tokens", "max_completion_tokens", "n_predict")
@@ -31,6 +34,17 @@ class Request:
     def sampling_fields(self) -> dict[str, Any]:
         names = ("max_tokens", "temperature", "top_p", "top_k", "min_p", "seed")
         return {name: getattr(self, name) for name in names if getattr(self, name) is not None}
+
+    @property
+    def templated_text(self) -> str | None:
+        """The whole prompt, if it is to be continued as it is."""
+        return self.messages[-1]["content"] if self.messages and self.messages[-1].get(TEMPLATED) else None
+
+    def path_and_body(self) -> tuple[str, dict[str, Any]]:
+        """For an OpenAI-compatible server that also continues plain text."""
+        if self.templated_text is None:
+            return "/v1/chat/completions", self.chat_fields()
+        return "/v1/completions", {"prompt": self.templated_text, **self.sampling_fields(), **self.extras}
 
     def chat_fields(self) -> dict[str, Any]:
         """As an OpenAI-compatible server takes it."""
@@ -80,10 +94,14 @@ class Sampling(BaseModel):
     min_p: Annotated[float, Field(ge=0, le=1)] | None = None
 
 
+_AnAddress = BeforeValidator(lambda given: captures_at(given) if is_address(given) else given)
+
+
 class RequestOptions(Sampling):
     """What the engine is asked."""
 
-    prompts: Path | list[Any] | None = None  # a file, or what a JSON file would list
+    # A file or a folder, what a JSON file would list, or what a proxy has kept.
+    prompts: Annotated[Path | list[Any] | InstanceOf[Captures] | None, _AnAddress] = None
     system: str | None = None
     max_tokens: Annotated[int, Field(ge=2, le=2**20)] = 128
     thinking: bool | None = None

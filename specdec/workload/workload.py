@@ -15,7 +15,7 @@ from specdec.errors import InputError
 from specdec.textfiles import encodable
 from specdec.workload.prompt_layouts import EXTRAS, Prompt
 from specdec.workload.prompts import Reading, across_categories, sample_prompts
-from specdec.workload.requests import Filters, Message, Request, RequestOptions, Sampling
+from specdec.workload.requests import TEMPLATED, Filters, Message, Request, RequestOptions, Sampling
 
 CONTEXT_STEP = 4096
 _TEMPLATE_ALLOWANCE = 512
@@ -92,6 +92,11 @@ class Workload:
         """Keep to the `extras` that the engine takes. But an agent's request is another without its tools."""
         self._extras = extras
         for prompt in self.prompts:
+            if TEMPLATED in prompt.messages[-1] and TEMPLATED not in extras:
+                raise InputError(
+                    f"{engine} can't replay {prompt.place} of {self.reading.name}, which is templated already",
+                    fix="Measure a GGUF on a server that specdec starts, or use prompts with messages.",
+                )
             uses_tools = "tools" in prompt.settings or any(message["role"] == "tool" for message in prompt.messages)
             if uses_tools and "tools" not in extras:
                 raise InputError(
@@ -158,6 +163,11 @@ class Workload:
         return {name: value for name, value in prompt.settings.items() if name in usable}
 
     def _request(self, prompt: Prompt, filler: str, seed: int) -> Request:
+        if TEMPLATED in prompt.messages[-1] and (self.options.given().keys() & {"system", "thinking", "depth"}):
+            raise InputError(
+                "--system, --thinking and --depth can't change a prompt that has been through the chat template",
+                fix="Leave them out: such a prompt is sent as the server had it.",
+            )
         own = self._filters.applied(self._own_settings(prompt))
         sampling = {name: own.pop(name, self._defaults.get(name)) for name in Sampling.model_fields}
         left_to_engine = self.options.engine_settings()

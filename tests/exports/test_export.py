@@ -8,6 +8,7 @@ import yaml
 
 import specdec
 from specdec.errors import InputError, RefusedError
+from specdec.exports.deployment import comments
 from specdec.exports.table import SERVERS
 from specdec.results.result import Estimate, steps_of
 from tests.support import cli
@@ -33,10 +34,15 @@ def test_the_command_is_the_measured_one_and_nothing_else_is_printed(tmp_path):
     assert "temperature 0" in done.stderr
 
 
+def with_notes(exported):
+    """Where the format has no comments, they are shown beside it."""
+    return exported.text if SERVERS[exported.server].has_comments else comments(exported.notes)
+
+
 @pytest.mark.parametrize("server", SERVERS)
 def test_settings_say_that_their_gain_was_measured_greedily(server):
     result = make_result()
-    assert "# Measured at temperature 0." in specdec.export(result, server).text
+    assert "# Measured at temperature 0." in with_notes(specdec.export(result, server))
     assert "temperature" not in specdec.export(result, server, trial="none").text
     result.workload.temperature = 0.7
     assert "temperature" not in specdec.export(result, server).text
@@ -70,8 +76,8 @@ def test_only_other_engines_are_marked(server):
     exported = specdec.export(make_result(engine_flags=["-c", "4096", "--mlock"]), server)
     is_same_engine = server in ("llama-server", "router-ini", "llama-swap")
     assert exported.measured == is_same_engine
-    assert exported.text.startswith("# Not measured on") != is_same_engine
-    assert ("not carried over: --mlock" in exported.text) != is_same_engine
+    assert with_notes(exported).startswith("# Not measured on") != is_same_engine
+    assert ("not carried over: --mlock" in with_notes(exported)) != is_same_engine
 
 
 def test_settings_pass_between_llama_cpp_and_ik():

@@ -87,6 +87,7 @@ def test_a_recipe_can_say_all_that_the_commands_can():
         ("", "drafter: Name a drafter"),
         ('drafter = "d"\n[convert]\ndraft_vocab = "32k"', "line 3: convert.draft_vocab: '32k' is not a number of rows"),
         ('drafter = "d"\n[convert]\nprompts = "p.json"', "line 3: convert.prompts: a conversion's prompts only choose"),
+        ('[sweep]\nprompts = "http://localhost:1"', "line 2: sweep.prompts: What an address gives can't be pinned"),
         ("format = 2", "newer specdec"),
         ('drafter = "C:\\models"', "single quotes"),
     ],

@@ -42,6 +42,22 @@ def test_the_sweep_that_saved_it_is_not_repeated(saved):
     assert "The engine's log of none: " in again.stderr
 
 
+def test_a_folder_of_prompts_is_pinned_as_one_and_may_hold_no_link_outside(saved, tmp_path):
+    recipe, build, _ = saved
+    (folder := recipe.with_name("asked")).mkdir()
+    recipe.with_name("p.txt").rename(folder / "my secret.txt")
+    recipe.write_text(recipe.read_text().replace("p.txt", "asked"))
+    specdec.run(recipe, server=build.path)
+    assert "secret" not in recipe.with_suffix(".lock").read_text()
+    (folder / "more.txt").write_text("Count to five.")
+    with pytest.raises(RefusedError, match=r"differs from r\.lock"):
+        specdec.run(recipe, server=build.path)
+    (folder / "more.txt").rename(tmp_path / "private.txt")
+    (folder / "link.txt").symlink_to(tmp_path / "private.txt")
+    with pytest.raises((InputError, RefusedError), match="outside the recipe's folder"):
+        specdec.run(recipe, server=build.path)
+
+
 def test_a_run_ends_in_its_verdict_and_says_once_what_it_keeps(saved):
     recipe, build, _ = saved
     recipe.write_text(recipe.read_text() + '[publish]\nexport = ["llama-server", "router-ini", "llama-swap"]\n')

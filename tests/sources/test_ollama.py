@@ -132,6 +132,14 @@ def test_a_modelfile_builds_on_the_installed_model(store, build, gguf_target):
     assert result.inputs["target"].file in specdec.export(result, "ik", trial="none").command
 
 
+def test_a_model_that_was_measured_as_another_gguf_is_built_on_by_its_name(store, build, gguf_target):
+    install(store, "library/big/20b", manifest(store))
+    result = specdec.sweep(target=gguf_target, server=build.path, **QUICK)
+    text = specdec.export(result, "ollama", trial="none", name="big:20b").text
+    assert "\nFROM big:20b\n" in text and "must be that same model" in text
+    assert f"\nFROM {gguf_target}\n" in specdec.export(result, "ollama", trial="none", name="new:v1").text
+
+
 def test_a_model_is_not_measured_without_its_lora(store, build, gguf_target):
     content, lora = manifest(store, gguf_target.read_bytes()), blob(store, b"lora")
     install(store, "library/the-base/v1", content)
