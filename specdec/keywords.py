@@ -73,7 +73,7 @@ class _Drafting(TypedDict, total=False):
 
 class _Load(TypedDict, total=False):
     prompts: Annotated[Name | Sequence[Any] | None, Flag("FILE", "built-in prompts")]
-    """Text with one prompt a line, JSON, JSON Lines or a log of requests."""
+    """A file or a folder of prompts, such as llama-server's --log-prompts-dir, or llama-swap's address."""
     concurrency: Annotated[int | None, Flag("N", {"sweep": "1", "tune": "1, and then as many as there are slots"})]
     """Requests at the same time."""
     depth: Annotated[int | None, Flag("N")]

@@ -85,7 +85,8 @@ def _conditions(result: SweepResult, verdict: Verdict, leader: Trial) -> Iterato
     if verdict.from_server:
         yield from _credit(result, verdict)
     if result.load:
-        busy = f"With all {result.load.requests} slots busy"
+        are_all = not result.entry or result.load.requests >= result.entry.served.slots
+        busy = f"With {'all ' * are_all}{result.load.requests} slots busy"
         yield f"{busy}, they run at {verdict.under_load}." if verdict.under_load else f"{busy}, it could not be timed."
     if result.entry:
         load = f"{work.concurrency} requests" if work.concurrency > 1 else "one request"

@@ -19,6 +19,7 @@ _STARTS, _SCOUTING_RUNS = 40, 16  # that the usual budget must hold, and its tim
 _STARTS_A_SERVER_ROW = 7
 _UNCUT_PASSES = 2
 _LONGEST_SCOUTED, _ORDINARY, _WITH_REASONING = 128, 192, 2048  # tokens an answer
+_LONGEST_IN_ANY_CASE = 512  # of the answers that the prompts really got; longer ones as the time allows
 _FEWEST_PROMPTS, _ENOUGH_PROMPTS = 3, 5  # to scout on; with fewer than enough, answers get shorter first
 
 
@@ -69,7 +70,9 @@ class Budget:
         self._scouting_pace = pace = _pace_of(setting, runs)
         self._pace = pace if runs.runner.reads_once else replace(pace, prompt=pace.prompt + pace.filling)
         self._is_length_given = "max_tokens" in self._options.model_fields_set
-        self._tokens = self._options.max_tokens if self._is_length_given else _ORDINARY
+        self._traffic = sweep.workload.traffic
+        usual_tokens = min(self._traffic.max_tokens or _ORDINARY, _LONGEST_IN_ANY_CASE)
+        self._tokens = self._options.max_tokens if self._is_length_given else usual_tokens
         self._growth = 1 + _EACH_FURTHER_DRAFTER * max(len(sweep.prepared.plan.lengths) - 1, 0)
         needed = ENOUGH_PASSES * self._pace.request(self._tokens) / (1 - SCOUTING_SHARE) + _STARTS * pace.start
         usual = max(USUAL_BUDGET, round(needed, -1) * may_grow) * self._growth
@@ -113,9 +116,10 @@ class Budget:
     def for_confirming(self) -> Passes:
         pace, entry, tokens = self._pace, self._sweep.prepared.entry, self._tokens
         a_run = ((1 - SCOUTING_SHARE) * self._left - self._load_seconds) / (2 * ENOUGH_PASSES)
-        if pace.reasons and not self._is_length_given:  # then half as many passes must do
+        longest = self._traffic.max_tokens or (_WITH_REASONING if pace.reasons else tokens)
+        if longest > tokens and not self._is_length_given:  # then half as many passes must do
             room = (entry.served.context if entry else self._sweep.workload.context) // 2
-            tokens = pace.tokens_in(2 * a_run - pace.start, tokens, min(_WITH_REASONING, max(room, tokens)))
+            tokens = pace.tokens_in(2 * a_run - pace.start, tokens, min(longest, max(room, tokens)))
         size = self._prompts_in(a_run - pace.start, pace, tokens)
         passes = self._in_shares(size, self.seconds - self._load_seconds, _UNCUT_PASSES, tokens)
         return (
@@ -143,7 +147,8 @@ class Budget:
     @property
     def _slots(self) -> int:
         entry = self._sweep.prepared.entry
-        return entry.served.slots if entry and "concurrency" not in self._options.model_fields_set else 1
+        slots = entry.served.slots if entry and "concurrency" not in self._options.model_fields_set else 1
+        return min(slots, self._traffic.concurrency or slots)
 
     @property
     def _load_decides(self) -> bool:

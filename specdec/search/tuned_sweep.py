@@ -85,9 +85,11 @@ def about_entry(sweep: Sweep, written: Entry | None) -> Sweep:
     if not (measured and entry):
         return sweep
     is_load_known = "concurrency" in options.model_fields_set
+    at_once = sweep.workload.traffic.concurrency  # where that was kept, it counts for more than the entry's slots
+    may_be_busy = at_once > 1 if at_once else entry.sets_slots
     program = split_command(sweep.prepared.engine.command(sweep.prepared.plan.settings[0]))[0]
     facts = {
-        "must_gain_under_load": entry.sets_slots and measured.served.slots > 1 and not is_load_known,
+        "must_gain_under_load": may_be_busy and measured.served.slots > 1 and not is_load_known,
         "fingerprint": fingerprint(written, program) if written else "",
     }
     return replace(sweep, prepared=replace(sweep.prepared, entry=measured.model_copy(update=facts)))

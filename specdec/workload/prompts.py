@@ -78,7 +78,7 @@ class Reading:
             if (lot := draw()) < bar:
                 self._unopened += 1
             elif prompt := self._open(number, entry):
-                heapq.heappush(pool, (lot, number, length, prompt))
+                heapq.heappush(pool, (lot, self._count, length, prompt))
                 size += length + _BYTES_A_PROMPT
                 while size > _POOL_BYTES and len(pool) > _MOST_PROMPTS:
                     bar, _, dropped, _ = heapq.heappop(pool)

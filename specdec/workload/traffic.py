@@ -1,6 +1,6 @@
 """The load that a server's own requests show, and how to collect those."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median_high
 from typing import Literal
@@ -18,6 +18,12 @@ class TrafficLoad:
 
     max_tokens: int | None = None
     concurrency: int | None = None
+
+    def account(self) -> Iterator[str]:
+        if self.max_tokens:
+            yield f"By what was kept, --max-tokens {self.max_tokens} suits their answers."
+        if self.concurrency:
+            yield f"They mostly ran {self.concurrency} at a time."
 
 
 def load_of(prompts: Sequence[Prompt]) -> TrafficLoad:

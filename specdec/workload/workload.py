@@ -4,6 +4,7 @@ import copy
 import json
 import random
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 from functools import cached_property
 from statistics import mode
 from typing import Any
@@ -16,6 +17,7 @@ from specdec.textfiles import encodable
 from specdec.workload.prompt_layouts import EXTRAS, Prompt
 from specdec.workload.prompts import Reading, across_categories, sample_prompts
 from specdec.workload.requests import TEMPLATED, Filters, Message, Request, RequestOptions, Sampling
+from specdec.workload.traffic import TrafficLoad, load_of
 
 CONTEXT_STEP = 4096
 _TEMPLATE_ALLOWANCE = 512
@@ -83,6 +85,12 @@ class Workload:
         return self.options.concurrency == 1 and not any(request.temperature for request in self.requests)
 
     @property
+    def traffic(self) -> TrafficLoad:
+        """The load that the prompts show, but for what flags have set."""
+        shown = load_of(self.reading.pool)
+        return replace(shown, **dict.fromkeys(vars(shown).keys() & self.options.model_fields_set))
+
+    @property
     def warnings(self) -> list[str]:
         dropped = sorted(self._logged() & EXTRAS.keys() - {*self._extras})
         unable = [f"This engine can't take the prompts' own {', '.join(dropped)}."] if dropped else []
@@ -134,6 +142,8 @@ class Workload:
         used = {name for prompt in self.prompts for name in self._own_settings(prompt)}
         if used:
             progress.note(f"Sent as the prompts have them: {', '.join(sorted(used))}.")
+        for line in self.traffic.account():
+            progress.note(line)
         if overruled := self._logged() & self._overruled():
             progress.note(f"Flags overrule the prompts' own {', '.join(sorted(overruled))}.")
         for warning in self.warnings:

@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+import specdec
 from specdec.errors import InputError
 from specdec.workload.prompt_layouts import EXTRAS
 from specdec.workload.prompts import Reading, load_prompts
@@ -14,6 +15,8 @@ from specdec.workload.replay_guard import gives_away
 from specdec.workload.requests import RequestOptions
 from specdec.workload.traffic import TrafficLoad, how_to_collect, load_of
 from specdec.workload.workload import Workload
+from tests.support.entries import paced_entry
+from tests.support.lettered import lettered_drafter, lettered_target
 
 USER = {"role": "user", "content": "Is it raining?"}
 SCHEMA = {"type": "object", "properties": {"town": {"type": "string"}}}
@@ -207,7 +210,9 @@ def serve(proxy, ends, milliseconds, models="m"):
         row = {"id": number, "timestamp": f"2026-01-02T03:04:{end:02}+01:00", "duration_ms": milliseconds}
         rows.insert(0, row | {"model": models[number % len(models)], "resp_status_code": 200, "has_capture": True})
         stream = f'data: {{"usage":{{"completion_tokens":{100 * number}}}}}\n\ndata: [DONE]'
-        proxy.pages[f"/api/captures/{number}"] = capture({"messages": [USER]}, answer=stream)
+        proxy.pages[f"/api/captures/{number}"] = capture(
+            {"messages": [USER | {"content": f"Why {number}?"}]}, answer=stream
+        )
     proxy.pages["/api/metrics/activity"] = {"data": rows}
 
 
@@ -223,6 +228,24 @@ def serve(proxy, ends, milliseconds, models="m"):
 def test_captures_tell_the_load(proxy, ends, milliseconds, models, concurrency):
     serve(proxy, ends, milliseconds, models)
     assert load_of(Workload(RequestOptions(prompts=proxy.url)).prompts) == TrafficLoad(500, concurrency)
+
+
+@pytest.mark.parametrize(
+    ("ends", "flags", "measured"),
+    [
+        ([10, 10, 20, 20], {}, (400, 2)),
+        ([10, 20, 30, 40], {}, (400, None)),
+        ([10, 10, 20, 20], {"max_tokens": 40, "concurrency": 1}, (40, None)),
+    ],
+)
+def test_tune_measures_that_load_unless_flags_set_another(proxy, tmp_path, ends, flags, measured):
+    serve(proxy, ends, 5000)
+    model = lettered_target(tmp_path / "model.gguf")
+    file, _ = paced_entry(tmp_path, model, "-c 16000 -np 4")
+    drafter = lettered_drafter(tmp_path / "drafter", block_size=4)
+    tuned = specdec.tune(from_file=file, drafter=drafter, prompts=proxy.url, budget="1h", **flags)
+    assert (tuned.workload.max_tokens, tuned.load and tuned.load.requests) == measured
+    assert tuned.entry.must_gain_under_load == bool(tuned.load)
 
 
 def test_captures_are_fetched_once_and_only_when_they_are_read(proxy, monkeypatch):

@@ -39,6 +39,7 @@ from specdec.results.result import MeasuredEntry, Skipped
 from specdec.toolchain import hardware
 from specdec.toolchain.llamacpp import binary
 from specdec.toolchain.llamacpp.flags import flag_name, last_value, parse_flags, values_of
+from specdec.workload.requests import TEMPLATED
 
 _SERVERS: dict[EngineName, type[LlamaServer]] = {LLAMA_CPP: LlamaServer, IK: IkServer}
 
@@ -52,6 +53,7 @@ class LlamaServerAdapter(Adapter):
         | {"quant", "draft_vocab", "causal", "self_contained"}
     )
     limits = "It runs GGUF files, whose type --quant sets, on the program that --server names."
+    replays = Adapter.replays | {TEMPLATED}
 
     def claims(self, options: SweepOptions, models: Models) -> bool:
         return options.engine in (None, self.name)

@@ -68,8 +68,8 @@ class OpenContexts:
         if is_ready:
             return 0
         with progress.Task("Filling the context"):
-            body = in_slot(request, slot).chat_fields() | {"max_tokens": 1, "cache_prompt": False}
-            self._session.call("POST", "/v1/chat/completions", body, Request.timeout)
+            path, body = in_slot(request, slot).path_and_body()
+            self._session.call("POST", path, body | {"max_tokens": 1, "cache_prompt": False}, Request.timeout)
         with suppress(ExternalError):  # then the next start reads it again
             if self._saved.has_room:
                 self._session.call("POST", f"/slots/{slot}?action=save", {"filename": name}, Request.timeout)

@@ -97,15 +97,17 @@ class ServerSession:
             raise ExternalError(f"only {busy} of llama-server's {served.slots} slots answered")
 
     def _ask(self, request: Request) -> Reply:
-        body = {"cache_prompt": False} | request.chat_fields()
-        response = self.call("POST", "/v1/chat/completions", body, request.timeout)
+        path, body = request.path_and_body()
+        response = self.call("POST", path, {"cache_prompt": False} | body, request.timeout)
         try:
-            return self.read_reply(response.json())
+            return self.read_reply(response.json(), request.templated_text or "")
         except (ValueError, LookupError, TypeError) as error:
             raise ExternalError("llama-server's reply has no timings", fix="Name a newer one with --server.") from error
 
-    def read_reply(self, answer: dict[str, Any]) -> Reply:
-        text, reasoning = said_in(answer["choices"][0]["message"])
+    def read_reply(self, answer: dict[str, Any], templated_text: str = "") -> Reply:
+        choice = answer["choices"][0]
+        opening = "<think>" if templated_text.rstrip().endswith("<think>") else ""  # the template began the answer
+        text, reasoning = (opening + choice["text"], "") if templated_text else said_in(choice["message"])
         return Reply(text, read_timings(answer["timings"]), reasoning)
 
     def _counters(self) -> Counters:
