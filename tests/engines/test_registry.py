@@ -65,7 +65,7 @@ def test_an_engine_is_one_file_and_one_row(gguf_target, tmp_path, monkeypatch):
 
     result, recipe = tmp_path / "result.json", tmp_path / "recipe.toml"
     sweep = ["sweep", "--target", gguf_target, "--engine", "toy", "--n-max", "1,3", "--passes", 2]
-    assert "The fastest setting is ngram-3, at 4.00x" in command(*sweep, "-o", result, "--save-recipe", recipe)
+    assert "with ngram-3, whole requests run at 1.60x" in command(*sweep, "-o", result, "--save-recipe", recipe)
     assert "wind up the toy" in command("run", recipe, "--dry-run")
     assert "toy --draft 3" in command("report", result)
     assert "--bits can't be used with toy" in command(*sweep, "--bits", 4, status=2)

@@ -1,6 +1,7 @@
 """An engine in one file: all that the registry needs beside a row. It is as fast as it drafts."""
 
 from contextlib import nullcontext
+from pathlib import Path
 
 from specdec.engines.adapter import MEASURING, STARTING, Adapter, Prepared, Stage, Step
 from specdec.engines.models import Inputs, built_in_candidates, check_drafting
@@ -21,7 +22,7 @@ class ToyAdapter(Adapter):
 
     def prepare(self, options, models, context, consent):
         plan = make_plan(built_in_candidates(options, models), options.n_max, options.vary)
-        return Prepared(Toy(), plan, Inputs().with_target(models.target, models.target.source.reference))
+        return Prepared(Toy(), plan, Inputs().with_target(models.target, Path(models.target.source.reference)))
 
 
 class Toy:

@@ -1,6 +1,7 @@
 """What tune hands the user, a changed entry or a command, on a stand-in whose speeds are known."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -204,6 +205,11 @@ def test_the_command_for_a_model_is_the_measured_one_and_outlasts_the_cache(mode
     specdec.cache(clear="all")
     assert Path(command[4]).is_file() and not Path(command[4]).is_relative_to(home / "v1")
     assert shlex.split(cli.specdec("export", saved).stdout) == command
+
+
+def test_the_terminal_names_what_was_not_tried_and_why(model, tmp_path):
+    done = cli.specdec("tune", model, "--server", paced_build(tmp_path / "build").path, "--budget", "1h")
+    assert re.search(r"Not tried: 4 bits, since [^:]*llama-quantize", " ".join(done.stdout.split())), done.stdout
 
 
 def test_what_was_asked_of_the_requests_is_in_the_command(model, tmp_path):

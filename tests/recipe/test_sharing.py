@@ -114,6 +114,15 @@ def test_an_edited_recipe_is_not_saved_over(tiny_target, tmp_path):
     assert recipe.read_text() == text
 
 
+def test_a_sweep_is_refused_before_it_measures_if_its_recipe_was_edited(saved, tmp_path):
+    recipe, build, _ = saved
+    recipe.write_text(text := recipe.read_text() + "[require]\nspeedup = 1.1\n")
+    pair, starts = (tmp_path / "models" / "drafter", tmp_path / "models" / "model.gguf"), len(build.starts())
+    with pytest.raises(InputError, match="was changed after specdec wrote it"):
+        specdec.sweep(*pair, server=build.path, n_max=3, passes=2, save_recipe=recipe)
+    assert (recipe.read_text(), len(build.starts())) == (text, starts)
+
+
 def test_a_conversion_is_pinned_anew_each_time_it_is_saved(tiny_target, tmp_path):
     drafter, recipe = make_drafter(tmp_path / "drafter"), tmp_path / "r.toml"
     for quant in ("f16", "bf16"):
