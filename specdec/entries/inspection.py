@@ -15,10 +15,10 @@ from specdec.errors import ExternalError
 from specdec.toolchain.llamacpp.flags import Flag
 
 _CONTROL_GROUP = re.compile(r"(docker|libpod)[-/]([0-9a-f]{64})")
+_STATED_ANEW = ("--workdir", "--volume", "--volumes-from", "--mount")
 # The option of `run` for each field of the reply.
 _OPTIONS = {
     "User": "--user",
-    "WorkingDir": "--workdir",
     "Runtime": "--runtime",
     "CpusetCpus": "--cpuset-cpus",
     "CpusetMems": "--cpuset-mems",
@@ -60,13 +60,14 @@ def read_inspection(engine: str, facts: Mapping[str, Any]) -> Inspected:
     # podman leaves devices out of the reply, but keeps the command that made the container.
     typed = read_run(config.get("CreateCommand") or (), {})
     container = typed[0] if typed else Container((engine,), "", tuple(_options(config | host)))
-    if not container.option("--workdir") and config.get("WorkingDir"):
-        container = replace(container, options=(*container.options, Flag("--workdir", (config["WorkingDir"],))))
+    options = [option for option in container.options if option.spelling not in _STATED_ANEW]
+    options += [Flag("--workdir", (config["WorkingDir"],))] if config.get("WorkingDir") else []
     mounts = [Mount(each["Source"], each["Destination"], "" if each["RW"] else "ro") for each in facts["Mounts"]]
     container = replace(
         container,
         engine=(engine, *container.engine[1:]),
         image=facts["Image"],  # its name may have moved on to a newer one
+        options=tuple(options),
         mounts=tuple(mount for mount in mounts if mount.source),
         env_files=(),
         shares_network=host["NetworkMode"] == "host",

@@ -49,7 +49,7 @@ class Image(Binary):
         return []
 
     def _run(self, words: Sequence[str]) -> str:
-        with _contained(self.container, Entry(None, parse_flags(words)), []) as command:
+        with _contained(self.container, Entry(None, parse_flags(words), self.environment), []) as command:
             return processes.ask(command)
 
     def _holds(self, text: bytes) -> bool:
@@ -59,7 +59,7 @@ class Image(Binary):
 def server_of(entry: Entry | None, name: str | Path | None) -> Binary | None:
     """The entry's image, or else the named program, with the entry's variables: they may lead to its libraries."""
     if entry and entry.container:
-        return _image(entry.container)
+        return _image(entry.container, tuple(entry.environment.items()))
     try:
         named = named_server(name)
     except InputError as error:
@@ -73,14 +73,15 @@ def server_of(entry: Entry | None, name: str | Path | None) -> Binary | None:
 
 
 @cache
-def _image(container: Container) -> Image:
+def _image(container: Container, variables: tuple[tuple[str, str], ...]) -> Image:
     """specdec pulls none: it would be a large download, and perhaps another build than the server's."""
-    identity = processes.run_tool(
+    reply = processes.run_tool(
         [*container.engine, "image", "inspect", "--format", "{{.Id}}", container.image],
         failure=f"{container.engine[0]} does not have the image {container.image}",
         fix=f"Start your server once, so that it is pulled. If {container.engine[0]} needs sudo, so does specdec.",
     )
-    return Image(Path(container.image), "the container", container=container, identity=identity.splitlines()[-1])
+    name, identity = Path(container.image), reply.rpartition("\n")[2]
+    return Image(name, "the container", dict(variables), container=container, identity=identity)
 
 
 def on_host(entry: Entry) -> Entry:

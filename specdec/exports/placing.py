@@ -22,7 +22,7 @@ _HOLDS_MODELS = re.compile(r"model|gguf|cache", re.IGNORECASE)
 
 
 def is_confined(entry: Entry) -> bool:
-    return bool(entry.container) or entry.user not in (None, "root", getpass.getuser())
+    return bool(entry.container) or bool(entry.user and entry.user not in ("root", getpass.getuser()))
 
 
 def as_if_placed(deployment: Deployment, entry: Entry) -> Deployment:

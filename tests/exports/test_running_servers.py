@@ -194,6 +194,6 @@ def test_dockers_account_of_a_container_gives_its_devices_mounts_and_ports():
             "NetworkSettings": {"Ports": {"8080/tcp": [{"HostPort": "8187"}], "9000/tcp": None}},
         },
     )
-    words = "--workdir /app --cpus 4.0 --device /dev/kfd:/dev/kfd --gpus all -v /srv/m:/models:ro sha256:1"
+    words = "--cpus 4.0 --device /dev/kfd:/dev/kfd --gpus all --workdir /app -v /srv/m:/models:ro sha256:1"
     assert (found.container.words, found.ports) == (words.split(), {8187})
     assert found.variables == {"LLAMA_ARG_HOST": "0.0.0.0"}
