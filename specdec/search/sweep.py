@@ -16,6 +16,8 @@ from specdec.engines.options import SweepOptions
 from specdec.engines.plan import Plan
 from specdec.engines.protocol import Setting
 from specdec.engines.registry import choose
+from specdec.entries.entry import Entry
+from specdec.entries.formats.command import NAME
 from specdec.errors import ExternalError
 from specdec.measure.measurements import bare_trial
 from specdec.measure.runs import Runs, journaled_runs
@@ -36,6 +38,7 @@ from specdec.toolchain.acceptance import near_zero_warning
 from specdec.toolchain.hardware import describe_hardware
 from specdec.version import __version__
 from specdec.workload import replay_guard
+from specdec.workload.traffic import how_to_collect
 from specdec.workload.workload import Workload
 
 SCOUTING_SHARE = 0.35  # of the budget
@@ -170,6 +173,8 @@ def prepared_sweep(options: SweepOptions, consent: Consent) -> Iterator[Sweep]:
     else:
         workload.fit(adapter.label, adapter.replays)
         workload.announce()
+    if options.entry and options.prompts is None:
+        progress.note(_how_to_collect(options.entry))
     context = context_on(models.target, workload, options) if "target" in adapter.accepts else workload.context
     if "target" in adapter.accepts:  # a running server is meant to hold its GPU
         for warning in hardware.busy_gpu_warnings():
@@ -181,3 +186,10 @@ def prepared_sweep(options: SweepOptions, consent: Consent) -> Iterator[Sweep]:
         replay_guard.prefer_unsent(workload, prepared.sent_earlier.values())
         untrained = [d.label for d in models.drafters if published_drafter(d.all_names) in TRAINED_WITHOUT_THINKING]
         yield Sweep(options, prepared, workload, adapter.build_files(options), untrained)
+
+
+def _how_to_collect(entry: Entry) -> str:
+    """Only a router's file and llama-swap's name their models, and only llama-swap's has programs."""
+    if entry.name in (None, NAME) or entry.pid or entry.container:
+        return how_to_collect("server")
+    return how_to_collect("proxy" if entry.program else "router", str(entry.name))

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median_high
 from typing import Literal
+from urllib.parse import quote
 
+from specdec.quoting import shell_line
 from specdec.workload.prompt_layouts import Prompt
 
 _FEWEST_TOKENS, _MOST_TOKENS = 16, 2048
@@ -39,7 +41,8 @@ def load_of(prompts: Sequence[Prompt]) -> TrafficLoad:
 def how_to_collect(kind: Literal["server", "router", "proxy"], name: str = "") -> str:
     """One line for llama-server, for its router, or for llama-swap. `name` is the entry's."""
     if kind == "proxy":
-        return f"Your proxy keeps your real requests: add --prompts http://HOST:PORT{f'#{name}' if name else ''}"
+        address = shell_line([f"http://HOST:PORT#{quote(name)}"])
+        return f"Your proxy keeps your real requests. To measure with them, add --prompts {address}"
     # A router's own flag would put the text of all its models' templates into one folder.
     step = "start the server with --log-prompts-dir DIR"
     step = "add log-prompts-dir = DIR to the model's section" if kind == "router" else step

@@ -3,7 +3,9 @@ import json
 import pytest
 
 import specdec
+from specdec.entries.settings_file import open_settings
 from specdec.errors import RefusedError
+from specdec.toolchain.llamacpp.flags import split_command, values_of
 from tests.support import cli
 from tests.support.results import drafting_by, make_result, saved
 
@@ -53,6 +55,14 @@ def test_one_way_of_drafting_is_on(method, drafter, switch):
     result = drafting_by(make_result(), method, drafter)
     assert switched_on(specdec.export(result, "lmstudio")) == [switch]
     assert switched_on(specdec.export(result, "lmstudio", trial="none")) == []
+
+
+def test_tune_reads_it_back_as_it_was_measured(tmp_path):
+    result = make_result(engine_flags=["-c", "8192", "-t", "3"], settings={"p-min": 0.5})
+    (tmp_path / "x.json").write_text(specdec.export(result, "lmstudio").text)
+    read = values_of(open_settings(tmp_path / "x.json").entry(None).flags)
+    measured = values_of(split_command(result.trial("dflash-4").command)[1])
+    assert {flag for flag in measured if read.get(flag) != measured[flag]} == {"--model", "--spec-draft-model"}
 
 
 def test_a_method_that_it_lacks_is_refused():

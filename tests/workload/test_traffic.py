@@ -13,7 +13,7 @@ from specdec.workload.prompt_layouts import EXTRAS
 from specdec.workload.prompts import Reading, load_prompts
 from specdec.workload.replay_guard import gives_away
 from specdec.workload.requests import RequestOptions
-from specdec.workload.traffic import TrafficLoad, how_to_collect, load_of
+from specdec.workload.traffic import TrafficLoad, load_of
 from specdec.workload.workload import Workload
 from tests.support.entries import paced_entry
 from tests.support.lettered import lettered_drafter, lettered_target
@@ -287,7 +287,13 @@ def test_a_limit_that_says_little_sets_no_length():
     assert load_of(load_prompts([{"prompt": "Hi", "max_tokens": 20}, "Why?", "How?"])) == TrafficLoad()
 
 
-def test_each_server_has_its_way_to_collect():
-    assert "--log-prompts-dir DIR" in how_to_collect("server")
-    assert "log-prompts-dir = DIR" in how_to_collect("router")
-    assert how_to_collect("proxy", "chat").endswith("--prompts http://HOST:PORT#chat")
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [("start.sh", "--log-prompts-dir DIR"), ("models.ini", "log-prompts-dir = DIR"), ("config.yaml", "HOST:PORT#mine")],
+)
+def test_tune_says_how_to_collect_them_for_the_server_at_hand(tmp_path, name, advice):
+    file, build = paced_entry(tmp_path, lettered_target(tmp_path / "model.gguf"), "-c 16000", name)
+    drafter, events = lettered_drafter(tmp_path / "drafter", block_size=4), []
+    with specdec.listening(events.append):
+        specdec.tune(from_file=file, drafter=drafter, server=build.path, budget="1s")
+    assert sum(advice in event.message for event in events) == 1
