@@ -33,7 +33,7 @@ class Change:
         turned_off = {opposite_of(name) for name in self.dropped}
         for name in sorted((expected.keys() | found.keys()) - turned_off):
             if expected.get(name) != found.get(name):
-                raise ValueError(f"A macro, a variable or [*] sets {name} otherwise than it was measured")
+                raise ValueError(f"A variable, a macro, [*] or another file sets {name} otherwise than it was measured")
 
 
 def change_between(before: Sequence[Flag], after: Sequence[Flag]) -> Change:

@@ -157,7 +157,7 @@ def open_settings(path: Path, known: Format | None = None, *, may_be_new: bool =
         raise InputError(f"nothing tells what kind of file {path} is to be", fix=f"End its name in one of: {suffixes}.")
     kinds = by_suffix or [*FORMATS.values()]
     kind = known or next((each for each in kinds if each.fits(text.removeprefix("\ufeff"), path)), kinds[-1])
-    holder = kind.holder(path)
+    holder = kind.holder(text, path) if kind.holder else path
     return SettingsFile(path, kind, text, encoding) if holder == path else SettingsFile(holder, kind, *_read(holder))
 
 

@@ -6,12 +6,14 @@ import shlex
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from specdec.entries.settings_file import open_settings
 from specdec.toolchain.llamacpp.flags import words_of
 from tests.support.entries import settings_with, with_drafting
+from tests.windows.wine import Wine
 
 OLD = "--spec-type ngram-mod --spec-ngram-mod-n-max 32"
 # In turn: one changed, one dropped and two added; all dropped; all added.
@@ -36,7 +38,8 @@ B=(-c 512); B+=(--x "1  2" '')
 POWERSHELL = [
     f"""<# -c 1 #> param([int]$Context = 512, [Parameter()][string]$Name = "it's `$5")
 $ErrorActionPreference = 'Stop'; $t = 0.50
-$exe = Join-Path $PSScriptRoot llama-server
+$here = Split-Path -Parent $MyInvocation.MyCommand.Path
+$exe = Join-Path -Path $here -ChildPath llama-server
 if (-not (Test-Path $exe)) {{ Write-Host "no $exe"; exit 1 }}
 & $exe -m "$PSScriptRoot/a b.gguf" `
   {OLD} `
@@ -155,6 +158,17 @@ def test_powershell(folder, text):
         shutil.copy(folder / "a.ps1", folder / f"{number}.ps1")
     command = [named_by("SPECDEC_TEST_PWSH"), "-NoProfile", "-File"]
     assert [printed_by([*command, f"{number}.ps1"], folder) for number in range(len(entries))] == entries
+
+
+@pytest.mark.parametrize("text", BATCH, ids=range(len(BATCH)))
+def test_cmd(tmp_path, text):
+    for entry in versions_of(tmp_path / "a.bat", text.replace("\n", "\r\n")):
+        if not (prepared := os.environ.get("SPECDEC_TEST_WINDOWS")):
+            continue
+        wine = Wine(Path(prepared).absolute())
+        wine.make_program(tmp_path / "llama-server.exe", PRINTS)
+        printed, _ = wine.run("cmd", "/c", "a.bat", cwd=tmp_path)
+        assert json.loads(printed.partition("ARGUMENTS")[2]) == words_of(entry.arguments)
 
 
 @pytest.mark.parametrize("text", COMPOSE, ids=range(len(COMPOSE)))

@@ -161,6 +161,16 @@ def test_no_letter_is_written_that_windows_would_read_as_another(tmp_path, name,
     assert "/é.gguf" in with_drafting(settings_with(tmp_path / name, start + RUN), None, "-md /é.gguf").text
 
 
+def test_a_folder_may_end_in_a_backslash_for_cmd(tmp_path):
+    entry = settings_with(tmp_path / "a.bat", 'cd /d "C:\\my engine\\" >nul\nllama-server.exe -m a.gguf').entry(None)
+    assert entry.program == ["C:\\my engine\\llama-server.exe"]
+
+
+def test_another_services_fault_is_of_no_account(tmp_path):
+    text = "services:\n  db: {image: postgres, env_file: missing.env}\n  a: {image: llama.cpp, command: -m /m.gguf}\n"
+    assert settings_with(tmp_path / "a.yaml", text).names == ["a"]
+
+
 def test_a_sourced_file_that_only_sets_variables_is_read(tmp_path):
     (tmp_path / "my.env").write_text("C=512\nLLAMA_ARG_THREADS=3\n")
     entry = settings_with(tmp_path / "a.sh", f'set -a\n. "$(dirname "$0")/my.env"\nset +a\nD=1\n{RUN} -c $C').entry(

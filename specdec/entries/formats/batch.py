@@ -69,8 +69,7 @@ class _Batch:
             words = self._words(found)
             if re.match(r"(?i)call \S*\.exe\b", " ".join(values_in(words[:2]))):
                 words.pop(0)
-            first, *rest = values_in(words) or ["echo"]
-            previous = first = first.lower()
+            previous = first = next(iter(values_in(words)), "echo").lower()
             if is_flag(first):
                 raise ValueError(f"{line} starts with a flag, but the line before it does not end in ^")
             if first in ("for", "goto", "call", "popd", "cmd", "endlocal", "path") or first.startswith("("):
@@ -82,13 +81,11 @@ class _Batch:
             elif first == "setlocal" and "enabledelayedexpansion" in found[0].lower():
                 self.pattern = re.compile(rf"{_VARIABLE}|!(?P<delayed>[^!\r\n]+)!", re.IGNORECASE)
             elif first in ("cd", "chdir", "pushd"):
-                self.folder = joined(self.folder, " ".join(word for word in rest if word.lower() != "/d"))
+                self.folder = joined(self.folder, self._path(re.sub(r"(?i)^\w+\s*(/d\s+)?|\s\d?>.*", "", found[0])))
+            elif first == "start":
+                yield self._command(*self._started(words, line))
             elif first != "setlocal" and not _WITHOUT_EFFECT.fullmatch(first):
-                yield (
-                    self._command(*self._started(words, line))
-                    if first == "start"
-                    else self._command(words, self.folder)
-                )
+                yield self._command(words, self.folder)
 
     def _words(self, statement: re.Match[str]) -> list[Word]:
         syntax = Syntax(self._spell, mark=" ^" if "\n" in statement[0] else None)
@@ -111,8 +108,9 @@ class _Batch:
             switch = "".join(words[0].values).lower()
             if self.text[words[0].start] == '"' and not has_title:
                 has_title = True
-            elif switch == "/d":
-                folder = joined(folder, "".join(words.pop(1).values))
+            elif switch == "/d" and len(words) > 2:
+                place = words.pop(1)
+                folder = joined(folder, self._path(self.text[place.start : place.end]))
             elif re.fullmatch(r"/\w+|cmd(\.exe)?", switch) and switch not in _OF_NO_ACCOUNT:
                 raise LogicError(f"{line} starts it with {switch}")
             elif switch not in _OF_NO_ACCOUNT:
@@ -131,6 +129,10 @@ class _Batch:
             raise ValueError("Its command has letters of a code page. Save it as UTF-8, with the line chcp 65001")
         environment = {name: value for name, value in passed_on(self.variables, self.used).items() if value}
         return command_of(words, environment, folder)
+
+    def _path(self, text: str) -> str:
+        """For cmd's own commands, a backslash before a quote is just that."""
+        return _without_carets(self._expanded(text)).replace('"', "").strip()
 
     def _expanded(self, text: str) -> str:
         return substituted(self.pattern, self._value, text)

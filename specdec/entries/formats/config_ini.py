@@ -41,8 +41,10 @@ def edit(text: str, path: Path, name: str, change: Change) -> str:
 
 
 def notes(path: Path, entry: Entry) -> list[str]:
-    """For the entry of another file."""
-    found = [] if entry.container or path.absolute() in places() else filter(os.path.isfile, places())
+    """No flag takes back the drafting that such a file sets."""
+    system, own = places()
+    read_too = [] if entry.container else [system] if path.absolute() == own else [system, own]
+    found = filter(os.path.isfile, read_too)
     return [f"llama.cpp also reads {file}, so its settings are in every measurement." for file in found]
 
 

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from itertools import dropwhile, groupby
 from pathlib import Path
 
@@ -47,6 +48,9 @@ _LOGIC = re.compile(
     r"for(each)?|while|do|switch|function|try|\.|invoke-expression|iex|cmd|\w+-(variable|item)|pop-location"
 )
 _LITERAL = re.compile(r"""["'(].*|[@$]\(.*|\$[\w:{}]+|-?\d+(\.\d+)?""", re.DOTALL)
+_ASKS_OWN_FOLDER = re.compile(
+    r"(?i)split-path( -pa\w+)* \$(myinvocation\.mycommand\.(path|definition)|pscommandpath)( -parent)?"
+)
 _ENDS = ("exit", "throw", "return")
 _Tokens = Sequence[re.Match[str]]
 _Value = str | list[Word]  # the items of a list keep their places, so that they can be edited
@@ -134,8 +138,11 @@ class _Script:
         texts = [token[0] for token in tokens]
         if default := _DEFAULT.fullmatch(f"({' '.join(texts)})"):
             return self._default(default)
-        if len(texts) == 3 and texts[0].lower() == "join-path":
-            return joined(self._text_of(tokens[1:2]), self._text_of(tokens[2:]))
+        if _ASKS_OWN_FOLDER.fullmatch(" ".join(texts)):
+            return self.variables["psscriptroot"]
+        if texts and texts[0].lower() == "join-path":
+            parts = [self._text_of([token]) for token in tokens[1:] if token[0].lower() not in ("-path", "-childpath")]
+            return COMPUTED if not parts or any(map(is_flag, parts)) else reduce(joined, parts)
         if not (texts and all(map(_LITERAL.fullmatch, texts[::2])) and {*texts[1::2]} <= {","}):
             return COMPUTED
         if len(texts) > 1:

@@ -25,22 +25,7 @@ from specdec.textfiles import read_text
 from specdec.toolchain.llamacpp.flags import is_flag
 
 _MOST_COMMANDS, _MOST_CHARACTERS = 2_000, 1_000_000
-_WITHOUT_EFFECT = (
-    "set",
-    "echo",
-    "tee",
-    "printf",
-    "sleep",
-    "wait",
-    "trap",
-    ":",
-    "[",
-    "[[",
-    "test",
-    "true",
-    "exit",
-    "shift",
-)
+_WITHOUT_EFFECT = ("echo", "tee", "printf", "sleep", "wait", "trap", ":", "[", "[[", "test", "true", "shift")
 _DECLARATIONS = ("export", "declare", "typeset", "readonly")
 _STEPS = ("cd", "pushd", "source", ".", "unset", *_DECLARATIONS)  # they change what follows them
 _LOGIC = ("for", "while", "until", "case", "select", "function", "eval", "read", "mapfile", "let", "popd", "getopts")
@@ -83,6 +68,23 @@ def _variables(environment: Mapping[str, str], path: Path) -> dict[str, str]:
     return {**environment, "PWD": str(Path.cwd()), OWN_FOLDER: str(path.absolute().parent)}
 
 
+def _require_plain(values: Sequence[str], line: str) -> None:
+    first = values[0]
+    if is_flag(first):
+        raise ValueError(f"{line} starts with a flag, but the line before it does not end in \\")
+    if re.match(r"\w+\[.*\]\+?=|IFS=", first):
+        raise LogicError(f"{line} sets one item of an array, or how words are split")
+    if first in _LOGIC or [*values[:2]] in (["set", "--"], ["printf", "-v"]):
+        raise LogicError(f"{line} has `{first}`")
+
+
+def _may_start_server(values: Sequence[str]) -> bool:
+    if values[0] in _WITHOUT_EFFECT:
+        return False
+    entry = entry_of(values, {})
+    return values[0] == "exec" or names_model(entry) or not entry.other_program
+
+
 @dataclass
 class _Script:
     """What the lines so far have left."""
@@ -113,33 +115,19 @@ class _Script:
             first = values[0]
             is_setting = first in _STEPS or all(re.match(r"[A-Za-z_]\w*\+?=", value) for value in values)
             is_sure = not is_in_branch and (is_setting or first in ("mkdir", "echo", "sleep", "ulimit"))
-            if is_flag(first):
-                raise ValueError(f"{line} starts with a flag, but the line before it does not end in \\")
-            if re.match(r"\w+\[.*\]\+?=|IFS=", first):
-                raise LogicError(f"{line} sets one item of an array, or how words are split")
-            if first in _LOGIC or (first in ("set", "printf") and {"--", "-v"} & {*values[1:2]}):
-                raise LogicError(f"{line} has `{first}`")
-            if first in _WITHOUT_EFFECT and first not in ("set", "exit") and before == self.variables:
+            _require_plain(values, line)
+            if is_in_branch and (is_setting or before != self.variables or _may_start_server(values)):
+                raise LogicError(f"{line} takes effect only under a condition")
+            if is_in_branch or first in _WITHOUT_EFFECT:
                 continue
-            if is_in_branch:
-                entry = entry_of(values, self._environment) if not is_setting else None
-                if (
-                    not entry
-                    or first == "exec"
-                    or not entry.other_program
-                    or names_model(entry)
-                    or before != self.variables
-                ):
-                    raise LogicError(f"{line} takes effect only under a condition")
-            elif is_setting:
-                self._follow(text, statement, values, is_sourced)
-            elif first == "exit":
+            if first == "exit":
                 return
+            if is_setting:
+                self._follow(text, statement, values, is_sourced)
             elif first == "set":
-                self.exports_all = any(re.fullmatch(r"-\w*a\w*|allexport", value) for value in values[1:]) or (
-                    self.exports_all and "+a" not in values
-                )
-            elif first not in _WITHOUT_EFFECT:
+                turns_on = any(re.fullmatch(r"-\w*a\w*|allexport", value) for value in values)
+                self.exports_all = (turns_on or self.exports_all) and {"+a", "+o"}.isdisjoint(values)
+            else:
                 command = command_of(words, self._environment, self.folder)
                 yield replace(command, entry=replace(command.entry, notes=[*command.entry.notes, *self.notes]))
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from specdec.entries.formats.command import Command, LogicError, passed_on, started_in, substituted
 from specdec.entries.formats.shell import entry_behind_shell
-from specdec.entries.formats.words import Syntax, Word, values_in
+from specdec.entries.formats.words import Syntax, Word, script_in, values_in
 from specdec.textfiles import read_text
 
 _COMMENT = r"^[ \t]*[#;][^\n]*"
@@ -29,6 +29,9 @@ _VARIABLE = re.compile(r"\$\$|\$\{(\w+)\}")
 # In the order in which their drop-ins overrule each other.
 _SYSTEM_FOLDERS = ("/usr/lib/systemd/system", "/lib/systemd/system", "/run/systemd/system", "/etc/systemd/system")
 _USER_FOLDERS = ("/usr/lib/systemd/user", "/etc/systemd/user", "~/.local/share/systemd/user", "~/.config/systemd/user")
+# What %h and its like stand for. Any other stays as it is written.
+_SYSTEMS_PLACES = {"h": "/root", "u": "root", "S": "/var/lib", "C": "/var/cache", "E": "/etc"}
+_USERS_PLACES = {"h": "", "S": ".local/state", "C": ".cache", "E": ".config"}
 _LIMITS = re.compile(
     r"CPU(Quota|Weight|Scheduling\w+)|Allowed\w+|NUMA\w+|Memory(Max|High)|Root(Directory|Image)|Bind\w+|Nice"
 )
@@ -51,9 +54,9 @@ class _Setting:
                 yield piece
 
 
-def holder(path: Path) -> Path:
+def holder(text: str, path: Path) -> Path:
     """The unit or the drop-in whose ExecStart counts."""
-    starts = _settings(None, path).get("ExecStart")
+    starts = _settings(text, path).get("ExecStart")
     return starts[-1].file if starts else path
 
 
@@ -68,7 +71,8 @@ def find(text: str, path: Path) -> Command:
     home = os.path.expanduser(f"~{user}" if is_systems or "User" in last else "~")  # noqa: PTH111
     prefix, _, instance = unit.stem.partition("@")
     specifiers = {"%": "%", "n": unit.name, "N": unit.stem, "p": prefix, "i": instance}
-    specifiers |= {"h": "/root", "u": "root"} if is_systems else {"h": str(Path.home()), "u": getpass.getuser()}
+    own = {letter: str(Path.home() / place) for letter, place in _USERS_PLACES.items()} | {"u": getpass.getuser()}
+    specifiers |= _SYSTEMS_PLACES if is_systems else own
 
     def specified(value: str) -> str:
         if not instance and re.search(r"%[iI]", value.replace("%%", "")):
@@ -85,9 +89,8 @@ def find(text: str, path: Path) -> Command:
     words = _words(starts[0], specified, {"HOME": home, "USER": user} | variables)
     used = re.findall(r"\$\{?(\w+)", starts[0].value)
     pinned = ["taskset", "-c", ",".join(last["CPUAffinity"].replace(",", " ").split())] if "CPUAffinity" in last else []
-    is_script = "-c" in values_in(words[1:2])
     entry = entry_behind_shell(
-        [*pinned, *values_in(words)], variables if is_script else passed_on(variables, used), path
+        [*pinned, *values_in(words)], variables if script_in(values_in(words)) else passed_on(variables, used), path
     )
     if (folder := specified(last.get("WorkingDirectory", "")).lstrip("-")) and not entry.folder:
         entry = started_in(home if folder == "~" else folder, entry)
@@ -116,12 +119,12 @@ def _files(path: Path) -> list[Path]:
     return [*units[-1:], *(drop_ins[name] for name in sorted(drop_ins))] or [path]
 
 
-def _settings(text: str | None, path: Path) -> dict[str, list[_Setting]]:
+def _settings(text: str, path: Path) -> dict[str, list[_Setting]]:
     """Of [Service], with `text` in place of that file's. An empty value clears those before it."""
     settings: dict[str, list[_Setting]] = {}
     for file in _files(path):
         is_given, section = file.absolute() == path.absolute(), None
-        for found in _LINE.finditer(text if is_given and text is not None else read_text(file)):
+        for found in _LINE.finditer(text if is_given else read_text(file)):
             section = found["section"] or section
             if found["key"] and section == "Service":
                 setting = _Setting(path if is_given else file, found)

@@ -36,7 +36,7 @@ class Format:
     lines: Callable[[str, Path, str, Sequence[Flag]], list[str]]  # those flags in its syntax, for a change by hand
     add: Callable[[str, str, Sequence[str]], str] | None = None
     key_of: Callable[[str], str] = str  # what `read` may call an entry that the user calls so
-    holder: Callable[[Path], Path] = Path  # the file that has the command, where several make up one
+    holder: Callable[[str, Path], Path] | None = None  # the file that has the command, where several make up one
 
 
 def _has(pattern: str) -> Callable[[str, Path], bool]:
