@@ -167,7 +167,8 @@ def test_cmd(tmp_path, text):
             continue
         wine = Wine(Path(prepared).absolute())
         wine.make_program(tmp_path / "llama-server.exe", PRINTS)
-        printed, _ = wine.run("cmd", "/c", "a.bat", cwd=tmp_path)
+        wine.run("cmd", "/c", "a.bat <nul >printed 2>errors", cwd=tmp_path)
+        printed = (tmp_path / "printed").read_text()
         assert json.loads(printed.partition("ARGUMENTS")[2]) == words_of(entry.arguments)
 
 
