@@ -26,6 +26,7 @@ _TENSOR_FEATURES: dict[str, tuple[str, tuple[EngineName, ...]]] = {
     r"^d2t$": ("a reduced vocabulary", ("ik_llama.cpp", "exllamav3")),
     r"^selector_": ("a DFlash2 head", ("ik_llama.cpp",)),
     r"^markov_": ("a DSpark head", ("exllamav3",)),
+    r"prefix_gru\.": ("a Domino head", ("llama.cpp", "ik_llama.cpp", "exllamav3")),
     r"^joint_proj": ("a recurrent DSpark head", ("ik_llama.cpp",)),
     r"\.post_\w+_norm|layer_output_scale": ("Gemma-style layers", ("ik_llama.cpp",)),
     r"\.(input_)?scale$": ("scaled 4-bit floats", ("ik_llama.cpp",)),

@@ -9,6 +9,7 @@ from specdec.formats import gguf_keys as keys
 from specdec.formats.description import DEEPSEEK_V4, LATENT_ATTENTION, Drafter, Rope, Selector
 from specdec.formats.gguf_header import GgufHeader, read_gguf
 from specdec.formats.gguf_values import ARRAY
+from specdec.formats.hf_config import is_drafter_architecture
 from specdec.formats.integrity import MAX_DRAFTER_LAYERS, MAX_VOCABULARY, damaged
 from specdec.formats.sidecars import holds_head, sidecar_kind
 from specdec.formats.tensor_layout import method_of
@@ -91,7 +92,7 @@ def _not_dflash(source: Source, header: GgufHeader, architecture: str) -> InputE
         f"{source.label} is not a DFlash drafter that specdec knows",
         f"Its architecture is {architecture}.",
     )
-    if "dflash" in architecture:
+    if is_drafter_architecture(architecture) or {"fc.weight", f"{architecture}.fc.weight"} & header.tensors.keys():
         fix = "It was made for a fork: convert the original safetensors drafter instead."
         return InputError(message, detail=detail, fix=fix)
     if holds_head(header):

@@ -37,7 +37,7 @@ def architecture_of(config: dict[str, Any]) -> str:
 
 
 def is_drafter_architecture(architecture: str) -> bool:
-    return architecture in CLASSES or any(name in architecture.lower() for name in ("dflash", "dspark"))
+    return architecture in CLASSES or any(name in architecture.lower() for name in ("dflash", "dspark", "draftmodel"))
 
 
 def parse_config(kind: type[Parsed], config: dict[str, Any], source: Source) -> Parsed:

@@ -11,13 +11,21 @@ from specdec.formats.description import Drafter, Rope, Selector, Tensor, evenly_
 from specdec.formats.drafter_classes import CLASSES, DrafterClass
 from specdec.formats.hf_config import CONFIG, Size, architecture_of, is_drafter_architecture, parse_config, read_config
 from specdec.formats.integrity import MAX_DRAFTER_LAYERS
-from specdec.formats.tensor_layout import EMBEDDINGS, HEAD, engine_name, method_of, vocabulary_tables
+from specdec.formats.tensor_layout import (
+    EMBEDDINGS,
+    HEAD,
+    engine_name,
+    method_of,
+    reads_hidden_states,
+    vocabulary_tables,
+)
 from specdec.formats.wrong_role import NotADrafterError
 from specdec.sources.source import Source
 
 _Number = Annotated[float, Field(allow_inf_nan=False, gt=-1e38, lt=1e38)]
 _Id = Annotated[int, Field(gt=-(2**31), lt=2**31 - 1)]
 
+_OWN = "dflash_config"
 _SLIDING, _FULL = "sliding_attention", "full_attention"
 # For each kind of rope scaling: the parameters that it needs, and those that it may have.
 _ROPE_PARAMETERS = {
@@ -87,15 +95,21 @@ class _Selector(BaseModel):
     selector_top_k: Size
 
 
-def is_drafter_config(config: dict[str, Any]) -> bool:
-    has_its_settings = bool(_own_settings(config)) or {"target_layer_ids", "mask_token_id"} <= config.keys()
-    return is_drafter_architecture(architecture_of(config)) or has_its_settings
+def is_hf_drafter(source: Source, config: dict[str, Any]) -> bool:
+    has_its_settings = bool(config.get(_OWN)) or {"target_layer_ids", "mask_token_id"} <= config.keys()
+    if is_drafter_architecture(architecture_of(config)) or has_its_settings:
+        return True
+    files = safetensors_header.weight_files(source)
+    if source.repo and len(files) > 1:  # a large model, each of whose headers would cost a request
+        return False
+    return reads_hidden_states(safetensors_header.read_weights(source, files).tensors)
 
 
 def read_hf_drafter(source: Source, *, needs_weights: bool = True) -> Drafter:
     raw = read_config(source)
-    architecture, own = architecture_of(raw), _own_settings(raw)
-    if not is_drafter_config(raw):
+    architecture, sections = architecture_of(raw), _own_sections(raw)
+    own = {key: value for section in sections for key, value in raw[section].items()}
+    if not is_hf_drafter(source, raw):
         raise NotADrafterError(f"{source.label} is not a DFlash drafter", f"Its architecture is {architecture}.")
     kind = CLASSES.get(architecture, DrafterClass())
     if kind.needs_converter_for:
@@ -106,7 +120,8 @@ def read_hf_drafter(source: Source, *, needs_weights: bool = True) -> Drafter:
         )
     if is_speculators := drafter_settings.is_speculators(raw):
         raw = drafter_settings.from_speculators(raw)
-    settings = drafter_settings.in_usual_names({**kind.defaults, **raw, **own})
+    shared = {key: value for key, value in raw.items() if key not in sections}
+    settings = drafter_settings.in_usual_names({**kind.defaults, **shared, **own})
     config = parse_config(_Config, settings, source)
     record = written if isinstance(written := raw.get("specdec"), dict) else {}
     # For versions of ExLlamaV3 that always add 1, specdec writes each id one lower.
@@ -186,8 +201,11 @@ def read_hf_drafter(source: Source, *, needs_weights: bool = True) -> Drafter:
     )
 
 
-def _own_settings(config: dict[str, Any]) -> dict[str, Any]:
-    return own if isinstance(own := config.get("dflash_config"), dict) else {}
+def _own_sections(config: dict[str, Any]) -> list[str]:
+    """Each trainer has its own name for the section that lists the target's layers. The authors' counts most."""
+    sections = [key for key, value in config.items() if isinstance(value, dict)]
+    others = [key for key in sections if key != _OWN and "target_layer_ids" in config[key]]
+    return [*others, _OWN] if _OWN in sections else others
 
 
 def _method(tensor_names: set[str], settings: dict[str, Any], kind: DrafterClass) -> str:

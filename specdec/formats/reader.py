@@ -7,7 +7,7 @@ from specdec.formats.description import Drafter, Sidecar, Target, Tensor
 from specdec.formats.gguf_drafter import read_gguf_drafter
 from specdec.formats.gguf_header import read_gguf
 from specdec.formats.hf_config import is_drafter_architecture, read_config
-from specdec.formats.hf_drafter import is_drafter_config, read_hf_drafter
+from specdec.formats.hf_drafter import is_hf_drafter, read_hf_drafter
 from specdec.formats.integrity import MAX_VOCABULARY
 from specdec.formats.safetensors_header import read_weights
 from specdec.formats.sidecars import sidecar_kind
@@ -34,7 +34,7 @@ def read_model(source: Source) -> Drafter | Target:
             return read_sidecar(source, header, kind)
         is_drafter = is_drafter_architecture(header.require("general.architecture", str))
     else:
-        is_drafter = is_drafter_config(read_config(source))
+        is_drafter = is_hf_drafter(source, read_config(source))
     return read_drafter(source) if is_drafter else read_target(source)
 
 

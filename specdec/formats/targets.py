@@ -12,6 +12,7 @@ from specdec.formats.description import Sidecar, SidecarKind, Target
 from specdec.formats.gguf_header import GgufHeader, read_gguf
 from specdec.formats.hf_config import CONFIG, Size, architecture_of, is_drafter_architecture, parse_config, read_config
 from specdec.formats.integrity import MAX_VOCABULARY
+from specdec.formats.tensor_layout import reads_hidden_states
 from specdec.formats.tokenizer_keys import tokenizer_values
 from specdec.formats.wrong_role import NotATargetError
 from specdec.sources.source import Source
@@ -51,6 +52,8 @@ def read_hf_target(source: Source, *, with_tokenizer: bool = True) -> Target:
     weights = safetensors_header.weight_files(source)
     # A remote target's weights are not opened: there can be hundreds of files, and the Hub keeps them whole.
     opened = safetensors_header.read_weights(source, () if source.repo else weights)
+    if reads_hidden_states(opened.tensors):
+        raise NotATargetError(source.label)
     rope = config.rope_parameters or config.rope_scaling or {}
     return Target(
         source=source,

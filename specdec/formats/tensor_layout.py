@@ -61,6 +61,11 @@ def engine_name(checkpoint_name: str) -> str:
     return checkpoint_name
 
 
+def reads_hidden_states(tensor_names: Collection[str]) -> bool:
+    """Whatever its config says, a drafter of DFlash's family has the two tensors that take in its target's states."""
+    return {"fc.weight", "enc.output_norm.weight"} <= set(map(engine_name, tensor_names))
+
+
 def method_of(tensor_names: set[str]) -> str:
     """llama.cpp tells the kinds of drafter apart by their heads."""
     if "markov_w1.weight" in tensor_names:

@@ -1,7 +1,7 @@
 """A report's section from servers' logs. A log has no repeated starts, so it can rank but never prove."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
@@ -9,11 +9,12 @@ from pathlib import Path
 from specdec.catalog import NO_DRAFTING, UNKNOWN_METHOD
 from specdec.numbering import numbered_apart
 from specdec.quoting import file_name
+from specdec.reports import by_request
 from specdec.reports.log_failures import Failure
 from specdec.reports.logs import LoggedRequest, Run
 from specdec.reports.privacy import Redactor
 from specdec.reports.summary import Row, Section
-from specdec.results.result import without_n_max
+from specdec.results.result import Gain, without_n_max
 from specdec.textfiles import encodable
 from specdec.toolchain.acceptance import is_near_zero, near_zero_warning
 from specdec.toolchain.llamacpp.drafting import method_of
@@ -22,6 +23,7 @@ _METHOD_IN_NAME = re.compile(r"(?<![a-z])(dflash|mtp|eagle3|ngram)(?![a-z])")
 _N_MAX_IN_NAME = re.compile(r"(?<![a-z0-9])n(?:[-_]?max)?[-_=]?(\d{1,3})(?![a-z0-9])")
 # A draft is cut short only at the end of an answer, unless p-min is set.
 _FULL_DRAFT_SHARE = 0.97
+_SLOWER_READING = 0.95
 
 
 @dataclass(frozen=True)
@@ -44,11 +46,14 @@ def logs_section(logs: Sequence[tuple[Path, list[Run]]], *, redact: bool) -> Sec
     timed = [row for row in rows if row.tokens_per_second]
     drafting = [row for row in timed if row.method != NO_DRAFTING]
     plain = [row for row in timed if row.method == NO_DRAFTING]
-    best = next(iter(drafting), None)
+    best = _best(drafting, runs, work)
     baseline = _baseline(drafting, plain, work)
     for row in timed:
         if baseline and work[row.id].is_same(work[baseline.id]):
             row.speedup = (row.tokens_per_second or 0) / (baseline.tokens_per_second or 1)
+            row.whole_requests_speedup = _seconds(baseline, runs[baseline.id]) / _seconds(row, runs[baseline.id])
+    compared = max((row for row in drafting if row.speedup), key=lambda r: r.whole_requests_speedup or 0, default=None)
+    hidden = {row.id: found for row in timed if (found := list(_hidden(row, runs, baseline)))}
     models = sorted({file_name(run.model) for run in runs.values() if run.model})
     return Section(
         kind="logs",
@@ -56,11 +61,14 @@ def logs_section(logs: Sequence[tuple[Path, list[Run]]], *, redact: bool) -> Sec
         title="Server logs",
         synthetic=any(run.synthetic for run in runs.values()),
         verdict="inconclusive",
-        headline=_headline(timed, best, baseline),
+        whole_requests=Gain(speedup=compared.whole_requests_speedup or 0, interval=None) if compared else None,
+        headline=f"{_headline(timed, best)} {_comparison(compared, baseline) if best else ''}".strip(),
+        reasons=[sentence for sentences in hidden.values() for sentence in sentences],
         best_drafting=best.id if best else None,
         baseline=baseline.id if baseline else None,
         trials=rows,
-        warnings=[*_faults(rows, runs, redact), *_caveats(timed, runs, work, best)],
+        breakdowns=[each for name in hidden for each in by_request.breakdowns(name, runs[name].requests)],
+        warnings=[*_faults(rows, runs, hidden, redact), *_caveats(timed, runs, work, best)],
         setup={"Model": Redactor(active=redact).text(", ".join(models))} if models else {},
     )
 
@@ -94,10 +102,15 @@ def log_figures(name: str, method: str, n_max: int | None, requests: Sequence[Lo
 
 
 def _named(logs: Sequence[tuple[Path, list[Run]]]) -> Iterator[tuple[str, Run]]:
-    """By their file, and by number where that is not enough."""
-    names = numbered_apart(
-        [encodable(Path(path.name.removesuffix(".gz")).stem) for path, found in logs for _ in found], " #"
-    )
+    """By their entry in a router or by their file, and by number where that is not enough."""
+
+    def name(path: Path, run: Run) -> str:
+        file = encodable(Path(path.name.removesuffix(".gz")).stem)
+        if run.entry is None:
+            return file
+        return run.entry if len(logs) == 1 else f"{run.entry} ({file})"
+
+    names = numbered_apart([name(path, run) for path, found in logs for run in found], " #")
     return zip(names, (run for _, found in logs for run in found), strict=True)
 
 
@@ -156,7 +169,23 @@ def _baseline(drafting: Sequence[Row], plain: Sequence[Row], work: dict[str, _Wo
     return None
 
 
-def _headline(timed: Sequence[Row], best: Row | None, baseline: Row | None) -> str:
+def _seconds(row: Row, work: Run) -> float:
+    """What the prompts and answers of `work` would take at the speeds of `row`, whose own answers may be shorter."""
+    prompts, answers = sum(r.prompt_tokens for r in work.requests), sum(r.timed_tokens for r in work.requests)
+    reading = prompts / row.prompt_tokens_per_second if row.prompt_tokens_per_second else 0
+    return reading + answers / (row.tokens_per_second or 1)
+
+
+def _best(drafting: Sequence[Row], runs: dict[str, Run], work: dict[str, _Work]) -> Row | None:
+    """Of the runs with the same prompts as the one that writes fastest, the quickest on whole requests."""
+    if not drafting:
+        return None
+    writer = drafting[0]
+    rivals = [writer, *(row for row in drafting if work[row.id].is_same(work[writer.id]))]
+    return min(rivals, key=lambda row: _seconds(row, runs[writer.id]))
+
+
+def _headline(timed: Sequence[Row], best: Row | None) -> str:
     if best is None:
         return "No request in these logs was drafted." if timed else "These logs hold no finished request."
     leaders = {row.method: row for row in reversed(timed) if row.method not in (NO_DRAFTING, best.method)}
@@ -164,21 +193,42 @@ def _headline(timed: Sequence[Row], best: Row | None, baseline: Row | None) -> s
     text += "".join(
         f"; the fastest with {method} is {row.id} at {row.tokens_per_second:.2f}" for method, row in leaders.items()
     )
-    if baseline:
-        compared = next(row for row in timed if row.speedup and row.method != NO_DRAFTING)
-        gain = f"{compared.id} is {compared.speedup:.2f}× the baseline, {baseline.id}"
-        return f"{text}. On the same prompts, {gain}, but single starts give no interval."
-    return f"{text}. There is no baseline (the same prompts without drafting), so no speed-up can be stated."
+    return f"{text}."
 
 
-def _faults(rows: Sequence[Row], runs: dict[str, Run], redact: bool) -> Iterator[str]:
+def _comparison(row: Row | None, baseline: Row | None) -> str:
+    if row is None or baseline is None:
+        return "There is no baseline (the same prompts without drafting), so no speed-up can be stated."
+    reading = (row.prompt_tokens_per_second or 1) / (baseline.prompt_tokens_per_second or 1)
+    slower = f" and reads prompts {1 - reading:.0%} slower" if reading < _SLOWER_READING else ""
+    return (
+        f"On the same prompts, whole requests in {row.id} run at {row.whole_requests_speedup:.2f}× the baseline, "
+        f"{baseline.id}: it writes at {row.speedup:.2f}×{slower}. Single starts give no interval."
+    )
+
+
+def _hidden(row: Row, runs: dict[str, Run], baseline: Row | None) -> Iterator[str]:
+    requests = runs[row.id].requests
+    if collapse := by_request.acceptance_collapse(row.id, row.method, requests):
+        yield collapse
+    is_compared = row.speedup and row.method != NO_DRAFTING
+    if baseline and is_compared and (loss := by_request.hidden_loss(row.id, requests, runs[baseline.id].requests)):
+        yield loss
+
+
+def _faults(rows: Sequence[Row], runs: dict[str, Run], explained: Container[str], redact: bool) -> Iterator[str]:
     """What went wrong although the server ran on."""
     for name, run in runs.items():
         if failure := run.failures.of_drafting:
             yield _told(f"Drafting failed to start in {name}, so it ran without", failure, redact)
+        if failure := run.failures.of_rounds:
+            count = run.failures.failed_rounds
+            yield _told(
+                f"The drafter logged {f'{count} errors' if count > 1 else 'an error'} in {name}", failure, redact
+            )
         for failure, count in run.failures.of_requests.values():
             yield _told(f"{f'{count} requests' if count > 1 else 'A request'} failed in {name}", failure, redact)
-    if dead := [row.id for row in rows if _accepts_nothing(row, runs[row.id])]:
+    if dead := [row.id for row in rows if row.id not in explained and _accepts_nothing(row, runs[row.id])]:
         yield near_zero_warning(dead)
     loaded = [row for row in rows if runs[row.id].has_drafter and not runs[row.id].failures.of_drafting]
     if idle := [row.id for row in loaded if row.method == NO_DRAFTING]:
@@ -200,6 +250,8 @@ def _accepts_nothing(row: Row, run: Run) -> bool:
 
 
 def _caveats(timed: Sequence[Row], runs: dict[str, Run], work: dict[str, _Work], best: Row | None) -> Iterator[str]:
+    if best and (writer := next(row for row in timed if row.method != NO_DRAFTING)) is not best:
+        yield f"{writer.id} writes faster than {best.id}, but its whole requests take longer."
     if best and (others := [row.id for row in timed if row is not best and not work[row.id].is_same(work[best.id])]):
         yield f"Other prompts or another model than in {best.id}, so not a fair comparison: {', '.join(others)}."
     if timed and all(row.requests == 1 for row in timed):

@@ -15,6 +15,7 @@ _FATAL = (
     *("0xc0000005", "0xC0000005", "3221225477", "-1073741819", "0xc0000409", "0xC0000409", "3221226505", "-1073740791"),
     *("error: invalid argument: ", "error: unknown argument: ", "error while handling argument", "exiting due to"),
     *("error loading model", "failed to load model", "failed to load draft model", "unable to load model"),
+    symptoms.ROUTER_FAILED,
 )
 _FATAL_WORDS = re.compile("|".join(rf"(?<!\w){re.escape(words)}(?!\d)" for words in _FATAL))
 _SOURCE_ENDINGS = (".cpp:", ".c:", ".cu:", ".cuh:", ".h:", ".m:")
@@ -28,7 +29,13 @@ _THROWN = "what(): "
 _MAY_QUOTE_A_REQUEST = (_REFUSED, _THROWN, "got exception: ", "() failed: ")
 _SETUP = tuple(dict.fromkeys(words for symptom in symptoms.SYMPTOMS for words in symptom.given))
 _SIGNS = tuple(dict.fromkeys(sign for symptom in symptoms.SYMPTOMS for sign in symptom.signs))
-WORDS = frozenset((*_FATAL, *_SOURCE_ENDINGS, *_SETUP, *_SIGNS, _REFUSED, _THROWN, symptoms.DRAFTING_FAILED))
+_TROUBLE = ("invalid", "failed", "returned", "non-finite", "NaN", "out of range", "mismatch")
+# What the drafting code says of a round that went wrong. It stops at a quotation mark, where a token's text may start.
+_DRAFTER_ERROR = re.compile(
+    r"(?<![^\s\]])(?:spec +\w+|(?i:(?:common_)?(?:speculative|draft|dflash|dspark|eagle|mtp))\w*): "
+    rf"[\w =/,:()\[\]-]{{0,60}}?\b(?:{'|'.join(_TROUBLE)})\b[\w =/,.()-]{{0,100}}"
+)
+WORDS = frozenset((*_FATAL, *_SOURCE_ENDINGS, *_SETUP, *_SIGNS, *_TROUBLE, _REFUSED, _THROWN, symptoms.DRAFTING_FAILED))
 # Messages that are written with no request at hand, so that all their text is the engine's own.
 _OWN_MESSAGE = re.compile(
     rf"(?:error loading model|CUDA error|ROCm error|{symptoms.DRAFTING_FAILED} context): .+|GGML_ASSERT\(.+\) failed"
@@ -38,6 +45,7 @@ _OWN_PHRASE = re.compile(
     r"exiting due to [\w -]{1,20} error|error: \w+ argument: --?[a-z][a-z-]*(?!\S)|handling argument \"-[\w-]+\""
     r"(?:: (?:the argument has been removed[\w .*-]*|unknown speculative type: [\w-]+))?"
     r"|allocating [\d.]+ MiB on device \d+: \w+ failed: out of memory|failed to allocate \w+ buffer of size \d+"
+    r"|option '[\w-]+' not recognized in preset|tensor '[\w.]+' (?:has|of type) [\w .,()\[]+"
     r"|request \(\d+ tokens\) exceeds the available context size \(\d+ tokens\)|throwing an instance of '[\w:]+'"
 )
 # From where a path starts to the line's last separator, since folders' names may hold anything.
@@ -59,6 +67,8 @@ class Failures:
     def __init__(self) -> None:
         self.of_drafting: Failure | None = None  # the server went on without it
         self.of_requests: dict[Symptom | None, tuple[Failure, int]] = {}  # the first of each kind, and their number
+        self.of_rounds: Failure | None = None  # the drafter's first error
+        self.failed_rounds = 0
         self._setup: dict[str, None] = {}
         self._recent: deque[str] = deque(maxlen=_LINES_KEPT)  # since the last answer
         self._fatal: list[str] = []  # the fatal line, and some after it
@@ -66,7 +76,7 @@ class Failures:
         self._sign = ""
 
     def __bool__(self) -> bool:
-        return bool(self.has_stopped or self.of_requests or self.of_drafting)
+        return bool(self.has_stopped or self.of_requests or self.of_drafting or self.of_rounds)
 
     @property
     def has_stopped(self) -> bool:
@@ -100,6 +110,9 @@ class Failures:
             self._before_fatal, self._fatal, self._sign = list(self._recent), [line], found[0]
         elif symptoms.CANNOT_ROLL_BACK not in line and any(sign in line for sign in _SIGNS):
             self._recent.append(line)
+        elif found := _drafter_error(line):
+            self.of_rounds = self.of_rounds or Failure(symptoms.DRAFTER_ERRS, line.strip(), found[0].strip())
+            self.failed_rounds += 1
 
     def _failure(self, lines: list[str], line: str, sign: str) -> Failure:
         """`line` and `sign` serve where no symptom is known."""
@@ -113,6 +126,11 @@ class Failures:
 
 def _may_quote_a_request(line: str) -> bool:
     return any(words in line for words in _MAY_QUOTE_A_REQUEST)
+
+
+def _drafter_error(line: str) -> re.Match[str] | None:
+    is_suspect = any(words in line for words in _TROUBLE) and not any(words in line for words in symptoms.HARMLESS)
+    return _DRAFTER_ERROR.search(line) if is_suspect and not _may_quote_a_request(line) else None
 
 
 def _fatal_words(line: str) -> re.Match[str] | None:

@@ -17,6 +17,10 @@ _NUMBER = r"\d{1,12}(?:[.,]\d{1,9})?"  # old builds print in the user's locale
 _COUNT = r"\d{1,12}"
 # A router marks each line with the port of the server that wrote it.
 _PORT = re.compile(r'(?:^|[\s"])\[\s*(\d{4,5})\] ')
+_SPAWNS = "spawning server instance with name="
+_ENTRY = re.compile(rf"{_SPAWNS}(.{{1,200}}) on port (\d{{4,5}})")
+_RELEASES = "stop processing: n_tokens ="
+_HELD = re.compile(rf"{_RELEASES}\s*({_COUNT})")
 _TIMING = re.compile(
     rf"eval time\s*=\s*(?P<ms>{_NUMBER}) ms /\s*(?P<count>{_COUNT}) (?:tokens|runs)"
     rf"(?:\s*\(\s*{_NUMBER} ms per token,\s*(?P<speed>{_NUMBER}|inf|-?nan) tokens per second)?"
@@ -49,7 +53,7 @@ _OTHER_SERVERS = {
 _WORDS = log_failures.WORDS | {
     *("eval time", "draft acceptance", "acc per pos", ": #calls", "adding speculative", "n_max=", "clamping to "),
     *("loading model '", "loaded meta data", "llama_server: initializing", "build info |", "build: ", "build = "),
-    *(_WAKES, *_SYNTHETIC, *_OTHER_SERVERS),
+    *(_WAKES, _SPAWNS, _RELEASES, *_SYNTHETIC, *_OTHER_SERVERS),
 }
 
 
@@ -66,12 +70,14 @@ class LoggedRequest:
     accepted: int = 0
     rounds: int = 0
     accepted_at: tuple[int, ...] = ()
+    cached_tokens: int = 0  # the start of the prompt, which was not read again
 
 
 @dataclass
 class Run:
     """One start of a server."""
 
+    entry: str | None = None  # its name in a router
     requests: list[LoggedRequest] = field(default_factory=list)
     model: str | None = None
     has_drafter: bool = False
@@ -94,6 +100,14 @@ class _Reader:
         self._counts_rounds = False
         self._has_slept = False
         self._announces_loading = False
+        self._unreleased: LoggedRequest | None = None
+
+    def start(self, entry: str | None) -> None:
+        if not (self.runs[-1].requests or self.runs[-1].failures):
+            self.runs.pop()
+        self.runs.append(Run(entry))
+        self._drafts_so_far.clear()
+        self._has_slept = False
 
     def read(self, line: str) -> None:
         run = self.runs[-1]
@@ -102,17 +116,21 @@ class _Reader:
         elif "draft acceptance" in line or "acc per pos" in line or ": #calls" in line:
             if run.requests:
                 self._read_drafting(line, run, run.requests[-1])
+        elif _RELEASES in line:
+            self._read_release(line)
         else:
             self._read_event(line)
+
+    def _read_release(self, line: str) -> None:
+        """A slot ends with the whole prompt, and all of the answer but its last token."""
+        if (request := self._unreleased) and (held := _HELD.search(line)):
+            request.cached_tokens = max(int(held[1]) + 1 - request.tokens - request.prompt_tokens, 0)
+        self._unreleased = None
 
     def _read_event(self, line: str) -> None:
         model = _MODEL.search(line)
         if self._starts_again(line, model):
-            if not (self.runs[-1].requests or self.runs[-1].failures):
-                self.runs.pop()
-            self.runs.append(Run())
-            self._drafts_so_far.clear()
-            self._has_slept = False
+            self.start(self.runs[-1].entry)
         run = self.runs[-1]
         if model:
             run.model = run.model or model[1] or model[2]
@@ -158,6 +176,7 @@ class _Reader:
         timed = count - 1 if count and stated < count - 0.5 else count
         run.requests.append(LoggedRequest(*self._prompt, tokens=count, timed_tokens=timed, seconds=seconds))
         run.failures.answered()
+        self._unreleased = run.requests[-1]
         self._prompt, self._counts_rounds = (0, 0.0), False
 
     def _read_drafting(self, line: str, run: Run, request: LoggedRequest) -> None:
@@ -207,8 +226,11 @@ def read_log(path: Path) -> list[Run]:
 def parse_log(lines: Iterable[str], name: object = "the log") -> list[Run]:
     readers: defaultdict[str, _Reader] = defaultdict(_Reader)
     for number, line in enumerate(lines):
-        port = _PORT.search(line, 0, 120) if "] " in line else None
-        readers[port[1] if port else ""].read(line)
+        if _SPAWNS in line and (entry := _ENTRY.search(line)):
+            readers[entry[2]].start(entry[1])
+        else:
+            port = _PORT.search(line, 0, 120) if "] " in line else None
+            readers[port[1] if port else ""].read(line)
         if number % 10_000 == 0:
             _require_few(_runs(readers.values()), name)
     return _require_few(_runs(readers.values()), name)

@@ -71,6 +71,9 @@ def _markdown_section(section: Section, *, is_alone: bool) -> Iterator[str]:
     if categories := tables.categories_table(section):
         yield f"By category, for {markdown_text(section.best_drafting or '')}:"
         yield _markdown_table(categories)
+    for breakdown in section.breakdowns:
+        yield f"By {breakdown.by}, for {markdown_text(breakdown.trial)}:"
+        yield _markdown_table(tables.breakdown_table(breakdown))
     failures = (f"{row.id} failed: {row.error}" for row in section.trials if row.error)
     yield "\n".join(f"- {markdown_text(note)}" for note in (*failures, *section.warnings))
     for trial, command in section.commands.items():
@@ -104,7 +107,8 @@ def render_csv(report: Report) -> str:
                 "reasons": " ".join(section.reasons),
                 "headline": section.headline,
             }
-            figures["whole_requests_speedup"] = section.whole_requests and section.whole_requests.speedup
+            if section.kind == "sweep":
+                figures["whole_requests_speedup"] = section.whole_requests and section.whole_requests.speedup
             cells = [*shared, row.id, row.id == section.recommended, *(figures[name] for name in names)]
             writer.writerow(map(_csv_cell, cells))
     return text.getvalue()

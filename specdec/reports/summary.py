@@ -19,6 +19,7 @@ class Row(BaseModel):
     prompt_tokens_per_second: float | None = None
     speedup: float | None = None
     speedup_interval: tuple[float, float] | None = None
+    whole_requests_speedup: float | None = None  # of a log: with the time that its prompts took
     accepted: int | None = None
     drafted: int | None = None
     acceptance_rate: float | None = None
@@ -27,6 +28,23 @@ class Row(BaseModel):
     accepted_at: list[float] | None = None
     categories: dict[str, CategoryFigures] = {}
     error: str | None = None
+
+
+class RequestGroup(BaseModel):
+    label: str
+    requests: int
+    prompt_tokens: int  # their mean
+    accepted: int
+    drafted: int
+    tokens_per_second: float | None
+
+
+class Breakdown(BaseModel):
+    """Of a trial whose total hides a collapse."""
+
+    trial: str
+    by: Literal["prompt length", "request"]
+    groups: list[RequestGroup]
 
 
 class Section(BaseModel):
@@ -45,6 +63,7 @@ class Section(BaseModel):
     baseline: str | None = None
     commands: dict[str, str] = {}  # by trial
     trials: list[Row]
+    breakdowns: list[Breakdown] = []
     warnings: list[str]
     setup: dict[str, str] = {}
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from specdec.catalog import NO_DRAFTING, is_lookup
-from specdec.reports.summary import Row, Section
+from specdec.reports.summary import Breakdown, Row, Section
 
 SYNTHETIC = "Synthetic result: the engine faked its acceptance, so these figures say nothing about the drafter."
 ESTIMATES = "Estimated from short runs, not measured in full"
@@ -33,7 +33,23 @@ def trials_table(section: Section) -> Table:
         for row in section.trials
         if not row.estimated
     ]
-    return _without_empty_columns(Table([*headers, "Prompt tokens/s"], rows))
+    return _without_empty_columns(Table([*headers, "Prompt tokens/s", "Whole requests"], rows))
+
+
+def breakdown_table(breakdown: Breakdown) -> Table:
+    is_by_request = breakdown.by == "request"
+    rows = [
+        [
+            group.label,
+            f"{group.prompt_tokens if is_by_request else group.requests:,}",
+            f"{group.accepted} / {group.drafted}",
+            _figure(group.accepted / group.drafted if group.drafted else None, "{:.1%}"),
+            _figure(group.tokens_per_second, "{:.1f}"),
+        ]
+        for group in breakdown.groups
+    ]
+    headers = ["Request", "Prompt tokens"] if is_by_request else ["Prompt tokens", "Requests"]
+    return Table([*headers, "Accepted / drafted", "Rate", "Tokens/s"], rows)
 
 
 def estimates_table(section: Section) -> Table | None:
@@ -112,6 +128,7 @@ def _trial_cells(row: Row, speed_layout: str) -> list[str]:
         _figure(row.acceptance_rate, _rate_layout(row)),
         _figure(row.mean_accepted_length, "{:.2f}"),
         _figure(row.prompt_tokens_per_second, "{:.0f}"),
+        _figure(row.whole_requests_speedup, "{:.2f}×"),
     ]
 
 

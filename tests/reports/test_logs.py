@@ -76,7 +76,11 @@ def read(tmp_path):
             "--split-mode layer",
             "_0) failed",
         ),
-        (r"C:\Users\ann\src\models\dflash.cpp:550: invalid DFlash variant", "stopped.", "550: invalid DFlash variant"),
+        (
+            r"C:\Users\ann\src\models\dflash.cpp:550: invalid DFlash variant",
+            "its drafting",
+            "550: invalid DFlash variant",
+        ),
         ("/home/ann/common/speculative.cpp:608: EAGLE3: target layer id 61 exceeds target n_layer 30", "not fit", "30"),
         ("llama runner terminated: exit status 0xc0000005", "stopped.", "0xc0000005"),
         ("terminate called after throwing an instance of 'std::bad_alloc'", "ran out of memory", "'std::bad_alloc'"),
@@ -137,7 +141,8 @@ def test_a_log_in_which_every_request_failed_is_reported(read):
 def test_every_sign_reaches_a_report(read):
     for symptom in SYMPTOMS:
         for sign in symptom.signs:
-            section = read(*symptom.given[:1], f"E main: {sign}", "main: exiting due to model loading error")
+            name = re.sub("[*?]", "x", "".join(symptom.names[:1]))
+            section = read(*symptom.given[:1], f"E main: {sign}{name}", "main: exiting due to model loading error")
             assert symptom.cause in " ".join([section.trials[0].error, *section.warnings])
 
 

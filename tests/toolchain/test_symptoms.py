@@ -1,5 +1,7 @@
 """The table of symptoms, held against llama.cpp's source and its real server."""
 
+import fnmatch
+import re
 import subprocess
 
 import pytest
@@ -19,9 +21,11 @@ FROM_ELSEWHERE = {
     "encoder requires n_ubatch >= n_tokens",  # forks
     *("blobs/sha256-", "blobs\\sha256-"),  # the paths of Ollama's models
 }
+SOURCE_FILES = {sign for symptom in symptoms.SYMPTOMS for sign in symptom.signs if sign.endswith(".cpp:")}
 # Words with a value filled in, and the format that gives them.
 FILLED_IN = {
-    "ggml-backend-meta.cpp:": '"%s:%d: "',
+    **dict.fromkeys(SOURCE_FILES, '"%s:%d: "'),
+    "router models: option '": "option '%s' not recognized in preset",
     "pre-allocated tensor (output.weight)": "pre-allocated tensor (%s)",
     "pre-allocated tensor (token_embd.weight)": "pre-allocated tensor (%s)",
     "CUDA error": 'GGML_CUDA_NAME " error',
@@ -40,13 +44,24 @@ def test_every_sign_is_in_the_pinned_source(llama_tree):
     signs |= {*symptoms.HARMLESS, symptoms.DRAFTING_FAILED}
     assert signs >= FROM_ELSEWHERE | FILLED_IN.keys()
     assert [sign for sign in sorted(signs - FROM_ELSEWHERE) if FILLED_IN.get(sign, sign) not in source] == []
-    assert "ggml-backend-meta.cpp" in {file.name for file in files}
+    assert {f"{file.name}:" for file in files} >= SOURCE_FILES
+
+
+def test_the_pinned_source_has_each_successor_and_no_dropped_flag(llama_tree):
+    known = set(re.findall(r'"(--?[a-z][\w-]*)"', (llama_tree / "common" / "arg.cpp").read_text()))
+    dropped = [symptom for symptom in symptoms.SYMPTOMS if symptom.names and "older builds had" in symptom.cause]
+    names = [name for symptom in dropped for name in symptom.names]
+    assert "mlock" in names and not any(fnmatch.filter({flag.lstrip("-") for flag in known}, name) for name in names)
+    advised = {flag for symptom in dropped for flag in re.findall(r"--[\w-]+", symptom.fix) if flag[2:] not in names}
+    assert "--load-mode" in advised and advised <= known
 
 
 def test_no_row_is_hidden_by_an_earlier_one():
     for symptom in symptoms.SYMPTOMS:
         for sign in symptom.signs:
-            assert diagnosis.diagnose([*symptom.given[:1], f"E main: {sign}"]).symptom is symptom
+            for name in symptom.names or [""]:
+                line = f"E main: {sign}{re.sub('[*?]', 'x', name)}"
+                assert diagnosis.diagnose([*symptom.given[:1], line]).symptom is symptom
 
 
 def test_the_troubleshooting_page_has_the_table():
@@ -77,6 +92,9 @@ def cut(drafter, path):
     [
         ("--no-such-flag", None, "rejected a flag", "invalid argument: --no-such-flag"),
         ("--draft-max 4", None, "older builds had", "the argument has been removed"),
+        ("--no-mmap --mlock", None, "older builds had", "invalid argument: --no-mmap"),
+        ("-fa --jinja", None, "took no value", 'argument "-fa"'),
+        ("", changed({"general.architecture": scalar("dspark")}), "no update helps", "architecture: 'dspark'"),
         ("--spec-type dflash", None, "that kind of drafting", "unknown speculative type"),
         ("--spec-type draft-mtp", None, "has no MTP head", "MTP layers"),
         ("-fa off -ctv q8_0", None, "needs flash attention", "flash_attn"),
@@ -128,6 +146,27 @@ def test_a_real_server_that_runs_on_shows_its_faults(llama_server, smol_gguf, dr
     (too_long,) = [text for text in faults if text.startswith("A request failed in server: a prompt is longer")]
     assert too_long.endswith("exceeds the available context size (256 tokens)")
     assert [text[: len(warning or "")] for text in faults if text != too_long] == ([warning] if warning else [])
+
+
+def test_a_real_router_names_its_entries_and_a_dropped_key(llama_server, smol_gguf, tmp_path):
+    presets, log = tmp_path / "models.ini", tmp_path / "router.log"
+    shared = f"[*]\nmodel = {smol_gguf}\nctx-size = 256\nthreads = 1\n"
+    presets.write_text(f"{shared}[chat]\n[coder]\nspec-type = ngram-simple\n")
+    command = [llama_server, "--models-preset", presets, "--log-file", log]
+    with servers.serving(command) as client:
+        for entry in ("chat", "coder", "coder"):
+            servers.chat(client, model=entry, max_tokens=4)
+        servers.wait_for(lambda: log.read_text(errors="replace").count("total time") == 3)
+    assert {row.id: row.requests for row in specdec.report(log).sections[0].trials} == {"chat": 1, "coder": 2}
+
+    presets.write_text(f"{shared}[chat]\nno-mmap = on\n")
+    subprocess.run([*command, "--port", str(servers.free_port())], capture_output=True, timeout=120)
+    (row,) = specdec.report(log).sections[0].trials
+    assert "--load-mode none" in row.error and row.error.endswith("option 'no-mmap' not recognized in preset")
+
+
+def test_a_failed_start_names_the_successor_of_a_dropped_flag():
+    assert "for both, --load-mode mlock" in diagnosis.explain("it stopped", "error: invalid argument: --mlock").fix
 
 
 def test_memory_that_runs_out_with_a_drafter_names_the_margin_of_fit():

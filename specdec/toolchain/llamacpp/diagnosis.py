@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 from specdec import processes
 from specdec.errors import ExternalError
@@ -13,6 +14,7 @@ _KILLED = -9
 _WHERE_FLAGS_GO = "In a sweep, the engine's flags go after `--`."
 _NOT_AS_ASKED = re.compile(rf"clamping to \d+|{table.DRAFTING_FAILED}")
 _BACKTRACE = re.compile(r"\) ?\[0x[0-9a-f]+\]$")  # it follows an abort's message, and would push that out of view
+_NAME = re.compile(r"\w[\w.-]*")
 _OFFLOADED = re.compile(r"offloaded (\d+/\d+) layers to GPU")
 _OVERFLOWING = re.compile(r"layers \( ?[1-9]\d* overflowing\)")
 _THREADS = re.compile(r"n_threads = (\d+)(?: \(n_threads_batch = (\d+)\))? / ")
@@ -55,9 +57,16 @@ def diagnose(lines: Sequence[str], symptoms: Sequence[Symptom] = table.SYMPTOMS)
     for symptom in symptoms:
         signs = [sign for sign in symptom.signs if sign in suspect]
         if signs and (not symptom.given or any(words in whole for words in symptom.given)):
-            found = (Diagnosis(symptom, line, sign) for line in suspect.split("\n") for sign in signs if sign in line)
-            return next(found)
+            for line in suspect.split("\n"):
+                for sign in signs:
+                    if sign in line and _has_its_name(symptom, line.partition(sign)[2]):
+                        return Diagnosis(symptom, line, sign)
     return None
+
+
+def _has_its_name(symptom: Symptom, after_sign: str) -> bool:
+    name = _NAME.search(after_sign.lower())
+    return not symptom.names or any(name and fnmatchcase(name[0], pattern) for pattern in symptom.names)
 
 
 def explain(

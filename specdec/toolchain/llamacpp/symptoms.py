@@ -11,6 +11,7 @@ class Symptom:
     cause: str
     fix: str  # for someone who has only the log
     given: tuple[str, ...] = ()  # the same start must have logged one of these too
+    names: tuple[str, ...] = ()  # the word after the sign must be one of these; * stands for any letters
     changes_flags: bool = False  # a sweep then adds where the server's flags go
     error: type[ExternalError] = ExternalError
 
@@ -20,12 +21,18 @@ FAILED_BATCH = "failed to process speculative batch"
 DRAFTING_FAILED = "failed to initialize speculative decoding"
 CANNOT_ROLL_BACK = "speculative decoding not supported by this context"
 # Errors that a healthy start logs too.
-HARMLESS = ("requires ctx_other", "failed to measure the memory of the extra model", "pinned memory")
+HARMLESS = (
+    *("requires ctx_other", "failed to measure the memory of the extra model", "pinned memory"),
+    "using CPU sampler",
+)
+ROUTER_FAILED = "failed to initialize router models"
 
 _VERIFY = "Run specdec verify DRAFTER --target TARGET."
 _REPAIR = "Run specdec repair DRAFTER --target TARGET."
 _UPDATE = "Update llama.cpp, or run specdec engine install."
 USE_HUB_GGUF = "Name a GGUF of the same model from the Hub, as OWNER/REPO:QUANT."
+_UNKNOWN_FLAG = ("error: invalid argument: ", "error: unknown argument: ", "router models: option '")
+_BAD_VALUE = "error while handling argument"
 _FULL_MEMORY = (
     *("out of memory", "failed to allocate", "unable to allocate", "OutOfDeviceMemory", "Insufficient Memory"),
     *("bad_alloc", "bad allocation", "_M_range_check", "invalid vector subscript"),
@@ -38,6 +45,20 @@ NO_MEMORY = Symptom(
     error=OutOfMemoryError,
 )
 
+# No row of the table: each fork has its own words for it.
+DRAFTER_ERRS = Symptom(
+    (),
+    "that is a fault, which lowers its acceptance",
+    f"Update llama.cpp, or the fork that you run. If it stays, try an unquantised cache for the drafter. {_VERIFY}",
+)
+
+
+def _rejected(names: str, cause: str, fix: str) -> Symptom:
+    """A router's INI has the flags without their dashes, and so do `names`."""
+    return Symptom(_UNKNOWN_FLAG, cause, fix, names=tuple(names.split()), changes_flags=True)
+
+
+_DROPPED = "it rejected a flag that older builds had"
 # The first row that fits counts, so a narrow one stands before a wide one.
 RUNNING = (
     Symptom(
@@ -48,8 +69,41 @@ RUNNING = (
     ),
     Symptom(
         ("the argument has been removed",),
-        "it rejected a flag that older builds had",
+        _DROPPED,
         "Use the flag that the log names. --draft-max is now --spec-draft-n-max.",
+        changes_flags=True,
+    ),
+    _rejected(
+        "no-mmap mlock mmap",
+        _DROPPED,
+        "For --no-mmap, use --load-mode none; for --mlock, --load-mode mmap+mlock; for both, --load-mode mlock. "
+        "Leave out --mmap.",
+    ),
+    _rejected(
+        "direct-io dio no-direct-io ndio", _DROPPED, "For --direct-io, use --load-mode dio. Leave out its opposite."
+    ),
+    _rejected("checkpoint-every-* cpent", _DROPPED, "Use --checkpoint-min-step."),
+    _rejected("clear-idle no-clear-idle", _DROPPED, "Use --cache-idle-slots or --no-cache-idle-slots."),
+    _rejected(
+        "ctx-size-draft cd spec-draft-ctx-size spec-replace spec-draft-replace defrag-thold dt",
+        _DROPPED,
+        "Leave it out: nothing has taken its place.",
+    ),
+    _rejected(
+        "multi-token-prediction mla mla-use amb attention-max-batch rtr run-time-repack fmoe fused-moe",
+        "it rejected a flag of ik_llama.cpp's",
+        "Leave it out, or run that fork. In llama.cpp, MTP is --spec-type draft-mtp.",
+    ),
+    _rejected(
+        "spec-* load-mode lm fit fit-*",
+        "it rejected a flag that is misspelt, or is from a newer build or another fork",
+        f"Check the flag against its --help. {_UPDATE}",
+    ),
+    Symptom(
+        (_BAD_VALUE,),
+        "it rejected a flag that took no value in older builds",
+        "Pass -fa on.",
+        names=("fa", "flash-attn"),
         changes_flags=True,
     ),
     Symptom(
@@ -58,7 +112,7 @@ RUNNING = (
         f"Its --help lists the kinds for --spec-type; forks spell them differently. {_UPDATE}",
     ),
     Symptom(
-        ("error: invalid argument: ", "error: unknown argument: ", "error while handling argument"),
+        (*_UNKNOWN_FLAG, _BAD_VALUE),
         "it rejected a flag",
         "Check the flags against its --help.",
         changes_flags=True,
@@ -79,6 +133,18 @@ RUNNING = (
         ("ggml-backend-meta.cpp:",),
         "it can't run these models with a split by tensor",
         "Pass --split-mode layer.",
+        changes_flags=True,
+    ),
+    Symptom(
+        ("GGML_SCHED_MAX_SPLIT_INPUTS",),
+        "the work is split over several GPUs, and has more inputs than this build's fixed limit",
+        "Update llama.cpp to a build with its pull request 22789, or use fewer GPUs.",
+    ),
+    Symptom(
+        ("ngram-map.cpp:",),
+        "a context shift left the n-gram map with old positions",
+        "Leave out --context-shift, or take ngram-map out of --spec-type.",
+        given=("slot context shift",),
         changes_flags=True,
     ),
     Symptom(
@@ -162,6 +228,18 @@ LOADING = (
         f"{_UPDATE} On a fork, use a drafter that was made for it; specdec repair --for ik makes ik_llama.cpp's.",
     ),
     Symptom(
+        ("unknown model architecture",),
+        "the drafter's GGUF was made for a fork of llama.cpp or an early patch, so no update helps",
+        "Run it in that fork, or make it anew from the original drafter: specdec convert ORIGINAL --target TARGET. "
+        "For an MTP head or EAGLE-3, use llama.cpp's converter.",
+        names=("*dflash*", "*dspark*", "*domino*", "*draft*", "*mtp*", "*_assistant", "?*eagle*", "eagle3?*"),
+    ),
+    Symptom(
+        ("' has offset ", "has invalid ggml type", "not a multiple of block size"),
+        "a model has a quant type that this build lacks or packs differently, as a fork's files do",
+        "Use a GGUF that was made for this build. For a drafter, run specdec convert ORIGINAL --target TARGET.",
+    ),
+    Symptom(
         ("DFlash model requires 'target_layers'", "DFlash model has no target_layer_ids"),
         "the drafter's GGUF does not name the target's layers as this build expects",
         _REPAIR,
@@ -222,4 +300,22 @@ LOADING = (
         _VERIFY,
     ),
 )
-SYMPTOMS = (*RUNNING, *LOADING)
+# An abort names its source file, which tells whose fault it is.
+_ABORTS = (
+    Symptom(
+        ("ngram-map.cpp:", "ngram-mod.cpp:", "ngram-cache.cpp:"),
+        "it met a fault in its n-gram drafting",
+        "Update llama.cpp, or choose another kind of n-gram with --spec-type.",
+    ),
+    Symptom(
+        ("speculative.cpp:", "dflash.cpp:", "eagle3.cpp:"),
+        "it met a fault in its drafting",
+        f"{_VERIFY} If that passes, update llama.cpp.",
+    ),
+    Symptom(
+        ("GGML_ASSERT(",),
+        "one of its own checks failed",
+        "Update llama.cpp. If it still stops, run it without drafting, to see whether that is the cause.",
+    ),
+)
+SYMPTOMS = (*RUNNING, *LOADING, *_ABORTS)
