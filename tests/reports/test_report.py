@@ -308,10 +308,8 @@ def test_a_baseline_counts_though_the_fastest_run_had_other_prompts(tmp_path):
     log_of(tmp_path, None)
     (section,) = specdec.report([tmp_path, LOGS]).sections
     assert (section.best_drafting, section.baseline) == ("mtp-n2-split-tensor", "server")
-    assert (
-        "in dflash-n4 run at 1.20× the baseline" in section.headline
-        and section.row(section.best_drafting).speedup is None
-    )
+    assert "in dflash-n4 run at 1.16× the baseline, server: it writes at 1.20×" in section.headline
+    assert section.row(section.best_drafting).speedup is None
 
 
 def test_builds_that_differ_only_in_their_folders_stay_apart(tmp_path):

@@ -55,6 +55,7 @@ json:
       prompt_tokens_per_second: 7172.045700942373
       speedup: 1.0
       speedup_interval: [1.0, 1.0]
+      whole_requests_speedup: null
       accepted: null
       drafted: null
       acceptance_rate: null
@@ -72,6 +73,7 @@ json:
       prompt_tokens_per_second: 5630.851830026844
       speedup: 0.804105146158709
       speedup_interval: [0.17428484642091904, 3.709932902125853]
+      whole_requests_speedup: null
       accepted: null
       drafted: null
       acceptance_rate: null
@@ -80,6 +82,7 @@ json:
       accepted_at: null
       categories: {}
       error: null
+    breakdowns: []
     warnings: ['The machine was busy: other programs used 66% of its CPU. Close them for truer figures.']
     setup: {Target: mtp.gguf, Engine: 'llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)', Engine flags: -c 4096 -np 1 -t 1,
       CPU: 'AMD EPYC, 2 threads, 25.3 GB, Linux x86_64', Workload: '1 prompts, answers up to 256 tokens, temperature 0', Measured: 2026-12-25

@@ -71,6 +71,7 @@ json:
       prompt_tokens_per_second: 152.1043045518188
       speedup: 1.0
       speedup_interval: [1.0, 1.0]
+      whole_requests_speedup: null
       accepted: null
       drafted: null
       acceptance_rate: null
@@ -88,6 +89,7 @@ json:
       prompt_tokens_per_second: 156.06148822636118
       speedup: 0.7805227852632868
       speedup_interval: [0.5206471005435858, 1.1701127648249692]
+      whole_requests_speedup: null
       accepted: 10
       drafted: 24
       acceptance_rate: 0.4166666666666667
@@ -105,6 +107,7 @@ json:
       prompt_tokens_per_second: 141.72078099051924
       speedup: 0.6184257609000176
       speedup_interval: [0.4125204099012226, 0.927106665671022]
+      whole_requests_speedup: null
       accepted: 10
       drafted: 44
       acceptance_rate: 0.22727272727272727
@@ -113,6 +116,7 @@ json:
       accepted_at: [0.5, 0.3333333333333333, 0.0, 0.0]
       categories: {}
       error: null
+    breakdowns: []
     warnings: ['The answers are very short (12 tokens), so their speed says little about longer ones.', 'The machine was busy:
         other programs used 20% of its CPU. Close them for truer figures.']
     setup: {Drafter: demo, Target: smol.gguf, Engine: 'llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)', Engine flags: -c

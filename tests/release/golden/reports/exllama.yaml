@@ -57,6 +57,7 @@ json:
       prompt_tokens_per_second: 4100.0
       speedup: 1.0
       speedup_interval: [1.0, 1.0]
+      whole_requests_speedup: null
       accepted: null
       drafted: null
       acceptance_rate: null
@@ -74,6 +75,7 @@ json:
       prompt_tokens_per_second: 4100.0
       speedup: 1.0000000000008407
       speedup_interval: [0.9999999999968288, 1.0000000000048526]
+      whole_requests_speedup: null
       accepted: 4
       drafted: 24
       acceptance_rate: 0.16666666666666666
@@ -91,6 +93,7 @@ json:
       prompt_tokens_per_second: 4100.0
       speedup: 2.000000000001796
       speedup_interval: [1.999999999993772, 2.0000000000098197]
+      whole_requests_speedup: null
       accepted: 6
       drafted: 24
       acceptance_rate: 0.25
@@ -99,6 +102,7 @@ json:
       accepted_at: [0.6666666666666666, 0.3333333333333333, 0.0, 0.0]
       categories: {}
       error: null
+    breakdowns: []
     warnings: ['The answers are very short (6 tokens), so their speed says little about longer ones.', 'The machine was busy:
         other programs used 54% of its CPU. Close them for truer figures.']
     setup: {Drafter: drafter, Target: wide, Engine: exllamav3 1.6.5 (torch 2.9.1+cu128), Engine flags: --ctx-size 4096 --parallel

@@ -67,6 +67,7 @@ json:
       prompt_tokens_per_second: 5080.4403048264185
       speedup: 1.0
       speedup_interval: [1.0, 1.0]
+      whole_requests_speedup: null
       accepted: null
       drafted: null
       acceptance_rate: null
@@ -84,6 +85,7 @@ json:
       prompt_tokens_per_second: 9993.593850096093
       speedup: 0.370715349205146
       speedup_interval: [0.03378057683963421, 4.068310342618219]
+      whole_requests_speedup: null
       accepted: 0
       drafted: 54
       acceptance_rate: 0.0
@@ -92,6 +94,7 @@ json:
       accepted_at: [0.0, 0.0, 0.0]
       categories: {}
       error: null
+    breakdowns: []
     warnings: ['The answers are very short (12 tokens), so their speed says little about longer ones.', 'The machine was busy:
         other programs used 67% of its CPU. Close them for truer figures.', 'The machine slowed by about 67% during the sweep,
         as throttling does. Speed-ups allow for it.', 'Almost nothing was accepted in mtp-3. That points to a fault, and says

@@ -66,6 +66,7 @@ json:
       prompt_tokens_per_second: 7431.40243902439
       speedup: 1.0
       speedup_interval: [1.0, 1.0]
+      whole_requests_speedup: null
       accepted: null
       drafted: null
       acceptance_rate: null
@@ -83,6 +84,7 @@ json:
       prompt_tokens_per_second: 8873.720136518772
       speedup: 0.268475706656268
       speedup_interval: [0.0021259968700416457, 33.90372115795755]
+      whole_requests_speedup: null
       accepted: 0
       drafted: 54
       acceptance_rate: 0.0
@@ -91,6 +93,7 @@ json:
       accepted_at: [0.0, 0.0, 0.0]
       categories: {}
       error: null
+    breakdowns: []
     warnings: ['The answers are very short (12 tokens), so their speed says little about longer ones.', 'The machine was busy:
         other programs used 49% of its CPU. Close them for truer figures.', 'Almost nothing was accepted in mtp-3. That points
         to a fault, and says nothing of what drafting can gain. Check the drafter''s file with specdec verify DRAFTER --target

@@ -67,6 +67,7 @@ json:
       prompt_tokens_per_second: 144.84647044592683
       speedup: 1.0
       speedup_interval: [1.0, 1.0]
+      whole_requests_speedup: null
       accepted: null
       drafted: null
       acceptance_rate: null
@@ -84,6 +85,7 @@ json:
       prompt_tokens_per_second: 140.74089601044477
       speedup: 1.6654932776388047
       speedup_interval: [0.9561999745620351, 2.900928604532283]
+      whole_requests_speedup: null
       accepted: 14
       drafted: 18
       acceptance_rate: 0.7777777777777778
@@ -92,6 +94,7 @@ json:
       accepted_at: [1.0, 0.6666666666666666, 0.6666666666666666]
       categories: {}
       error: null
+    breakdowns: []
     warnings: ['The answers are very short (14 tokens), so their speed says little about longer ones.', 'The machine was busy:
         other programs used 50% of its CPU. Close them for truer figures.']
     setup: {Target: smol.gguf, Engine: 'llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)', Engine flags: -c 4096 -np 1 -t 1,

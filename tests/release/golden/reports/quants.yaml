@@ -77,6 +77,7 @@ json:
       prompt_tokens_per_second: 87.38409004594386
       speedup: 1.0
       speedup_interval: [1.0, 1.0]
+      whole_requests_speedup: null
       accepted: null
       drafted: null
       acceptance_rate: null
@@ -94,6 +95,7 @@ json:
       prompt_tokens_per_second: 87.58494616894463
       speedup: 0.6059708419835032
       speedup_interval: [0.3454660633967412, 1.0629138437615333]
+      whole_requests_speedup: null
       accepted: 10
       drafted: 34
       acceptance_rate: 0.29411764705882354
@@ -111,6 +113,7 @@ json:
       prompt_tokens_per_second: 75.58176153954234
       speedup: 0.6101052990110382
       speedup_interval: [0.3478231315834182, 1.0701659610355068]
+      whole_requests_speedup: null
       accepted: 10
       drafted: 34
       acceptance_rate: 0.29411764705882354
@@ -128,6 +131,7 @@ json:
       prompt_tokens_per_second: 121.25734539688463
       speedup: 1.514479351031945
       speedup_interval: [0.8634098924369834, 2.656499218729469]
+      whole_requests_speedup: null
       accepted: 16
       drafted: 16
       acceptance_rate: 1.0
@@ -145,6 +149,7 @@ json:
       prompt_tokens_per_second: 95.53215698137981
       speedup: 1.2157195869290478
       speedup_interval: [0.693085922279968, 2.132454384848861]
+      whole_requests_speedup: null
       accepted: 16
       drafted: 16
       acceptance_rate: 1.0
@@ -153,6 +158,7 @@ json:
       accepted_at: [1.0, 1.0, 0.6666666666666666]
       categories: {}
       error: null
+    breakdowns: []
     warnings: ['The answers are very short (12 tokens), so their speed says little about longer ones.', 'The machine was busy:
         other programs used 65% of its CPU. Close them for truer figures.', 'The machine slowed by about 16% during the sweep,
         as throttling does. Speed-ups allow for it.']

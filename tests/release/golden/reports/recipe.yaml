@@ -68,6 +68,7 @@ json:
       prompt_tokens_per_second: 135.97354442935563
       speedup: 1.0
       speedup_interval: [1.0, 1.0]
+      whole_requests_speedup: null
       accepted: null
       drafted: null
       acceptance_rate: null
@@ -85,6 +86,7 @@ json:
       prompt_tokens_per_second: 152.1672122576542
       speedup: 0.9711664465656148
       speedup_interval: [0.11073543901527494, 8.517275727825329]
+      whole_requests_speedup: null
       accepted: 10
       drafted: 24
       acceptance_rate: 0.4166666666666667
@@ -93,6 +95,7 @@ json:
       accepted_at: [0.5, 0.3333333333333333]
       categories: {}
       error: null
+    breakdowns: []
     warnings: ['The answers are very short (12 tokens), so their speed says little about longer ones.', 'The machine was busy:
         other programs used 51% of its CPU. Close them for truer figures.']
     setup: {Drafter: demo, Target: HuggingFaceTB/SmolLM2-135M-Instruct at 12fd25f773, Engine: 'llama.cpp 1.0.0-dev (build

@@ -44,6 +44,7 @@ json:
       prompt_tokens_per_second: 162.53860291819305
       speedup: 1.0
       speedup_interval: [1.0, 1.0]
+      whole_requests_speedup: null
       accepted: 10
       drafted: 34
       acceptance_rate: 0.29411764705882354
@@ -52,6 +53,7 @@ json:
       accepted_at: [0.5, 0.3333333333333333, 0.0]
       categories: {}
       error: null
+    breakdowns: []
     warnings: ['The answers are very short (12 tokens), so their speed says little about longer ones.']
     setup: {Engine: llama.cpp b0-f5e6915c2, Devices used: the server at server-1, CPU: 'AMD EPYC, 2 threads, 25.3 GB, Linux
         x86_64', Workload: '1 prompts, answers up to 12 tokens, temperature 0', Measured: 2026-12-25 with specdec 0.1.0}

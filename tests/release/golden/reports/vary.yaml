@@ -71,6 +71,7 @@ json:
       prompt_tokens_per_second: 139.0619735033455
       speedup: 1.0
       speedup_interval: [1.0, 1.0]
+      whole_requests_speedup: null
       accepted: null
       drafted: null
       acceptance_rate: null
@@ -88,6 +89,7 @@ json:
       prompt_tokens_per_second: 148.18276634427414
       speedup: 0.7003959276572418
       speedup_interval: [0.3224904622391401, 1.5211440737589375]
+      whole_requests_speedup: null
       accepted: 10
       drafted: 34
       acceptance_rate: 0.29411764705882354
@@ -105,6 +107,7 @@ json:
       prompt_tokens_per_second: 121.82094195700657
       speedup: 0.6447621652753686
       speedup_interval: [0.2968744398749825, 1.4003167465196593]
+      whole_requests_speedup: null
       accepted: 10
       drafted: 34
       acceptance_rate: 0.29411764705882354
@@ -113,6 +116,7 @@ json:
       accepted_at: [0.5, 0.3333333333333333, 0.0]
       categories: {}
       error: null
+    breakdowns: []
     warnings: ['The answers are very short (12 tokens), so their speed says little about longer ones.', 'The machine was busy:
         other programs used 51% of its CPU. Close them for truer figures.']
     setup: {Drafter: demo, Target: smol.gguf, Engine: 'llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)', Engine flags: -c
