@@ -1,10 +1,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+WINDOWS := .venv-windows
 JOBS ?= 2
 PYTEST := $(BIN)/python -m pytest --numprocesses $(JOBS) --dist worksteal
 
-.PHONY: setup demo quick test test-gpu bench lint
+.PHONY: setup demo quick test test-gpu test-windows bench lint
 
 setup: $(READY)
 
@@ -27,6 +28,15 @@ test: $(READY)
 test-gpu: $(READY)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[exl3]'
 	$(BIN)/python -m pytest tests/engines/exllama/test_on_gpu.py
+
+$(WINDOWS)/.installed: $(READY) tests/windows/prepare.py
+	$(BIN)/python -m tests.windows.prepare $(WINDOWS)
+	touch $@
+
+# Windows' own Python, under Wine. It needs wine and micromamba.
+test-windows: $(WINDOWS)/.installed
+	$(BIN)/specdec engine install
+	SPECDEC_TEST_WINDOWS=$(WINDOWS) $(BIN)/python -m pytest tests/windows
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks

@@ -14,6 +14,7 @@ from typing import IO
 from specdec import progress, storage
 from specdec.errors import ExternalError
 from specdec.watchdog import kill_session
+from specdec.windows_job import windows_job
 
 _GRACE_SECONDS = 5
 _MOST_LOGS = 100
@@ -34,10 +35,7 @@ def spawned(
 ) -> Iterator["subprocess.Popen[bytes]"]:
     """Run `command` for the length of the block. It and its children end with the block, or with specdec."""
     with ExitStack() as stack:
-        watchdog = stack.enter_context(
-            subprocess.Popen([sys.executable, "-I", "-S", _WATCHDOG], stdin=subprocess.PIPE, start_new_session=True)
-        )
-        stack.callback(watchdog.kill)
+        watch = stack.enter_context(_watcher())
         try:
             child = subprocess.Popen(
                 command, stdin=stdin, stdout=stdout, stderr=stderr, env=env, start_new_session=True
@@ -48,15 +46,30 @@ def spawned(
             ) from error
         stack.enter_context(child)
         stack.callback(_stop, child)
-        assert watchdog.stdin is not None
-        watchdog.stdin.write(b"%d\n" % child.pid)
-        watchdog.stdin.flush()
+        watch(child.pid)
         yield child
+
+
+@contextmanager
+def _watcher() -> Iterator[Callable[[int], object]]:
+    """Gives a function to name the process that must not outlive specdec."""
+    if sys.platform == "win32":
+        with windows_job() as add:
+            yield add
+        return
+    command = [sys.executable, "-I", "-S", str(_WATCHDOG)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as watchdog:
+        pipe = watchdog.stdin
+        assert pipe is not None
+        try:
+            yield lambda pid: os.write(pipe.fileno(), b"%d\n" % pid)
+        finally:
+            watchdog.kill()
 
 
 def _stop(child: "subprocess.Popen[bytes]") -> None:
     if sys.platform == "win32":
-        child.kill()
+        child.kill()  # its children end with the job
         return
     try:
         with suppress(ProcessLookupError, PermissionError, subprocess.TimeoutExpired):

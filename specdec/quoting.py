@@ -3,8 +3,8 @@
 import os
 import re
 import shlex
-import subprocess
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import pairwise
 from pathlib import PureWindowsPath
 
@@ -17,16 +17,57 @@ _STEERING = re.compile(
     r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]|\r(?!\n)"
 )
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_PLAIN_ON_WINDOWS = re.compile(r"[\w.:/\\=+-]+")
+_WINDOWS_WORD = re.compile(r'(?:\\[\\"]|"(?:\\[\\"]|[^"])*+"|[^\s"])+')
+_CMD, _POWERSHELL_5, _POWERSHELL_7 = "cmd.exe", "powershell.exe", "pwsh.exe"
 
 
 def shell_line(command: Sequence[str]) -> str:
-    return subprocess.list2cmdline(command) if os.name == "nt" else shlex.join(command)
+    """On Windows, as a program reads its command line. `typed_line` also minds the shell."""
+    return " ".join(map(_windows_word, command)) if os.name == "nt" else shlex.join(command)
+
+
+def typed_line(command: Sequence[str]) -> str:
+    """To paste into the shell that specdec was started from."""
+    if os.name != "nt":
+        return shell_line(command)
+    shell = _windows_shell()
+    if shell == _CMD:  # it takes an escaped quote for the end of the quotes
+        return re.sub(r'("[^"]*"?)|[&|<>^]', lambda found: found[1] or f"^{found[0]}", shell_line(command))
+    line = " ".join(_powershell_word(word, shell) for word in command)
+    return f"& {line}" if line.startswith("'") else line
+
+
+def _windows_shell() -> str:
+    import psutil
+
+    with suppress(psutil.Error):
+        for parent in psutil.Process().parents():
+            if (name := parent.name().lower()) in (_CMD, _POWERSHELL_5, _POWERSHELL_7):
+                return name
+    return _CMD
+
+
+def _windows_word(word: str) -> str:
+    last_backslashes = word.removeprefix(word.rstrip("\\"))  # twice, since the closing quote follows them
+    return word if _PLAIN_ON_WINDOWS.fullmatch(word) else f'"{_escaped(word)}{last_backslashes}"'
+
+
+def _powershell_word(word: str, shell: str) -> str:
+    if shell == _POWERSHELL_5:  # it hands quotes to a program unescaped
+        word = _escaped(word)
+    return word if _PLAIN_ON_WINDOWS.fullmatch(word) else "'" + re.sub("['\u2018-\u201b]", r"\g<0>\g<0>", word) + "'"
+
+
+def _escaped(word: str) -> str:
+    """On Windows, backslashes are special only before a quote."""
+    return re.sub(r'(\\*)"', r'\1\1\\"', word)
 
 
 def shell_lines(command: Sequence[str], width: int) -> list[str]:
     """One command, broken before its flags. Windows' shells don't agree on how to break one."""
     if os.name == "nt":
-        return [shell_line(command)] * bool(command)
+        return [typed_line(command)] * bool(command)
     starts = [at for at, word in enumerate(command) if not at or word.startswith("-")]
     lines: list[str] = []
     for part in (shell_line(command[start:end]) for start, end in pairwise([*starts, len(command)])):
@@ -40,8 +81,13 @@ def shell_lines(command: Sequence[str], width: int) -> list[str]:
 def shell_words(line: str) -> list[str]:
     """On Windows a backslash is part of a path, and only double quotes quote."""
     if os.name == "nt":
-        return [word.replace('"', "") for word in re.findall(r'(?:"[^"]*"|[^\s"])+', line)]
+        return [re.sub(r'(\\*)"', _unescaped, word) for word in _WINDOWS_WORD.findall(line)]
     return shlex.split(line)
+
+
+def _unescaped(found: re.Match[str]) -> str:
+    backslashes, quotes = divmod(len(found[1]), 2)
+    return "\\" * backslashes + '"' * quotes
 
 
 def visible(text: str) -> str:

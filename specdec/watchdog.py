@@ -1,4 +1,4 @@
-"""A program that ends one child when specdec dies, even by SIGKILL.
+"""A program that ends one child when specdec dies, even by SIGKILL. On Windows a job does that.
 
 It reads the child's process id, then waits for its input to close, which the system does when specdec is gone.
 """
@@ -33,10 +33,8 @@ def main() -> None:
     told = sys.stdin.buffer.read()
     if not told:
         return
-    with suppress(OSError):
-        if sys.platform == "win32":
-            os.kill(int(told), signal.SIGTERM)
-        else:
+    if sys.platform != "win32":
+        with suppress(OSError):
             os.killpg(int(told), signal.SIGTERM)
             time.sleep(2)
     kill_session(int(told))

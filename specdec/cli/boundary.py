@@ -52,7 +52,8 @@ def _explained(error: BaseException) -> SpecdecError:
     if isinstance(error, SpecdecError):
         return error
     if isinstance(error, OSError):
-        place = f": {error.filename}" if error.filename else ""
+        file = error.filename2 or error.filename  # of a renaming, the name that the user knows
+        place = f": {file}" if file else ""
         return ExternalError(f"{error.strerror or error}{place}", fix=_remedy(error))
     if isinstance(error, MemoryError):
         return ExternalError("specdec ran out of memory", fix="Close other programs, or raise the limit (ulimit -v).")
@@ -66,6 +67,8 @@ def _remedy(error: OSError) -> str:
 
     if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return "Free some space, or use another disk through -o, SPECDEC_HOME or HF_HOME."
+    if sys.platform == "win32" and error.errno == errno.EACCES:
+        return "If a program such as a server has the file open, stop it. Otherwise check the permissions."
     if str(error.filename).startswith(str(storage.cache_path().parent)):
         return storage.OTHER_CACHE
     return "Check the path and its permissions."

@@ -12,7 +12,7 @@ from specdec.cli.boundary import session
 from specdec.errors import RefusedError
 from specdec.keywords import Converting
 from specdec.progress import format_size
-from specdec.quoting import shell_line
+from specdec.quoting import typed_line
 
 if TYPE_CHECKING:
     from specdec.checks.findings import Verification
@@ -69,7 +69,7 @@ def _render_candidates(terminal: "Terminal", found: "FoundDrafters", target: str
         terminal.fitted(f"{found.target} has an MTP head of its own, which drafts without a second model.")
     else:
         terminal.fitted(f"{found.target} has no MTP head of its own.")
-    terminal.fitted(f"To measure what may draft for it, n-grams too: {shell_line(['specdec', 'tune', target])}")
+    terminal.fitted(f"To measure what may draft for it, n-grams too: {typed_line(['specdec', 'tune', target])}")
 
 
 def _render_fetched(terminal: "Terminal", fetched: "Fetched") -> None:

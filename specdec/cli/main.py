@@ -72,10 +72,12 @@ def main() -> None:
     for stream in ("stdout", "stderr"):
         if getattr(sys, stream) is None:  # started with it closed
             setattr(sys, stream, Path(os.devnull).open("w"))  # noqa: SIM115
-    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows pipe may have no code for a name
-        sys.stdout.reconfigure(errors="backslashreplace")
+        if isinstance(opened := getattr(sys, stream), io.TextIOWrapper):
+            # A pipe on Windows would get a code page, which can't spell every name.
+            opened.reconfigure(encoding="utf-8" if sys.platform == "win32" else None, errors="backslashreplace")
     try:
-        app(prog_name="specdec")
+        # On Windows the parser expands * and $NAME in the shell's stead. An engine's flags must stay as typed.
+        app(prog_name="specdec", windows_expand_args="--" not in sys.argv)
     except SystemExit as stop:
         report_usage_error(stop, sys.argv[1:])
         gc.freeze()  # so that the exit does not search them either

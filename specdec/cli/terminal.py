@@ -1,5 +1,6 @@
 """Results go to stdout; progress, questions and errors go to stderr."""
 
+import json
 import re
 import sys
 import textwrap
@@ -79,7 +80,10 @@ class Terminal:
 
     def show(self, result: Result, render: Callable[["Terminal", Result], None]) -> None:
         if self._as_json:
-            sys.stdout.buffer.write(result.model_dump_json().encode() + b"\n")
+            text = result.model_dump_json()
+            if sys.platform == "win32":  # PowerShell reads a program's output in a code page, where only ASCII is safe
+                text = json.dumps(json.loads(text))
+            sys.stdout.buffer.write(text.encode() + b"\n")
             sys.stdout.flush()
         else:
             render(self, result)

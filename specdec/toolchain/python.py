@@ -6,7 +6,7 @@ from pathlib import Path
 
 from specdec import storage
 from specdec.errors import InputError
-from specdec.quoting import shell_line
+from specdec.quoting import typed_line
 
 # As in pyproject.toml. They are named one by one, since specdec may have come from an address and have no folder.
 EXTRAS = {
@@ -18,7 +18,7 @@ EXTRAS = {
 
 
 def install_line(extra: str, python: str | Path = sys.executable) -> str:
-    return shell_line([str(python), "-m", "pip", "install", *EXTRAS[extra]])
+    return typed_line([str(python), "-m", "pip", "install", *EXTRAS[extra]])
 
 
 def find_python(name: str | Path | None) -> Path:

@@ -1,0 +1,43 @@
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.windows.relay import relayed
+from tests.windows.wine import Wine, windows_path
+
+
+@pytest.fixture(scope="session")
+def prepared():
+    if not (folder := os.environ.get("SPECDEC_TEST_WINDOWS")):
+        pytest.skip("run these with `make test-windows`")
+    return Path(folder).absolute()
+
+
+@pytest.fixture
+def place(tmp_path):
+    """Its name has a space, a letter that Windows' Western code page has, and two that it lacks."""
+    folder = tmp_path / "Zoë 模型"
+    (folder / "temp").mkdir(parents=True)
+    return folder
+
+
+@pytest.fixture
+def wine(prepared, place):
+    """All that specdec writes goes into `place`."""
+    wine = Wine(prepared)
+    folders = {"SPECDEC_HOME": "home", "HF_HOME": "hub", "HF_HUB_CACHE": "hub/cache", "TMPDIR": "temp"}
+    wine.variables = {name: windows_path(place / folder) for name, folder in folders.items()}
+    return wine
+
+
+@pytest.fixture
+def server_exe(wine, llama_server, place):
+    with relayed(wine, llama_server, exe := place / "llama-server.exe"):
+        yield exe
+
+
+@pytest.fixture
+def target(wine, smol_gguf, place):
+    return Path(shutil.copy(smol_gguf, place / "smøl 135M.gguf"))

@@ -1,0 +1,68 @@
+"""Run Windows' programs under Wine, from the folder that `prepare` fills."""
+
+import io
+import json
+import os
+import subprocess
+import tempfile
+import zipfile
+from importlib import resources
+from pathlib import Path, PureWindowsPath
+
+from tests.support.models import ROOT
+
+
+def windows_path(path):
+    """Wine shows this machine's files as drive Z."""
+    return str(PureWindowsPath("Z:/", *Path(path).parts[1:]))
+
+
+class Wine:
+    def __init__(self, folder):
+        self.python, self.prefix = folder / "python" / "python.exe", folder / "prefix"
+        self.variables = {}  # those that Windows' programs get besides
+
+    @property
+    def environment(self):
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+        own = {
+            "WINEPREFIX": str(self.prefix),
+            "WINEDEBUG": "-all",
+            "WINEDLLOVERRIDES": "mscoree,mshtml,winemenubuilder.exe=",  # no downloads, and no entries in our menus
+            "LC_ALL": "C.UTF-8",  # for file names. Windows' programs get code page 1252
+            "PYTHONPATH": windows_path(ROOT),
+            "HF_HUB_DISABLE_SYMLINKS": "1",  # Wine claims to make them, and makes none
+        }
+        return inherited | own | self.variables
+
+    def linux_path(self, path):
+        path = PureWindowsPath(path)
+        return (self.prefix / "dosdevices" / path.drive.lower()).resolve().joinpath(*path.parts[1:])
+
+    def start(self, *command, stdin=subprocess.DEVNULL, **options):
+        words = [windows_path(word) if isinstance(word, Path) else str(word) for word in command]
+        return subprocess.Popen(["wine", *words], stdin=stdin, env=self.environment, **options)
+
+    def run(self, *command, status=0, cwd=None):
+        """Its output and its errors. They go to files, since Wine's own services would hold a pipe open."""
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+            ended_with = self.start(*command, stdout=output, stderr=errors, cwd=cwd).wait(600)
+            output.seek(0)
+            errors.seek(0)
+            printed, complained = output.read().decode(), errors.read().decode()
+        assert ended_with == status and "Traceback" not in complained, printed + complained
+        return printed, complained
+
+    def specdec(self, *arguments, **options):
+        return self.run(self.python, "-m", "specdec", *arguments, **options)
+
+    def specdec_json(self, verb, *arguments, **options):
+        return json.loads(self.specdec(verb, "--json", *arguments, **options)[0])
+
+    def make_program(self, path, script):
+        """An .exe that runs `script` in a child, made as pip makes one."""
+        launcher = resources.files("pip._vendor.distlib").joinpath("t64.exe").read_bytes()
+        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+            archive.writestr("__main__.py", script)
+        path.write_bytes(launcher + f'#!"{windows_path(self.python)}"\n'.encode() + packed.getvalue())
+        return path
