@@ -12,14 +12,17 @@ from tests.windows.wine import Wine, windows_path
 def prepared():
     if not (folder := os.environ.get("SPECDEC_TEST_WINDOWS")):
         pytest.skip("run these with `make test-windows`")
-    return Path(folder).absolute()
+    # Wine's services hold the first program's pipes, and end with the last program.
+    with Wine(Path(folder).absolute()).start("cmd") as first:
+        first.stdout.readline()
+        yield Path(folder).absolute()
 
 
 @pytest.fixture
 def place(tmp_path):
     """Its name has a space, a letter that Windows' Western code page has, and two that it lacks."""
     folder = tmp_path / "Zoë 模型"
-    (folder / "temp").mkdir(parents=True)
+    folder.mkdir()
     return folder
 
 
@@ -27,7 +30,7 @@ def place(tmp_path):
 def wine(prepared, place):
     """All that specdec writes goes into `place`."""
     wine = Wine(prepared)
-    folders = {"SPECDEC_HOME": "home", "HF_HOME": "hub", "HF_HUB_CACHE": "hub/cache", "TMPDIR": "temp"}
+    folders = {"SPECDEC_HOME": "home", "HF_HOME": "hub", "HF_HUB_CACHE": "hub/cache"}
     wine.variables = {name: windows_path(place / folder) for name, folder in folders.items()}
     return wine
 

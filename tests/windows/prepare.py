@@ -13,6 +13,7 @@ from tests.windows.wine import Wine
 PYTHON_VERSION = "3.12"
 # pip judges a requirement's conditions by the system that it runs on, and numpy 2 calls functions that Wine 8 lacks.
 ALSO_NEEDED = ["colorama", "numpy<2"]
+TEMPORARY_FILES = r"C:\Zoë 模型\temp"
 
 
 def run(*command, **options):
@@ -42,6 +43,13 @@ def add_random_numbers(folder):
         run("ld", "-m", "i386pep", "--shared", "-e", "0", "empty.o", "exports.def", "-o", library, cwd=scratch)
 
 
+def make_prefix(wine):
+    wine.run("winecfg", "-v", "win10")
+    wine.linux_path(TEMPORARY_FILES).mkdir(parents=True, exist_ok=True)
+    for name in ("TEMP", "TMP"):
+        wine.run("reg", "add", r"HKCU\Environment", "/v", name, "/d", TEMPORARY_FILES, "/f")
+
+
 def main(folder):
     if missing := [name for name in ("wine", "micromamba", "ld") if not shutil.which(name)]:
         sys.exit(f"The tests of Windows need these on PATH: {', '.join(missing)}")
@@ -49,7 +57,7 @@ def main(folder):
     install_python(folder / "python")
     install_dependencies(folder / "python")
     add_random_numbers(folder / "python")
-    run("wine", "winecfg", "-v", "win10", env=Wine(folder).environment)  # the first start makes the prefix
+    make_prefix(Wine(folder))
 
 
 if __name__ == "__main__":

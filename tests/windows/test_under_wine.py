@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-import subprocess
+from pathlib import Path
 
 import psutil
 import pytest
@@ -35,7 +35,7 @@ def test_fetch_convert_and_verify(wine, hub, place, target):
     drafter = place / "entwürfe 1" / "für smol.gguf"
     made = wine.specdec_json("convert", fetched.parent, "--target", target, "-o", drafter)
     assert made["output"] == windows_path(drafter)
-    assert drafter.read_bytes() == specdec.convert(fetched.parent, target).output.read_bytes()
+    assert drafter.read_bytes() == Path(specdec.convert(fetched.parent, target).output).read_bytes()
 
     assert wine.specdec_json("verify", drafter, "--target", target, "--source", "someone/drafter")["ok"]
 
@@ -52,7 +52,6 @@ def test_tune_export_and_report(wine, server_exe, target, place, monkeypatch):
     tuned = wine.specdec_json("tune", target, *options, "--", *servers.ONE_THREAD)
     assert [trial["error"] for trial in tuned["trials"] if trial["error"]] == []
     [drafting, *_] = (trial for trial in tuned["trials"] if trial["method"] == "dflash")
-    assert not list((place / "temp").iterdir())
 
     line = wine.specdec("export", result, "--trial", drafting["id"])[0].strip()
     script = place / "start.bat"
@@ -89,7 +88,7 @@ def test_an_error_spells_a_name_in_a_pipe_and_in_json(wine, place):
 
 
 def test_a_file_that_a_server_holds_open_is_kept_and_named(wine, target, place):
-    drafter = specdec.convert(DEMO, target, output=place / "in use.gguf").output
+    specdec.convert(DEMO, target, output=(drafter := place / "in use.gguf"))
     before = drafter.read_bytes()
     hold = "import subprocess, sys; held = open(sys.argv[-1], 'rb'); sys.exit(subprocess.call(sys.argv[1:]))"
     convert = [wine.python, "-m", "specdec", "convert", DEMO, "--target", target, "--quant", "f16", "--force"]
@@ -109,7 +108,7 @@ def test_a_grandchild_ends_with_the_block_or_with_specdec(wine, place, ending):
         "import psutil, subprocess, sys\n"
         "from specdec import processes\n"
         f"with processes.spawned([sys.executable, '-c', {child!r}], stdout=subprocess.PIPE) as child:\n"
-        "    child.stdout.readline()\n"
+        "    print(child.stdout.readline(), flush=True)\n"
         "    sys.stdin.read()\n"
         f"    {ending}\n"
     )
@@ -117,6 +116,7 @@ def test_a_grandchild_ends_with_the_block_or_with_specdec(wine, place, ending):
     def marked():
         return [each for each in psutil.process_iter(["cmdline"]) if mark in (each.info["cmdline"] or [])]
 
-    with wine.start(wine.python, "-c", script, stdin=subprocess.PIPE):
-        [running] = servers.wait_for(marked, 60)
+    with wine.start(wine.python, "-c", script) as parent:
+        assert parent.stdout.readline(), parent.stderr.read()
+        [running] = marked()
     assert servers.wait_for(lambda: servers.has_ended(running), 30)

@@ -4,7 +4,6 @@ import io
 import json
 import os
 import subprocess
-import tempfile
 import zipfile
 from importlib import resources
 from pathlib import Path, PureWindowsPath
@@ -39,18 +38,20 @@ class Wine:
         path = PureWindowsPath(path)
         return (self.prefix / "dosdevices" / path.drive.lower()).resolve().joinpath(*path.parts[1:])
 
-    def start(self, *command, stdin=subprocess.DEVNULL, **options):
+    def start(self, *command, cwd=None):
+        """With pipes, since under Wine 8 Python refuses a file as its output."""
         words = [windows_path(word) if isinstance(word, Path) else str(word) for word in command]
-        return subprocess.Popen(["wine", *words], stdin=stdin, env=self.environment, **options)
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        return subprocess.Popen(["wine", *words], env=self.environment, cwd=cwd, **pipes)
 
     def run(self, *command, status=0, cwd=None):
-        """Its output and its errors. They go to files, since Wine's own services would hold a pipe open."""
-        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-            ended_with = self.start(*command, stdout=output, stderr=errors, cwd=cwd).wait(600)
-            output.seek(0)
-            errors.seek(0)
-            printed, complained = output.read().decode(), errors.read().decode()
-        assert ended_with == status and "Traceback" not in complained, printed + complained
+        """Its output and its errors."""
+        process = self.start(*command, cwd=cwd)
+        try:
+            printed, complained = (text.decode(errors="replace") for text in process.communicate(timeout=600))
+        finally:
+            process.kill()
+        assert process.returncode == status and "Traceback" not in complained, printed + complained
         return printed, complained
 
     def specdec(self, *arguments, **options):
