@@ -18,7 +18,6 @@ _STEERING = re.compile(
 )
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 _PLAIN_ON_WINDOWS = re.compile(r"[\w.:/\\=+-]+")
-_WINDOWS_WORD = re.compile(r'(?:\\[\\"]|"(?:\\[\\"]|[^"])*+"|[^\s"])+')
 _CMD, _POWERSHELL_5, _POWERSHELL_7 = "cmd.exe", "powershell.exe", "pwsh.exe"
 
 
@@ -76,18 +75,6 @@ def shell_lines(command: Sequence[str], width: int) -> list[str]:
         else:
             lines.append("  " * bool(lines) + part)
     return [*(f"{line} \\" for line in lines[:-1]), *lines[-1:]]
-
-
-def shell_words(line: str) -> list[str]:
-    """On Windows a backslash is part of a path, and only double quotes quote."""
-    if os.name == "nt":
-        return [re.sub(r'(\\*)"', _unescaped, word) for word in _WINDOWS_WORD.findall(line)]
-    return shlex.split(line)
-
-
-def _unescaped(found: re.Match[str]) -> str:
-    backslashes, quotes = divmod(len(found[1]), 2)
-    return "\\" * backslashes + '"' * quotes
 
 
 def visible(text: str) -> str:

@@ -1,4 +1,4 @@
-"""Commands as specdec prints and reads them on Windows."""
+"""Commands as specdec prints them on Windows."""
 
 import json
 import os
@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from specdec import quoting
+from specdec.entries.formats.windows_text import windows_words
 
 ODD_WORDS = ["torch>=2.6", "a&b|c^d", '{"say": "x & y"}', "C:\\my models\\", "a,b;(c)", "", "it's", "Zoë 模型"]
 
@@ -18,10 +19,9 @@ def on_windows(monkeypatch):
     monkeypatch.setattr(quoting, "os", SimpleNamespace(name="nt"))
 
 
-@pytest.mark.parametrize("write", [quoting.shell_line, subprocess.list2cmdline])
-def test_a_command_line_reads_back_as_its_words(write):
+def test_a_command_line_reads_back_as_its_words():
     words = [*ODD_WORDS, "C:\\models\\", r"\\host\share", r"a\"b"]
-    assert quoting.shell_words(write(words)) == words
+    assert list(windows_words(quoting.shell_line(words))) == words
 
 
 def test_only_what_a_shell_might_act_on_is_quoted():
@@ -32,8 +32,8 @@ def test_only_what_a_shell_might_act_on_is_quoted():
 @pytest.mark.parametrize(("shell", "passing"), [("pwsh.exe", "Windows"), ("powershell.exe", "Legacy")])
 def test_powershell_passes_on_the_words_of_a_printed_command(shell, passing, tmp_path, monkeypatch):
     """In its legacy mode, PowerShell 7 passes arguments as version 5 does, which drops an empty one."""
-    if not (powershell := os.environ.get("SPECDEC_TEST_POWERSHELL")):
-        pytest.skip("set SPECDEC_TEST_POWERSHELL to a pwsh")
+    if not (powershell := os.environ.get("SPECDEC_TEST_PWSH")):
+        pytest.skip("set SPECDEC_TEST_PWSH to a pwsh")
     monkeypatch.setattr(quoting, "_windows_shell", lambda: shell)
     (program := tmp_path / "my python").symlink_to(sys.executable)
     words = [*filter(None, ODD_WORDS), "$HOME `n $(1)", "it’s", "@a", "#b"]

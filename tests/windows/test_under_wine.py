@@ -3,12 +3,15 @@
 import json
 import re
 import shutil
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import httpx2
 import psutil
 import pytest
 
 import specdec
+from specdec.engines.llamacpp.server import free_port
 from tests.support import servers
 from tests.support.models import DEMO, SMOL
 from tests.windows.test_quoting import ODD_WORDS
@@ -17,11 +20,20 @@ from tests.windows.wine import windows_path
 SHORT = ["--budget", "30s", "--max-tokens", 16, "--yes"]
 
 
-def in_cmd(wine, place, line):
-    """What `line` prints, when it is typed into cmd."""
-    script = place / "typed.bat"
-    script.write_bytes(f"@chcp 65001 >nul\r\n@{line}\r\n".encode())
-    return wine.run("cmd", "/c", script.name, cwd=place)[0]
+@contextmanager
+def ready(port):
+    def answers():
+        with suppress(httpx2.TransportError):
+            return client.get("/health").is_success
+
+    with httpx2.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=300) as client:
+        servers.wait_for(answers)
+        yield client
+
+
+def batch_file(place, line):
+    (script := place / "typed.bat").write_bytes(f"@chcp 65001 >nul\r\n@{line}\r\n".encode())
+    return script
 
 
 def test_fetch_convert_and_verify(wine, hub, place, target):
@@ -46,7 +58,7 @@ def test_fetch_from_the_real_hub(wine, internet, place):
     assert json.loads(config.read_bytes())["hidden_size"] == 576
 
 
-def test_tune_export_and_report(wine, server_exe, target, place, monkeypatch):
+def test_tune_export_and_report(wine, server_exe, target, place):
     drafter, result = shutil.copytree(DEMO, place / "démo"), place / "résultat 1.json"
     options = ["--drafter", drafter, "--server", server_exe, "-o", result, *SHORT]
     tuned = wine.specdec_json("tune", target, *options, "--", *servers.ONE_THREAD)
@@ -54,23 +66,46 @@ def test_tune_export_and_report(wine, server_exe, target, place, monkeypatch):
     [drafting, *_] = (trial for trial in tuned["trials"] if trial["method"] == "dflash")
 
     line = wine.specdec("export", result, "--trial", drafting["id"])[0].strip()
-    script = place / "start.bat"
-    script.write_bytes(f"@chcp 65001 >nul\r\n{line} %*\r\n".encode())
-    for name, value in wine.environment.items():
-        monkeypatch.setenv(name, value)
-    monkeypatch.chdir(place)
-    with servers.serving(["wine", "cmd", "/c", script.name]) as client:
+    port = free_port()
+    with wine.started("cmd", "/c", batch_file(place, f"{line} --port {port}")), ready(port) as client:
         assert servers.chat(client)["timings"]["draft_n_accepted"] > 0
 
     wine.specdec("report", result, "-o", page := place / "bericht ü.html")
     assert drafting["id"] in page.read_text()
 
 
+def test_tune_reads_a_batch_file_and_the_process_that_it_starts(wine, server_exe, target, place):
+    port = free_port()
+    lines = [
+        "@echo off",
+        "chcp 65001 >nul",
+        f'set "MODEL=%~dp0{target.name}"',
+        "set LLAMA_ARG_CTX_SIZE=1024",
+        f'"%~dp0{server_exe.name}" -m "%MODEL%" ^',
+        f"  -t 1 -np 1 --port {port}",
+    ]
+    (script := place / "stärt it.bat").write_text("\n".join(lines), newline="\r\n")
+    expected = {
+        "arguments": ["-m", windows_path(target), "-t", "1", "-np", "1", "--port", str(port)],
+        "environment": {"LLAMA_ARG_CTX_SIZE": "1024"},
+    }
+    from_file = wine.specdec_json("tune", "--from", script, "--dry-run")["entry"]
+    assert {key: from_file[key] for key in expected} == expected
+
+    with wine.started("cmd", "/c", script) as pid, ready(port):
+        from_process = wine.specdec_json("tune", "--from", pid, "--dry-run")["entry"]
+    assert {key: from_process[key] for key in [*expected, "program"]} == expected | {"program": from_file["program"]}
+
+    tuned = wine.specdec_json("tune", "--from", script, "--drafter", DEMO, *SHORT)
+    assert [trial["error"] for trial in tuned["trials"] if trial["error"]] == []
+    assert "dflash" in {trial["method"] for trial in tuned["trials"]}
+
+
 def test_cmd_passes_on_the_words_of_a_printed_command(wine, place):
     program = wine.make_program(place / "show me.exe", "import json, sys; print(json.dumps(sys.argv[1:]))")
     script = "import json, sys; from specdec.quoting import typed_line; print(json.dumps(typed_line(sys.argv[1:])))"
     line = json.loads(wine.run(wine.python, "-c", script, program, *ODD_WORDS)[0])
-    assert json.loads(in_cmd(wine, place, line)) == ODD_WORDS
+    assert json.loads(wine.run("cmd", "/c", batch_file(place, line))[0]) == ODD_WORDS
 
 
 def test_doctor_quotes_its_advice(wine, server_exe):

@@ -5,10 +5,20 @@ import json
 import os
 import subprocess
 import zipfile
+from contextlib import contextmanager
 from importlib import resources
 from pathlib import Path, PureWindowsPath
 
 from tests.support.models import ROOT
+
+_HOLDER = """
+import subprocess, sys
+from specdec import processes
+
+with processes.spawned(sys.argv[1:], stdout=subprocess.DEVNULL) as child:
+    print(child.pid, flush=True)
+    sys.stdin.read()
+"""
 
 
 def windows_path(path):
@@ -53,6 +63,12 @@ class Wine:
             process.kill()
         assert process.returncode == status and "Traceback" not in complained, printed + complained
         return printed, complained
+
+    @contextmanager
+    def started(self, *command):
+        """Run a program and its children for the length of the block. Gives its process id on Windows."""
+        with self.start(self.python, "-c", _HOLDER, *command) as holder:
+            yield int(holder.stdout.readline())
 
     def specdec(self, *arguments, **options):
         return self.run(self.python, "-m", "specdec", *arguments, **options)
