@@ -114,6 +114,10 @@ def require_consent(consent: Consent, cost: str, alternative: str) -> None:
         )
 
 
+def format_duration(seconds: float) -> str:
+    return f"{seconds:.0f} seconds" if seconds < 120 else f"{round(seconds / 60, 1):g} minutes"
+
+
 def format_size(size: int) -> str:
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if size >= scale:

@@ -14,7 +14,8 @@ _MAY_SET_QUOTA_AND_TERMINATE = 0x0101
 @contextmanager
 def windows_job() -> Iterator[Callable[[int], None]]:
     """Gives a function that adds a process to it. A handle has 32 bits that count, so ctypes' plain int holds one."""
-    assert sys.platform == "win32"
+    if sys.platform != "win32":
+        raise NotImplementedError
     kernel = ctypes.windll.kernel32
     job = kernel.CreateJobObjectW(None, None)
     kernel.SetInformationJobObject(job, _EXTENDED_LIMITS, _LIMITS, len(_LIMITS))

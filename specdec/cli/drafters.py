@@ -62,7 +62,7 @@ def _render_candidates(terminal: "Terminal", found: "FoundDrafters", target: str
     if rows:
         terminal.table(["drafter", "from", "method", "format", "fit"], rows)
     else:
-        terminal.fitted(f"No drafter was found for {found.target}.")
+        terminal.fitted(f"No drafter was found for {found.target}. If you have one, name it with tune --drafter.")
     if found.unread:
         terminal.fitted(f"These could not be read: {', '.join(found.unread)}")
     if found.has_mtp:

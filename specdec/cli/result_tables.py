@@ -30,6 +30,12 @@ def _figure(value: float | None, layout: str) -> str:
     return "-" if value is None else layout.format(value)
 
 
+def _speed(trial: Trial) -> str:
+    if trial.error:
+        return "not run" if trial.was_not_reached else "failed"
+    return _figure(trial.tokens_per_second, "{:.1f}")
+
+
 def _interval(trial: Trial) -> str:
     low, high = trial.speedup_interval or (0, 0)
     return "-" if low == high else f"{low:.2f}-{high:.2f}"
@@ -47,7 +53,7 @@ def _spread(trial: Trial) -> str:
 
 _Columns = dict[str, Callable[[Trial], str]]
 _SPEED: _Columns = {
-    "tokens/s": lambda trial: "failed" if trial.error else _figure(trial.tokens_per_second, "{:.1f}"),
+    "tokens/s": _speed,
     "speed-up": lambda trial: _figure(trial.speedup, "{:.2f}x"),
     "95% interval": _interval,
     "accepted": lambda trial: _accepted(trial, trial.acceptance_rate),
@@ -155,7 +161,8 @@ def _render_warnings(terminal: Terminal, result: SweepResult) -> None:
     terminal.line()
     for trial in result.trials:
         if trial.error:
-            terminal.line(f"{trial.id} failed: {textwrap.indent(trial.error, '  ').strip()}", "red")
+            what = "was" if trial.was_not_reached else "failed:"
+            terminal.line(f"{trial.id} {what} {textwrap.indent(trial.error, '  ').strip()}", "red")
     for warning in result.warnings:
         terminal.prose(f"warning: {warning}", "yellow")
     for note in result.notes:

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from specdec import progress, storage
-from specdec.catalog import CURRENT, METHODS, stack_name
+from specdec.catalog import CURRENT, METHODS, is_current, stack_name
 from specdec.engines.options import SweepOptions, parse_options
 from specdec.entries.change import Change, change_between
 from specdec.entries.entry import Entry, moved_files, sets_drafting
@@ -265,7 +265,7 @@ def _require_nothing_dropped(deployment: Deployment, entry: Entry) -> None:
 def _options_for(deployment: Deployment, entry: Entry, prompts: object) -> SweepOptions:
     """A sweep of this one trial."""
     trial = deployment.trial
-    if trial.id == CURRENT:
+    if is_current(trial.id):
         raise RefusedError("the trial current is another entry's own setting", fix="Choose another with --trial.")
     given = {
         "vary": {key: [value] for key, value in trial.settings.items() if key != "engine"},

@@ -16,12 +16,11 @@ from pydantic import BaseModel
 
 from specdec.catalog import is_lookup
 from specdec.engines.protocol import Setting
-from specdec.results.result import CategoryFigures, Sample, Served, Trial, steps_of
+from specdec.results.result import NOT_REACHED, CategoryFigures, Sample, Served, Trial, steps_of
 from specdec.results.statistics import Comparison, Observation
 
 # Sampled answers to one prompt differ in their tokens a step by this x the share accepted / sqrt(their tokens).
 _ANSWER_NOISE = 2.5
-_NOT_REACHED = "not measured: the budget ran out first\nRaise --budget, or try fewer settings."
 
 
 @dataclass(frozen=True)
@@ -133,7 +132,7 @@ class Measurements:
         trials = {}
         for setting in self.settings:
             runs = self.runs[setting.id]
-            error = self.errors.get(setting.id) or (None if runs else _NOT_REACHED)
+            error = self.errors.get(setting.id) or (None if runs else NOT_REACHED)
             trials[setting.id] = bare_trial(setting, runs, error, command(setting))
         if not (working := [trial for trial in trials.values() if not trial.error]):
             return [*trials.values()]

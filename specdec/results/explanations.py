@@ -68,7 +68,7 @@ def _headline(result: SweepResult, verdict: Verdict) -> str:
             return f"{name} is faster for one request at a time, at {gain}, but may be slower with all slots busy."
         case "slow-prompts":
             return f"With prompts this long {name} does not pay: answers come faster, but whole requests run at {gain}."
-    standing = f"The best tried is {name}, at {gain}."
+    standing = f"With {name}, the best tried, whole requests run at {gain}."
     if not tests_drafting:
         verb = "is" if verdict.outcome == "no-gain" else "was shown to be"
         return f"Nothing {verb} faster than {present}. {standing}"

@@ -60,6 +60,9 @@ class Served(BaseModel):
         return losses + [f"{name} goes from {old.sampling[name]} to {self.sampling.get(name)}" for name in changed]
 
 
+NOT_REACHED = "not measured: the budget ran out first\nRaise --budget, or try fewer settings."  # a trial's error
+
+
 class Sample(Measurement):
     start: int  # the pass in which the engine was started for it
     prompt: int  # the prompt's index
@@ -114,8 +117,8 @@ class Trial(BaseModel):
         return any(map(is_lookup, (self.method, *self.stack)))
 
     @property
-    def accepts_almost_nothing(self) -> bool:
-        return not self.error and _is_near_zero(self.drafting, self.samples)
+    def was_not_reached(self) -> bool:
+        return self.error == NOT_REACHED
 
 
 class Estimate(BaseModel):
@@ -267,15 +270,19 @@ class SweepResult(BaseModel):
 
     @property
     def faulty_trials(self) -> list[str]:
-        """Those whose acceptance is so near zero that something must be wrong."""
-        faulty = [trial.id for trial in self.trials if trial.accepts_almost_nothing]
-        series = {self.trial(name).series for name in faulty}
-        faulty += [
-            e.id
-            for e in self.estimates
-            if e.series not in series and _is_near_zero(stack_name(e.method, e.stack), e.samples)
-        ]
-        return [] if self.synthetic else faulty
+        """Those whose acceptance is so near zero that something must be wrong.
+
+        One short answer can miss by chance, so the drafter's other lengths must not speak against it.
+        """
+        rows = [row for row in self.rows if not (isinstance(row, Trial) and row.error)]
+        faulty: dict[str, str] = {}  # each with its series
+        for row in () if self.synthetic else rows:
+            drafting = stack_name(row.method, row.stack)
+            of_series = [sample for other in rows if other.series == row.series for sample in other.samples]
+            is_news = isinstance(row, Trial) or row.series not in faulty.values()
+            if is_news and _is_near_zero(drafting, row.samples) and _is_near_zero(drafting, of_series):
+                faulty[row.id] = row.series
+        return [*faulty]
 
     @property
     def has_too_many_failures(self) -> bool:

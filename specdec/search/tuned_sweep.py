@@ -124,7 +124,7 @@ def _search(sweep: Sweep, runs: Runs, dimensions: Sequence[Dimension]) -> SweepR
     if is_busy and not (sweep.options.budget or budget.holds_a_verdict):
         raise ExternalError(
             "the machine is too busy to measure on",
-            detail=f"At its present speed, {budget.seconds / 60:.1f} minutes would not hold four answers.",
+            detail=f"At its present speed, {progress.format_duration(budget.seconds)} would not hold four answers.",
             fix="Stop the other programs, or give a larger --budget.",
         )
     began, sizes = runs.seconds, budget.for_the_server()
@@ -141,8 +141,8 @@ def _search(sweep: Sweep, runs: Runs, dimensions: Sequence[Dimension]) -> SweepR
     if standing.server:
         budget.allow_third_setting()
     sizes, passes = budget.for_drafting(), budget.for_confirming()
-    minutes = f"{budget.seconds / 60:.1f} minutes"
-    progress.note(f"Measuring for up to {minutes}. The verdict is on answers of up to {passes.max_tokens} tokens.")
+    longest = progress.format_duration(budget.seconds)
+    progress.note(f"Measuring for up to {longest}. The verdict is on answers of up to {passes.max_tokens} tokens.")
     runs.expect(budget.seconds)
     standing.estimator = sweep.estimator(runs, plain, sizes.prompts, sizes.tokens, sizes.round_seconds)
     search.scout([row for row in dimensions if not row.changes_baseline], sizes.deadline, sizes.closer_seconds)

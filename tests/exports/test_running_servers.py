@@ -153,6 +153,7 @@ def test_a_busy_servers_entry_is_saved_without_its_secrets_for_the_next_run(star
         ({"from_file": "http://me:hunter2@gpu-box.example:80/v1"}, "specdec sweep --url http://gpu-box.example:80"),
         ({"from_file": "localhost:99999"}, "as in http://localhost:8080"),
     ],
+    ids=["nothing", "another program", "a closed port", "another machine", "no port"],
 )
 def test_where_nothing_runs_the_next_step_is_named(keywords, words):
     with pytest.raises(InputError) as caught:

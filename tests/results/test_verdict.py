@@ -94,8 +94,15 @@ def test_a_server_that_needs_fewer_steps_for_the_same_answer_has_seen_the_prompt
 
 @pytest.mark.parametrize(("accepted", "headline"), [(0, "which is a fault"), (10, "does not pay")])
 def test_a_drafter_that_is_never_right_is_not_said_not_to_pay(accepted, headline):
-    result = with_samples(make_result(speeds=LOSING), "dflash-4", accepted=accepted, drafted=100, rounds=25)
+    result = make_result(speeds=LOSING)
+    for name in ("dflash-4", "dflash-2", "dflash-8"):
+        result = with_samples(result, name, accepted=accepted, drafted=100, rounds=25)
     assert headline in judge(result).headline
+
+
+def test_one_unlucky_length_of_a_sound_drafter_is_no_fault():
+    result = with_samples(make_result(speeds=LOSING), "dflash-4", accepted=0, drafted=40, rounds=10)
+    assert result.faulty_trials == [] and "does not pay" in judge(result).headline
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 import specdec
-from specdec.engines.llamacpp.server import free_port
+from specdec.engines.llamacpp.session import free_port
 from tests.support import servers
 from tests.support.models import DEMO, SMOL
 from tests.windows.test_quoting import ODD_WORDS

@@ -1,7 +1,7 @@
 md: |
   ## mtp.gguf
 
-  **Verdict: inconclusive.** Nothing was shown to be faster than llama-server \#1. The best tried is llama-server \#2, at 0.80x (0.18-3.69).
+  **Verdict: inconclusive.** Nothing was shown to be faster than llama-server \#1. With llama-server \#2, the best tried, whole requests run at 0.80x (0.18-3.69).
 
   | Trial | n-max | Tokens/s | Speed-up | 95% interval | Prompt tokens/s |
   | --- | ---: | ---: | ---: | ---: | ---: |
@@ -26,8 +26,8 @@ md: |
   | Measured | 2026-12-25 with specdec 0.1.0 |
 csv: |
   source,target,engine,verdict,synthetic,trial,recommended,method,n_max,estimated,requests,tokens_per_second,prompt_tokens_per_second,speedup,speedup_low,speedup_high,accepted,drafted,acceptance_rate,mean_accepted_length,error,estimated_round_cost,baseline,reasons,headline,whole_requests_speedup
-  builds.json,mtp.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,llama-server #1,true,none,0,false,2,306.69323366199325,7172.045700942373,1.0,1.0,1.0,,,,,,,llama-server #1,,"Nothing was shown to be faster than llama-server #1. The best tried is llama-server #2, at 0.80x (0.18-3.69).",0.8041484624669714
-  builds.json,mtp.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,llama-server #2,false,none,0,false,2,246.61360747966418,5630.851830026844,0.804105146158709,0.17428484642091904,3.709932902125853,,,,,,,llama-server #1,,"Nothing was shown to be faster than llama-server #1. The best tried is llama-server #2, at 0.80x (0.18-3.69).",0.8041484624669714
+  builds.json,mtp.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,llama-server #1,true,none,0,false,2,306.69323366199325,7172.045700942373,1.0,1.0,1.0,,,,,,,llama-server #1,,"Nothing was shown to be faster than llama-server #1. With llama-server #2, the best tried, whole requests run at 0.80x (0.18-3.69).",0.8041484624669714
+  builds.json,mtp.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,llama-server #2,false,none,0,false,2,246.61360747966418,5630.851830026844,0.804105146158709,0.17428484642091904,3.709932902125853,,,,,,,llama-server #1,,"Nothing was shown to be faster than llama-server #1. With llama-server #2, the best tried, whole requests run at 0.80x (0.18-3.69).",0.8041484624669714
 json:
   format: 1
   sections:
@@ -39,7 +39,8 @@ json:
     whole_requests:
       speedup: 0.8041484624669714
       interval: [0.1751093398905615, 3.6928626999115837]
-    headline: 'Nothing was shown to be faster than llama-server #1. The best tried is llama-server #2, at 0.80x (0.18-3.69).'
+    headline: 'Nothing was shown to be faster than llama-server #1. With llama-server #2, the best tried, whole requests run
+      at 0.80x (0.18-3.69).'
     reasons: []
     recommended: 'llama-server #1'
     best_drafting: null

@@ -1,7 +1,7 @@
 md: |
   ## smol.gguf
 
-  **Verdict: inconclusive.** Drafting was not shown to pay here. The best tried is dflash-2, at 0.85x (0.56-1.29).
+  **Verdict: inconclusive.** Drafting was not shown to pay here. With dflash-2, the best tried, whole requests run at 0.85x (0.56-1.29).
 
   Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The runs were too few to tell it from dflash-4. A round of dflash-2 yields 1.8 tokens in the time of 2.3 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.
 
@@ -37,9 +37,9 @@ md: |
   | Measured | 2026-12-25 with specdec 0.1.0 |
 csv: |
   source,target,engine,verdict,synthetic,trial,recommended,method,n_max,estimated,requests,tokens_per_second,prompt_tokens_per_second,speedup,speedup_low,speedup_high,accepted,drafted,acceptance_rate,mean_accepted_length,error,estimated_round_cost,baseline,reasons,headline,whole_requests_speedup
-  drafter.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,none,true,none,0,false,2,21.914636715466735,152.1043045518188,1.0,1.0,1.0,,,,,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The runs were too few to tell it from dflash-4. A round of dflash-2 yields 1.8 tokens in the time of 2.3 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.","Drafting was not shown to pay here. The best tried is dflash-2, at 0.85x (0.56-1.29).",0.8485989969184
-  drafter.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,dflash-2,false,dflash,2,false,2,17.104873287189182,156.06148822636118,0.7805227852632868,0.5206471005435858,1.1701127648249692,10,24,0.4166666666666667,1.8333333333333335,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The runs were too few to tell it from dflash-4. A round of dflash-2 yields 1.8 tokens in the time of 2.3 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.","Drafting was not shown to pay here. The best tried is dflash-2, at 0.85x (0.56-1.29).",0.8485989969184
-  drafter.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,dflash-4,false,dflash,4,false,2,13.552575885609976,141.72078099051924,0.6184257609000176,0.4125204099012226,0.927106665671022,10,44,0.22727272727272727,1.8333333333333335,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The runs were too few to tell it from dflash-4. A round of dflash-2 yields 1.8 tokens in the time of 2.3 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.","Drafting was not shown to pay here. The best tried is dflash-2, at 0.85x (0.56-1.29).",0.8485989969184
+  drafter.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,none,true,none,0,false,2,21.914636715466735,152.1043045518188,1.0,1.0,1.0,,,,,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The runs were too few to tell it from dflash-4. A round of dflash-2 yields 1.8 tokens in the time of 2.3 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.","Drafting was not shown to pay here. With dflash-2, the best tried, whole requests run at 0.85x (0.56-1.29).",0.8485989969177277
+  drafter.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,dflash-2,false,dflash,2,false,2,17.104873287189182,156.06148822636118,0.7805227852632868,0.5206471005435858,1.1701127648249692,10,24,0.4166666666666667,1.8333333333333335,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The runs were too few to tell it from dflash-4. A round of dflash-2 yields 1.8 tokens in the time of 2.3 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.","Drafting was not shown to pay here. With dflash-2, the best tried, whole requests run at 0.85x (0.56-1.29).",0.8485989969177277
+  drafter.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,dflash-4,false,dflash,4,false,2,13.552575885609976,141.72078099051924,0.6184257609000176,0.4125204099012226,0.927106665671022,10,44,0.22727272727272727,1.8333333333333335,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The runs were too few to tell it from dflash-4. A round of dflash-2 yields 1.8 tokens in the time of 2.3 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.","Drafting was not shown to pay here. With dflash-2, the best tried, whole requests run at 0.85x (0.56-1.29).",0.8485989969177277
 json:
   format: 1
   sections:
@@ -49,9 +49,9 @@ json:
     synthetic: false
     verdict: inconclusive
     whole_requests:
-      speedup: 0.8485989969184
-      interval: [0.5573905275085297, 1.2919492205756848]
-    headline: Drafting was not shown to pay here. The best tried is dflash-2, at 0.85x (0.56-1.29).
+      speedup: 0.8485989969177277
+      interval: [0.557390527508088, 1.2919492205746612]
+    headline: Drafting was not shown to pay here. With dflash-2, the best tried, whole requests run at 0.85x (0.56-1.29).
     reasons: ['Measured at temperature 0. Requests that sample, as servers do by default, may gain less.', The runs were too
         few to tell it from dflash-4., A round of dflash-2 yields 1.8 tokens in the time of 2.3 without drafting., It misses
         its first token in 50% of rounds., 'A better drafter could pay: one that got 80% of its tokens accepted would give

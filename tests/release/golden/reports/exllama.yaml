@@ -26,9 +26,9 @@ md: |
   | Measured | 2026-12-25 with specdec 0.1.0 |
 csv: |
   source,target,engine,verdict,synthetic,trial,recommended,method,n_max,estimated,requests,tokens_per_second,prompt_tokens_per_second,speedup,speedup_low,speedup_high,accepted,drafted,acceptance_rate,mean_accepted_length,error,estimated_round_cost,baseline,reasons,headline,whole_requests_speedup
-  exllama.json,wide,exllamav3 1.6.5 (torch 2.9.1+cu128),faster,false,none,false,none,0,false,2,29.999999999992955,4100.0,1.0,1.0,1.0,,,,,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. A round of dflash-shift1-4 yields 2.0 tokens in the time of 1.0 without drafting.","Drafting pays here: with dflash-shift1-4, whole requests run at 1.91x (1.91-1.91).",1.909090909089795
-  exllama.json,wide,exllamav3 1.6.5 (torch 2.9.1+cu128),faster,false,dflash-shift0-4,false,dflash,4,false,2,30.000000000018176,4100.0,1.0000000000008407,0.9999999999968288,1.0000000000048526,4,24,0.16666666666666666,1.6666666666666665,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. A round of dflash-shift1-4 yields 2.0 tokens in the time of 1.0 without drafting.","Drafting pays here: with dflash-shift1-4, whole requests run at 1.91x (1.91-1.91).",1.909090909089795
-  exllama.json,wide,exllamav3 1.6.5 (torch 2.9.1+cu128),faster,false,dflash-shift1-4,true,dflash,4,false,2,60.00000000003979,4100.0,2.000000000001796,1.999999999993772,2.0000000000098197,6,24,0.25,2.0,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. A round of dflash-shift1-4 yields 2.0 tokens in the time of 1.0 without drafting.","Drafting pays here: with dflash-shift1-4, whole requests run at 1.91x (1.91-1.91).",1.909090909089795
+  exllama.json,wide,exllamav3 1.6.5 (torch 2.9.1+cu128),faster,false,none,false,none,0,false,2,29.999999999992955,4100.0,1.0,1.0,1.0,,,,,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. A round of dflash-shift1-4 yields 2.0 tokens in the time of 1.0 without drafting.","Drafting pays here: with dflash-shift1-4, whole requests run at 1.91x (1.91-1.91).",1.909090909091291
+  exllama.json,wide,exllamav3 1.6.5 (torch 2.9.1+cu128),faster,false,dflash-shift0-4,false,dflash,4,false,2,30.000000000018176,4100.0,1.0000000000008407,0.9999999999968288,1.0000000000048526,4,24,0.16666666666666666,1.6666666666666665,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. A round of dflash-shift1-4 yields 2.0 tokens in the time of 1.0 without drafting.","Drafting pays here: with dflash-shift1-4, whole requests run at 1.91x (1.91-1.91).",1.909090909091291
+  exllama.json,wide,exllamav3 1.6.5 (torch 2.9.1+cu128),faster,false,dflash-shift1-4,true,dflash,4,false,2,60.00000000003979,4100.0,2.000000000001796,1.999999999993772,2.0000000000098197,6,24,0.25,2.0,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. A round of dflash-shift1-4 yields 2.0 tokens in the time of 1.0 without drafting.","Drafting pays here: with dflash-shift1-4, whole requests run at 1.91x (1.91-1.91).",1.909090909091291
 json:
   format: 1
   sections:
@@ -38,8 +38,8 @@ json:
     synthetic: false
     verdict: faster
     whole_requests:
-      speedup: 1.909090909089795
-      interval: [1.9090909090756452, 1.9090909091039447]
+      speedup: 1.909090909091291
+      interval: [1.9090909090850856, 1.9090909090974966]
     headline: 'Drafting pays here: with dflash-shift1-4, whole requests run at 1.91x (1.91-1.91).'
     reasons: ['Measured at temperature 0. Requests that sample, as servers do by default, may gain less.', A round of dflash-shift1-4
         yields 2.0 tokens in the time of 1.0 without drafting.]

@@ -1,7 +1,7 @@
 md: |
   ## smol.gguf
 
-  **Verdict: inconclusive.** No drafter was tried, and n-grams were not shown to pay here. The best tried is ngram-3, at 1.31x (1.11-1.55).
+  **Verdict: inconclusive.** No drafter was tried, and n-grams were not shown to pay here. With ngram-3, the best tried, whole requests run at 1.31x (1.11-1.55).
 
   Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The answers were not shown to come clearly faster, so that gain may be chance. A step of ngram-3 yields 2.2 tokens in the time of 1.3 without drafting.
 
@@ -35,8 +35,8 @@ md: |
   | Measured | 2026-12-25 with specdec 0.1.0 |
 csv: |
   source,target,engine,verdict,synthetic,trial,recommended,method,n_max,estimated,requests,tokens_per_second,prompt_tokens_per_second,speedup,speedup_low,speedup_high,accepted,drafted,acceptance_rate,mean_accepted_length,error,estimated_round_cost,baseline,reasons,headline,whole_requests_speedup
-  ngram.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,none,true,none,0,false,2,24.55907275989211,144.84647044592683,1.0,1.0,1.0,,,,,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The answers were not shown to come clearly faster, so that gain may be chance. A step of ngram-3 yields 2.2 tokens in the time of 1.3 without drafting.","No drafter was tried, and n-grams were not shown to pay here. The best tried is ngram-3, at 1.31x (1.11-1.55).",1.3102468661021238
-  ngram.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,ngram-3,false,ngram,3,false,2,40.902970586642596,140.74089601044477,1.6654932776388047,0.9561999745620351,2.900928604532283,14,18,0.7777777777777778,3.3333333333333335,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The answers were not shown to come clearly faster, so that gain may be chance. A step of ngram-3 yields 2.2 tokens in the time of 1.3 without drafting.","No drafter was tried, and n-grams were not shown to pay here. The best tried is ngram-3, at 1.31x (1.11-1.55).",1.3102468661021238
+  ngram.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,none,true,none,0,false,2,24.55907275989211,144.84647044592683,1.0,1.0,1.0,,,,,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The answers were not shown to come clearly faster, so that gain may be chance. A step of ngram-3 yields 2.2 tokens in the time of 1.3 without drafting.","No drafter was tried, and n-grams were not shown to pay here. With ngram-3, the best tried, whole requests run at 1.31x (1.11-1.55).",1.3102468661021238
+  ngram.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,ngram-3,false,ngram,3,false,2,40.902970586642596,140.74089601044477,1.6654932776388047,0.9561999745620351,2.900928604532283,14,18,0.7777777777777778,3.3333333333333335,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. The answers were not shown to come clearly faster, so that gain may be chance. A step of ngram-3 yields 2.2 tokens in the time of 1.3 without drafting.","No drafter was tried, and n-grams were not shown to pay here. With ngram-3, the best tried, whole requests run at 1.31x (1.11-1.55).",1.3102468661021238
 json:
   format: 1
   sections:
@@ -48,7 +48,8 @@ json:
     whole_requests:
       speedup: 1.3102468661021238
       interval: [1.1063365540779848, 1.5517401497785315]
-    headline: No drafter was tried, and n-grams were not shown to pay here. The best tried is ngram-3, at 1.31x (1.11-1.55).
+    headline: No drafter was tried, and n-grams were not shown to pay here. With ngram-3, the best tried, whole requests run
+      at 1.31x (1.11-1.55).
     reasons: ['Measured at temperature 0. Requests that sample, as servers do by default, may gain less.', 'The answers were
         not shown to come clearly faster, so that gain may be chance.', A step of ngram-3 yields 2.2 tokens in the time of
         1.3 without drafting.]

@@ -1,7 +1,7 @@
 md: |
   ## HuggingFaceTB/SmolLM2-135M-Instruct
 
-  **Verdict: inconclusive.** Drafting was not shown to pay here. The best tried is dflash-2, at 1.02x (0.62-1.69).
+  **Verdict: inconclusive.** Drafting was not shown to pay here. With dflash-2, the best tried, whole requests run at 1.02x (0.62-1.69).
 
   Measured at temperature 0. Requests that sample, as servers do by default, may gain less. A round of dflash-2 yields 1.8 tokens in the time of 1.9 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.3x.
 
@@ -36,8 +36,8 @@ md: |
   | Measured | 2026-12-25 with specdec 0.1.0 |
 csv: |
   source,target,engine,verdict,synthetic,trial,recommended,method,n_max,estimated,requests,tokens_per_second,prompt_tokens_per_second,speedup,speedup_low,speedup_high,accepted,drafted,acceptance_rate,mean_accepted_length,error,estimated_round_cost,baseline,reasons,headline,whole_requests_speedup
-  recipe.json,HuggingFaceTB/SmolLM2-135M-Instruct,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,none,true,none,0,false,2,22.206214574790216,135.97354442935563,1.0,1.0,1.0,,,,,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. A round of dflash-2 yields 1.8 tokens in the time of 1.9 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.3x.","Drafting was not shown to pay here. The best tried is dflash-2, at 1.02x (0.62-1.69).",1.024352359334716
-  recipe.json,HuggingFaceTB/SmolLM2-135M-Instruct,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,dflash-2,false,dflash,2,false,2,21.56593050027258,152.1672122576542,0.9711664465656148,0.11073543901527494,8.517275727825329,10,24,0.4166666666666667,1.8333333333333335,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. A round of dflash-2 yields 1.8 tokens in the time of 1.9 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.3x.","Drafting was not shown to pay here. The best tried is dflash-2, at 1.02x (0.62-1.69).",1.024352359334716
+  recipe.json,HuggingFaceTB/SmolLM2-135M-Instruct,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,none,true,none,0,false,2,22.206214574790216,135.97354442935563,1.0,1.0,1.0,,,,,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. A round of dflash-2 yields 1.8 tokens in the time of 1.9 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.3x.","Drafting was not shown to pay here. With dflash-2, the best tried, whole requests run at 1.02x (0.62-1.69).",1.024352359334716
+  recipe.json,HuggingFaceTB/SmolLM2-135M-Instruct,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,dflash-2,false,dflash,2,false,2,21.56593050027258,152.1672122576542,0.9711664465656148,0.11073543901527494,8.517275727825329,10,24,0.4166666666666667,1.8333333333333335,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. A round of dflash-2 yields 1.8 tokens in the time of 1.9 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.3x.","Drafting was not shown to pay here. With dflash-2, the best tried, whole requests run at 1.02x (0.62-1.69).",1.024352359334716
 json:
   format: 1
   sections:
@@ -49,7 +49,7 @@ json:
     whole_requests:
       speedup: 1.024352359334716
       interval: [0.6217857679483693, 1.6875551197269099]
-    headline: Drafting was not shown to pay here. The best tried is dflash-2, at 1.02x (0.62-1.69).
+    headline: Drafting was not shown to pay here. With dflash-2, the best tried, whole requests run at 1.02x (0.62-1.69).
     reasons: ['Measured at temperature 0. Requests that sample, as servers do by default, may gain less.', A round of dflash-2
         yields 1.8 tokens in the time of 1.9 without drafting., It misses its first token in 50% of rounds., 'A better drafter
         could pay: one that got 80% of its tokens accepted would give about 1.3x.']

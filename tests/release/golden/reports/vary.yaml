@@ -1,7 +1,7 @@
 md: |
   ## smol.gguf
 
-  **Verdict: inconclusive.** Drafting was not shown to pay here. The best tried is dflash-3,p-min=0, at 0.81x (0.42-1.57).
+  **Verdict: inconclusive.** Drafting was not shown to pay here. With dflash-3,p-min=0, the best tried, whole requests run at 0.81x (0.42-1.57).
 
   Measured at temperature 0. Requests that sample, as servers do by default, may gain less. It ties with dflash-3,p-min=0.1. A round of dflash-3,p-min=0 yields 1.8 tokens in the time of 2.6 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.
 
@@ -37,9 +37,9 @@ md: |
   | Measured | 2026-12-25 with specdec 0.1.0 |
 csv: |
   source,target,engine,verdict,synthetic,trial,recommended,method,n_max,estimated,requests,tokens_per_second,prompt_tokens_per_second,speedup,speedup_low,speedup_high,accepted,drafted,acceptance_rate,mean_accepted_length,error,estimated_round_cost,baseline,reasons,headline,whole_requests_speedup
-  vary.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,none,true,none,0,false,2,27.325995575880103,139.0619735033455,1.0,1.0,1.0,,,,,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. It ties with dflash-3,p-min=0.1. A round of dflash-3,p-min=0 yields 1.8 tokens in the time of 2.6 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.","Drafting was not shown to pay here. The best tried is dflash-3,p-min=0, at 0.81x (0.42-1.57).",0.8148491255177974
-  vary.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,"dflash-3,p-min=0",false,dflash,3,false,2,19.13901602052623,148.18276634427414,0.7003959276572418,0.3224904622391401,1.5211440737589375,10,34,0.29411764705882354,1.8333333333333335,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. It ties with dflash-3,p-min=0.1. A round of dflash-3,p-min=0 yields 1.8 tokens in the time of 2.6 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.","Drafting was not shown to pay here. The best tried is dflash-3,p-min=0, at 0.81x (0.42-1.57).",0.8148491255177974
-  vary.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,"dflash-3,p-min=0.1",false,dflash,3,false,2,17.618768075809598,121.82094195700657,0.6447621652753686,0.2968744398749825,1.4003167465196593,10,34,0.29411764705882354,1.8333333333333335,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. It ties with dflash-3,p-min=0.1. A round of dflash-3,p-min=0 yields 1.8 tokens in the time of 2.6 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.","Drafting was not shown to pay here. The best tried is dflash-3,p-min=0, at 0.81x (0.42-1.57).",0.8148491255177974
+  vary.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,none,true,none,0,false,2,27.325995575880103,139.0619735033455,1.0,1.0,1.0,,,,,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. It ties with dflash-3,p-min=0.1. A round of dflash-3,p-min=0 yields 1.8 tokens in the time of 2.6 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.","Drafting was not shown to pay here. With dflash-3,p-min=0, the best tried, whole requests run at 0.81x (0.42-1.57).",0.8148491255173959
+  vary.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,"dflash-3,p-min=0",false,dflash,3,false,2,19.13901602052623,148.18276634427414,0.7003959276572418,0.3224904622391401,1.5211440737589375,10,34,0.29411764705882354,1.8333333333333335,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. It ties with dflash-3,p-min=0.1. A round of dflash-3,p-min=0 yields 1.8 tokens in the time of 2.6 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.","Drafting was not shown to pay here. With dflash-3,p-min=0, the best tried, whole requests run at 0.81x (0.42-1.57).",0.8148491255173959
+  vary.json,smol.gguf,"llama.cpp 1.0.0-dev (build 0, commit f5e6915c2)",inconclusive,false,"dflash-3,p-min=0.1",false,dflash,3,false,2,17.618768075809598,121.82094195700657,0.6447621652753686,0.2968744398749825,1.4003167465196593,10,34,0.29411764705882354,1.8333333333333335,,,none,"Measured at temperature 0. Requests that sample, as servers do by default, may gain less. It ties with dflash-3,p-min=0.1. A round of dflash-3,p-min=0 yields 1.8 tokens in the time of 2.6 without drafting. It misses its first token in 50% of rounds. A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.","Drafting was not shown to pay here. With dflash-3,p-min=0, the best tried, whole requests run at 0.81x (0.42-1.57).",0.8148491255173959
 json:
   format: 1
   sections:
@@ -49,9 +49,9 @@ json:
     synthetic: false
     verdict: inconclusive
     whole_requests:
-      speedup: 0.8148491255177974
-      interval: [0.42363243313140686, 1.567347175118575]
-    headline: Drafting was not shown to pay here. The best tried is dflash-3,p-min=0, at 0.81x (0.42-1.57).
+      speedup: 0.8148491255173959
+      interval: [0.4236324331311981, 1.5673471751178025]
+    headline: Drafting was not shown to pay here. With dflash-3,p-min=0, the best tried, whole requests run at 0.81x (0.42-1.57).
     reasons: ['Measured at temperature 0. Requests that sample, as servers do by default, may gain less.', 'It ties with dflash-3,p-min=0.1.',
       'A round of dflash-3,p-min=0 yields 1.8 tokens in the time of 2.6 without drafting.', It misses its first token in 50%
         of rounds., 'A better drafter could pay: one that got 80% of its tokens accepted would give about 1.1x.']
