@@ -64,7 +64,7 @@ class Sweep:
         prepared, workload = self.prepared, self.workload
         plan = fit_experts(prepared.plan, prepared.engine, prepared.expert_layers, workload.requests[0])
         with journaled_runs(prepared, workload, self._journal_key(plan), fresh=self.options.fresh) as runs:
-            with runs.progress.shown_as("Measuring"):
+            with runs.progress.shown_as("Comparing the settings"):
                 result = (search or Sweep._as_asked)(replace(self, prepared=replace(prepared, plan=plan)), runs)
             runs.keeps_journal = self.keeps_a_gain and result.recommendation.verdict == "faster"
             keep_result(result)

@@ -84,4 +84,5 @@ def test_a_recipes_plural_is_shown_its_keyword(keyword):
 def test_a_function_has_a_keyword_for_each_flag_and_no_other(verb):
     flags = {parameter.name for parameter in typer.main.get_command(app).commands[verb].params}
     keywords = inspect.signature(getattr(specdec, verb)).parameters.keys()
-    assert keywords - {"engine_flags"} == flags - {"as_json", "verbose"}
+    other_functions = {"dry_run", "every_entry"} if verb == "tune" else set()  # preview and tune_all
+    assert keywords - {"engine_flags"} == flags - {"as_json", "verbose", *other_functions}

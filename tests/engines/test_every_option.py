@@ -150,7 +150,7 @@ def interrupt(case):
 def test_each_option_changes_what_is_run_or_is_refused(adapter, request, internet):
     fixture, clashing = CASES[type(adapter).__name__]
     case = request.getfixturevalue(fixture)
-    assert ANY_ENGINE.keys() == SweepOptions.model_fields.keys() - {"entry"}
+    assert ANY_ENGINE.keys() == SweepOptions.model_fields.keys() - {"entry", "typed_flags"}
     what_is_run(case)  # it converts, which later sweeps need not
     usual = what_is_run(case)
     assert usual == what_is_run(case), "or any option would seem to change something"

@@ -24,7 +24,8 @@ def naming(method, drafter, model):
     """The options that make a sweep draft by `method`."""
     if METHODS[method].has_block:
         return {"drafter": {"dflash": lambda same: same, "dflash2": as_dflash2, "dspark": as_dspark}[method](drafter)}
-    return {METHODS[method].named_by or "methods": model if METHODS[method].named_by else method}
+    option = METHODS[method].named_by
+    return {option.removesuffix("s"): model} if option else {"methods": method}
 
 
 @pytest.mark.parametrize(

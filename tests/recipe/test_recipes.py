@@ -59,7 +59,7 @@ def test_the_shipped_schema_is_current():
 
 def test_a_recipe_can_say_all_that_the_commands_can():
     keys = {key for table in (schema.Recipe, schema.ConvertTable, schema.SweepTable) for key in table.model_fields}
-    assert SweepOptions.model_fields.keys() - keys == {"drafters", "fresh", "entry"}
+    assert SweepOptions.model_fields.keys() - keys == {"drafters", "fresh", "entry", "typed_flags"}
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def test_a_run_ends_in_its_verdict_and_says_once_what_it_keeps(saved):
     recipe, build, _ = saved
     recipe.write_text(recipe.read_text() + '[publish]\nexport = ["llama-server", "router-ini", "llama-swap"]\n')
     done = cli.specdec("run", recipe, "--server", build.path, "--yes")
-    assert done.stdout.splitlines()[-1].startswith("Drafting pays here")
+    assert done.stdout.split("\n\n")[-1].startswith("Drafting pays here")
     assert done.stderr.count("outlast the caches") == 1, done.stderr
 
 

@@ -10,6 +10,7 @@ from specdec.formats.weights import as_float32
 from specdec.sources.source import LocalSource
 from tests.support.models import save_weights, write_json
 
+INERT = 1e-4  # a scale that changes no draft. Zeros would be taken for an unfinished download
 _RANK = 32
 
 
@@ -57,7 +58,7 @@ def as_speculators(folder, architecture="DFlashDraftModel", head=None):
 
 
 def as_dspark(folder, scale=0.05, **changes):
-    """The layout of configs/qwen3-4b-dspark.json in sgl-project/SpecForge. A scale of 0 makes its head inert."""
+    """The layout of configs/qwen3-4b-dspark.json in sgl-project/SpecForge. `scale` is that of its head."""
     config = _config(folder) | {"architectures": ["DSparkDraftModel"]} | changes
     config["dflash_config"] |= {"attention_mode": "gqa", "projector_type": "dspark", "markov_rank": _RANK}
     config["dflash_config"] |= {"markov_head_type": "vanilla", "enable_confidence_head": True}
@@ -67,7 +68,7 @@ def as_dspark(folder, scale=0.05, **changes):
 
 
 def as_dflash2(folder, scale=0.05):
-    """The modules of DFlash2DraftModel in the dflash 0.1.0 package. A scale of 0 makes the additions inert."""
+    """The modules of DFlash2DraftModel in the dflash 0.1.0 package. `scale` is that of the additions."""
     config = _config(folder) | {"architectures": ["DFlash2DraftModel"]}
     config["dflash_config"] |= {
         "conv_kernel_size": 2,

@@ -137,7 +137,7 @@ def test_llama_sweeps_quantises_and_serves_its_export(llama, smol_gguf, monkeypa
     assert [trial.tokens_per_second > 0 for trial in result.trials] == [True, True]
     tensors = read_drafter(open_source(result.inputs["drafter"].file)).tensors
     assert "Q4_K" in {tensor.dtype for tensor in tensors.values()}
-    line = specdec.export(result, trial="dflash-3").text.strip()
+    line = specdec.export(result, trial="dflash-3").text.splitlines()[-1]
     assert shlex.split(line)[:2] == [str(llama), "serve"]
     with servers.serving(shlex.split(line)) as client:
         reply = client.post("/completion", json={"prompt": "Count from 1 to 20:", "n_predict": 8}).json()

@@ -66,8 +66,8 @@ def test_a_self_contained_drafter_drafts_as_well(drafts, expected, smol_gguf):
     [
         ("dflash", variants.as_speculators),
         ("dflash", variants.as_interleaved),
-        ("dflash2", lambda folder: variants.as_dflash2(folder, 0)),
-        ("dspark", lambda folder: variants.as_dspark(folder, 0, sample_from_anchor=False)),
+        ("dflash2", lambda folder: variants.as_dflash2(folder, variants.INERT)),
+        ("dspark", lambda folder: variants.as_dspark(folder, variants.INERT, sample_from_anchor=False)),
     ],
     ids=["speculators", "interleaved", "dflash2", "dspark"],
 )
@@ -90,7 +90,7 @@ def test_a_reduced_vocabulary(drafts, expected, smol_gguf, tmp_path):
     ("method", "make"),
     [
         ("dflash", lambda folder: folder),
-        ("dflash2", lambda folder: variants.as_dflash2(folder, 0)),
+        ("dflash2", lambda folder: variants.as_dflash2(folder, variants.INERT)),
         ("dspark", lambda folder: variants.as_dspark(folder, 0.5, sample_from_anchor=False)),
     ],
     ids=["dflash", "dflash2", "dspark"],

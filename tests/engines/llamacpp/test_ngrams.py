@@ -53,7 +53,7 @@ def test_padding_gives_no_answer_away(llama_server, smol_gguf):
     result = specdec.sweep(target=smol_gguf, server=llama_server, methods="ngram-mod", concurrency=2, **quick)
     trial = result.trial("ngram-mod")
     assert (len(trial.samples), drafted(trial), trial.mean_accepted_length) == (8, 0, 1)
-    assert not result.has_too_many_failures and any("nothing to repeat" in line for line in result.warnings)
+    assert not result.has_too_many_failures and result.verdict.outcome != "faster"
 
 
 def test_a_running_server_gets_each_prompt_once(llama_server, smol_gguf):

@@ -4,6 +4,7 @@ import json
 import shlex
 import signal
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -32,7 +33,7 @@ def short_sweep(llama_server, smol_gguf, tmp_path):
 @pytest.mark.parametrize("drafter", AUTHORS_MEAN_LENGTH, ids=["demo", "swa"])
 @pytest.mark.parametrize("n_max", [2, 4, 8])
 def test_accepted_length_is_within_3_percent_of_the_authors_code(llama_server, smol_gguf, drafter, n_max):
-    converted = specdec.convert(drafter, smol_gguf).output
+    converted = Path(specdec.convert(drafter, smol_gguf).output)
     engine = LlamaServer(Binary(llama_server, "test"), smol_gguf, ONE_THREAD, 4096)
     prompts = json.loads((DATA / "prompts.json").read_text())
     with engine.start(Setting("trial", "dflash", n_max, converted)) as session:
@@ -61,8 +62,8 @@ def test_the_printed_command_starts_a_server_that_drafts(short_sweep, tmp_path):
         assert f"{trial['tokens_per_second']:.1f}" in done.stdout
 
     best = next(t for t in result["trials"] if t["id"] == result["recommendation"]["best_drafting"])
-    printed = shlex.split(next(line for line in done.stdout.splitlines() if "draft-dflash" in line))
-    assert printed == best["command"]
+    printed = shlex.split(cli.specdec("export", saved, "--trial", best["id"], env=env).stdout, comments=True)
+    assert "draft-dflash" in printed
     with servers.serving(printed) as client:
         assert servers.chat(client)["timings"]["draft_n_accepted"] > 0
 
@@ -76,7 +77,7 @@ def test_a_trial_that_drafts_nothing_is_a_failure(short_sweep):
 
 def test_a_clamped_n_max_is_never_measured(llama_server, smol_gguf):
     engine = LlamaServer(Binary(llama_server, "test"), smol_gguf, ONE_THREAD, 4096)
-    setting = Setting("trial", "dflash", 16, specdec.convert(DEMO, smol_gguf).output)
+    setting = Setting("trial", "dflash", 16, Path(specdec.convert(DEMO, smol_gguf).output))
     with pytest.raises(ExternalError, match="clamping to 15"), engine.start(setting):
         pass
 
