@@ -85,7 +85,7 @@ class Server:
     def _native(self) -> Entry:
         entry = entry_of(self.words, _of_the_engine(self.variables or {}))
         program = [*(entry.program or ())]
-        with suppress(psutil.Error):
+        with suppress(psutil.Error, OSError):
             if self.words == self.process.cmdline():  # else it is a script, and the program is its interpreter
                 program[0] = self.process.exe() or program[0]
         entry = replace(entry, program=program, wrapper=_wrapper(self.process))

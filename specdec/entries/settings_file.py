@@ -40,7 +40,7 @@ class SettingsFile:
             return self.format.read(self.text, self.path)
         except ValueError as error:
             raise InputError(
-                f"{self.path} is not {self.format.kind}", detail=f"{error}.", fix="Check the file."
+                f"{self.path} can't be read as {self.format.kind}", detail=f"{error}.", fix="Check the file."
             ) from error
 
     @property

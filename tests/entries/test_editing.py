@@ -238,7 +238,7 @@ def test_a_shell_runs_a_script_with_one_crlf_as_it_was_read(edited, tmp_path, pa
 )
 def test_another_kind_of_file_is_named_as_such(tmp_path, text, kind):
     (tmp_path / "config").write_text(text)
-    with pytest.raises(InputError, match=f"is not {FORMATS[kind].kind}"):
+    with pytest.raises(InputError, match=f"can't be read as {FORMATS[kind].kind}"):
         open_settings(tmp_path / "config", FORMATS[kind]).entry(None)
 
 

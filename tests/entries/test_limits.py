@@ -22,7 +22,7 @@ SETTINGS = {
     "commands.yaml": (MANY_COMMANDS, "commands expand"),
     "large.yaml": ("#" * 2_000_001, "too large"),
     "large.ini": ("#" * 2_000_001, "too large"),
-    "spaces.ini": ("a = b" + " " * 900_000 + "c\n[" + " " * 900_000, "not a router's INI"),
+    "spaces.ini": ("a = b" + " " * 900_000 + "c\n[" + " " * 900_000, "read as a router's INI"),
 }
 
 

@@ -96,7 +96,7 @@ def test_the_content_tells_the_server_where_the_suffix_does_not(proposed, text, 
     [
         ("", {}, "nothing tells what kind"),
         ("[a]\nm = /m.gguf\n", {"server": "ollama"}, "can't update a file for ollama"),
-        ("[a]\nm = /m.gguf\n", {"server": "llama-swap"}, "is not llama-swap's YAML"),
+        ("[a]\nm = /m.gguf\n", {"server": "llama-swap"}, "can't be read as llama-swap's YAML"),
         ("models:\n  a:\n    cmd: docker run -m /m.gguf\n", {}, "starts docker"),
     ],
 )

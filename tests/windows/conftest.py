@@ -43,4 +43,4 @@ def server_exe(wine, llama_server, place):
 
 @pytest.fixture
 def target(wine, smol_gguf, place):
-    return Path(shutil.copy(smol_gguf, place / "smøl 135M.gguf"))
+    return Path(shutil.copy(smol_gguf, place / "smol 135M.gguf"))

@@ -31,9 +31,9 @@ def ready(port):
         yield client
 
 
-def batch_file(place, line):
-    (script := place / "typed.bat").write_bytes(f"@chcp 65001 >nul\r\n@{line}\r\n".encode())
-    return script
+def typed(wine, line):
+    """The command that hands a line to cmd as it is. Wine's cmd reads no batch file as UTF-8."""
+    return wine.python, "-c", "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1], shell=True))", line
 
 
 def test_fetch_convert_and_verify(wine, hub, place, target):
@@ -49,7 +49,7 @@ def test_fetch_convert_and_verify(wine, hub, place, target):
     assert made["output"] == windows_path(drafter)
     assert drafter.read_bytes() == Path(specdec.convert(fetched.parent, target).output).read_bytes()
 
-    assert wine.specdec_json("verify", drafter, "--target", target, "--source", "someone/drafter")["ok"]
+    assert wine.specdec_json("verify", drafter, "--target", target, "--source", "someone/drafter")["compatible"]
 
 
 def test_fetch_from_the_real_hub(wine, internet, place):
@@ -67,7 +67,7 @@ def test_tune_export_and_report(wine, server_exe, target, place):
 
     line = wine.specdec("export", result, "--trial", drafting["id"])[0].strip()
     port = free_port()
-    with wine.started("cmd", "/c", batch_file(place, f"{line} --port {port}")), ready(port) as client:
+    with wine.started(*typed(wine, f"{line} --port {port}")), ready(port) as client:
         assert servers.chat(client)["timings"]["draft_n_accepted"] > 0
 
     wine.specdec("report", result, "-o", page := place / "bericht ü.html")
@@ -78,7 +78,6 @@ def test_tune_reads_a_batch_file_and_the_process_that_it_starts(wine, server_exe
     port = free_port()
     lines = [
         "@echo off",
-        "chcp 65001 >nul",
         f'set "MODEL=%~dp0{target.name}"',
         "set LLAMA_ARG_CTX_SIZE=1024",
         f'"%~dp0{server_exe.name}" -m "%MODEL%" ^',
@@ -94,7 +93,8 @@ def test_tune_reads_a_batch_file_and_the_process_that_it_starts(wine, server_exe
 
     with wine.started("cmd", "/c", script) as pid, ready(port):
         from_process = wine.specdec_json("tune", "--from", pid, "--dry-run")["entry"]
-    assert {key: from_process[key] for key in [*expected, "program"]} == expected | {"program": from_file["program"]}
+    assert all(from_process[key] == from_file[key] for key in ("program", "arguments"))
+    assert from_process["environment"].items() >= from_file["environment"].items()  # it has inherited others
 
     tuned = wine.specdec_json("tune", "--from", script, "--drafter", DEMO, *SHORT)
     assert [trial["error"] for trial in tuned["trials"] if trial["error"]] == []
@@ -105,7 +105,7 @@ def test_cmd_passes_on_the_words_of_a_printed_command(wine, place):
     program = wine.make_program(place / "show me.exe", "import json, sys; print(json.dumps(sys.argv[1:]))")
     script = "import json, sys; from specdec.quoting import typed_line; print(json.dumps(typed_line(sys.argv[1:])))"
     line = json.loads(wine.run(wine.python, "-c", script, program, *ODD_WORDS)[0])
-    assert json.loads(wine.run("cmd", "/c", batch_file(place, line))[0]) == ODD_WORDS
+    assert json.loads(wine.run(*typed(wine, line))[0]) == ODD_WORDS
 
 
 def test_doctor_quotes_its_advice(wine, server_exe):
