@@ -13,7 +13,6 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
-from specdec.entries.entry import sets_drafting
 from specdec.entries.settings_file import open_settings
 from specdec.toolchain.llamacpp.binary import find_server
 from specdec.toolchain.llamacpp.flags import split_command, words_of
@@ -51,24 +50,24 @@ def tune(*arguments):
     return tuning
 
 
+def leader_of(tuning):
+    """Where it promises no gain it prints no server's command, but its figure for the leader must hold as well."""
+    if tuning["verdict"]["may_apply"]:
+        return tuple(tuning["command"])
+    return tuple(cli.specdec_json("export", "--trial", tuning["verdict"]["leader"])["command"])
+
+
 def check_commands(model, prompts, runs):
-    tunings = [tune(model, "--prompts", prompts) for _ in range(runs)]
-    paying = [tuning for tuning in tunings if tuning["verdict"]["may_apply"]]
-    commands = [*dict.fromkeys(tuple(tuning["command"]) for tuning in paying)]
-    if not commands:
-        sys.exit("No run printed a server's command.")
-    program, flags = split_command(commands[0])
-    plain = [*program, *words_of(flag for flag in flags if not sets_drafting(flag.name))]
-    base, *drafted = speeds([plain, *commands], prompts)
+    said = [(tuning := tune(model, "--prompts", prompts), leader_of(tuning)) for _ in range(runs)]
+    commands = [*dict.fromkeys(command for _, command in said)]
+    base, *drafted = speeds([[*split_command(commands[0])[0], "-m", model], *commands], prompts)
     held = 0
-    for tuning in paying:
-        gain, (low, high) = (
-            drafted[commands.index(tuple(tuning["command"]))] / base,
-            tuning["whole_requests"]["interval"],
-        )
+    for tuning, command in said:
+        gain, verdict = drafted[commands.index(command)] / base, tuning["verdict"]
+        low, high = verdict["whole_requests"]["interval"]
         held += low <= gain <= high
-        print(f"{tuning['verdict']['trial']}: said {low:.2f}-{high:.2f}, served {gain:.2f}x of {base:.1f} tokens/s")
-    print(f"Within the interval in {held} of {runs} runs.")
+        print(f"{verdict['leader']}, {verdict['outcome']}: said {low:.2f}-{high:.2f}, served {gain:.2f}x")
+    print(f"Within the interval in {held} of {runs} runs. Plain decoding wrote {base:.1f} tokens/s.")
 
 
 def check_slots(model, prompts):

@@ -6,10 +6,12 @@ from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import psutil
 
+from specdec.entries.container import ENGINES
 from specdec.toolchain.hardware import ask_nvml, nvidia_handles
 
 _gpus = cache(nvidia_handles)
@@ -46,6 +48,7 @@ class Monitor:
         """`bystanders` are children that are not the engine: a program that calls specdec may have its own."""
         self._bystanders = bystanders
         self._usage = Usage()
+        self._is_contained = False  # then the engine is no child
         self._stop = threading.Event()
         self._thread = threading.Thread(target=self._watch, daemon=True)
 
@@ -63,6 +66,8 @@ class Monitor:
         self._sample()
         began, busy, own = self._began
         others = (_busy_seconds() - busy) - (_own_seconds(self._children()) - own)
+        if self._is_contained:
+            self._usage.peak_ram_bytes = None
         # With no child, the engine is someone else's process, and its work can't be told from other programs'.
         if self._usage.peak_ram_bytes:
             self._usage.others_cpu_share = max(0, others / (time.monotonic() - began) / (psutil.cpu_count() or 1))
@@ -79,6 +84,7 @@ class Monitor:
         usage, children = self._usage, self._children()
         if not children:
             return
+        self._is_contained |= any(map(_starts_a_container, children))
         for child in children:
             with suppress(psutil.Error):  # the engine is by far the largest child
                 usage.peak_ram_bytes = max(usage.peak_ram_bytes or 0, child.memory_info().rss)
@@ -91,6 +97,12 @@ class Monitor:
             usage.throttled |= any(
                 (ask_nvml("nvmlDeviceGetCurrentClocksThrottleReasons", gpu) or 0) & _THROTTLED for gpu in _gpus()
             )
+
+
+def _starts_a_container(process: psutil.Process) -> bool:
+    with suppress(psutil.Error, OSError):
+        return Path(process.name()).stem in ENGINES
+    return False
 
 
 def _busy_seconds() -> float:
