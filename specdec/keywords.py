@@ -51,7 +51,11 @@ class Flag:
 
 
 _LOGGED = "a logged request's own, or"
-_BUDGET = {"sweep": "10m", "tune": "270s; more for several drafters, a slow model or its placement", "adapt": "30m"}
+_BUDGET = {
+    "sweep": "10m",
+    "tune": "270s; more for several drafters, a slow model or its placement",
+    "adapt": "30m, or 15m without prompts",
+}
 _MAX_TOKENS = {"sweep": "128", "tune": "192", "adapt": "512 on a GPU, else 128"}
 _TEMPERATURE = {"sweep": f"{_LOGGED} 0", "tune": f"{_LOGGED} the server's", "adapt": f"{_LOGGED} 0"}
 

@@ -2,11 +2,12 @@
 
 import re
 import shutil
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from specdec import own_files, storage
+from specdec.adaptation.moved_drafter import WEIGHTS
 from specdec.adaptation.result import Adapted
 from specdec.checks.findings import Pair
 from specdec.conversion.model_card import card_text, origin_of
@@ -24,14 +25,14 @@ _CARD = "README.md"
 _SIGNATURE = "<!-- Written by specdec adapt. -->"
 _LEGAL = re.compile(r"(licen[sc]e|notice|copying)[^/]*", re.IGNORECASE)
 _LICENCE_FIELDS = ("license", "license_name")
-_PROSE = f"""{_SIGNATURE}
-A DFlash drafter for speculative decoding, fine-tuned on its target's answers to one user's prompts.
-
-**These weights have seen that user's text, and may give parts of it away.**
+_TRAINED = "A DFlash drafter for speculative decoding, fine-tuned on its target's answers to one user's prompts."
+_MOVED = """A DFlash drafter for speculative decoding, moved from the model that it was trained for to another.
+It holds the first model's embeddings and part of its output head, so that model's licence applies too."""
+_PRIVATE = """**These weights have seen that user's text, and may give parts of it away.**
 Share them only as you would share the prompts and their answers."""
 
 
-def require_place(folder: Path, drafter: Drafter, *, force: bool) -> None:
+def require_place(folder: Path, names: Sequence[str], *, force: bool) -> None:
     """A new or empty folder, an output that a kill left unfinished, or with `force` a whole one."""
     storage.require_writable(folder / _CARD)
     if not folder.exists() or all(file.name.endswith(".partial") for file in folder.iterdir()):
@@ -40,22 +41,30 @@ def require_place(folder: Path, drafter: Drafter, *, force: bool) -> None:
     if not is_own or ((folder / CONFIG).exists() and not force):
         fix = "Choose another folder, or add --force to replace it." if is_own else "Name a new or an empty folder."
         raise InputError(f"{folder} exists already", fix=fix)
-    for name in () if force else (_CARD, *_copied_names(drafter)):
+    for name in () if force else (_CARD, *names):
         own_files.require_replaceable(folder / name, "Choose another folder, or add --force to replace it.")
-    for file in _other_weights(folder, drafter):
+    for file in _other_weights(folder, names):
         own_files.require_replaceable(file, "It would be loaded with the new drafter. Move it, or use another folder.")
 
 
-def _copied_names(drafter: Drafter) -> list[str]:
+def file_names(drafter: Drafter, *, is_moved: bool = False) -> list[str]:
+    """Of the output, but for its card."""
     source = drafter.source
+    legal = [name for name in source.files if _LEGAL.fullmatch(name)]
+    if is_moved:
+        return [CONFIG, WEIGHTS, *legal]
     has_code = "auto_map" in read_config(source)  # other programs load it; specdec never does
-    beside = [n for n in source.files if n == INDEX or _LEGAL.fullmatch(n) or (has_code and n.endswith(".py"))]
-    return list(dict.fromkeys((*drafter.files, *(name for name in beside if "/" not in name))))
+    beside = [name for name in source.files if name == INDEX or (has_code and name.endswith(".py"))]
+    return list(dict.fromkeys((*drafter.files, *legal, *(name for name in beside if "/" not in name))))
 
 
-def _other_weights(folder: Path, drafter: Drafter) -> list[Path]:
+def copy_legal_files(drafter: Drafter, folder: Path) -> None:
+    for name in filter(_LEGAL.fullmatch, drafter.source.files):
+        shutil.copyfile(drafter.source.path(name), folder / name)
+
+
+def _other_weights(folder: Path, names: Sequence[str]) -> list[Path]:
     """Those that no file of the new drafter replaces."""
-    names = _copied_names(drafter)
     return [file for file in (*folder.glob("*.safetensors"), *folder.glob(INDEX)) if file.name not in names]
 
 
@@ -66,7 +75,7 @@ def write_drafter(drafter: Drafter, changes: Iterable[tuple[str, "Tensor"]], fol
     source, types = drafter.source, {"BF16": torch.bfloat16, "F16": torch.float16, "F32": torch.float32}
     with storage.replacing(folder) as partial:
         partial.mkdir()
-        for name in _copied_names(drafter):
+        for name in file_names(drafter):
             shutil.copyfile(source.path(name), partial / name)
         for name, change in changes:
             tensor = drafter.tensors[name]
@@ -82,16 +91,16 @@ def write_drafter(drafter: Drafter, changes: Iterable[tuple[str, "Tensor"]], fol
 
 def publish(adapted: Path, pair: Pair, result: Adapted, *, force: bool) -> None:
     """An earlier output is replaced, and what the user has put beside it stays."""
-    folder = Path(result.output)
+    folder, names = Path(result.output), [file.name for file in adapted.iterdir()]
     try:
-        require_place(folder, pair.drafter, force=force)  # again, after so long
+        require_place(folder, names, force=force)  # again, after so long
     except InputError as error:
-        error.detail = "The training is kept: the same command with another -o only writes the drafter."
+        error.detail = "The work is kept: the same command with another -o only writes the drafter."
         raise
     # The card marks the folder as an output, and the config, which comes last, makes it a drafter.
     (folder / CONFIG).unlink(missing_ok=True)
     own_files.write_text(folder / _CARD, _card(pair, result), force=force)
-    for file in _other_weights(folder, pair.drafter):
+    for file in _other_weights(folder, names):
         own_files.remove(file)
     for file in sorted(adapted.iterdir(), key=lambda file: file.name == CONFIG):
         with own_files.writing(folder / file.name, force=force) as partial:
@@ -102,18 +111,22 @@ def _card(pair: Pair, result: Adapted) -> str:
     source, before, after = pair.drafter.source, result.before, result.after
     original, _ = read_card(source)
     licence = {key: original[key] for key in _LICENCE_FIELDS if isinstance(original.get(key), str)}
-    bases = [repo for repo in (source.repo, pair.trained_for) if repo]
+    # A moved drafter's lineage would be taken to mean that it is for its first model.
+    bases = [repo for repo in ((pair.target.source.repo,) if result.fit else (source.repo, pair.trained_for)) if repo]
     lineage: dict[str, Any] = {"base_model": bases, "base_model_relation": "finetune"} if bases else {}
+    first = f"on {result.trained_for}" if result.fit else "before"
     facts = {
         "Original drafter": origin_of(pair.drafter),
         "Original's licence, which applies": ", ".join(licence.values()) or "not stated in a card",
+        **({"Moved from": str(result.trained_for)} if result.fit else {}),
         "Adapted to": origin_of(pair.target),
         f"Mean accepted length at n-max {result.n_max}, on held-out prompts": (
-            f"{before.mean_accepted_length:.2f} before, {after.mean_accepted_length:.2f} after"
+            f"{before.mean_accepted_length:.2f} {first}, {after.mean_accepted_length:.2f} after"
         ),
         "The same on general prompts": (
-            f"{before.general_mean_accepted_length:.2f} before, {after.general_mean_accepted_length:.2f} after"
+            f"{before.general_mean_accepted_length:.2f} {first}, {after.general_mean_accepted_length:.2f} after"
         ),
         "Trainer": f"specdec {__version__}",
     }
-    return card_text(Path(result.output).name, _PROSE, facts, **lineage, **licence)
+    prose = [f"{_SIGNATURE}\n{_MOVED if result.fit else _TRAINED}", *[_PRIVATE] * result.own_prompts]
+    return card_text(Path(result.output).name, "\n\n".join(prose), facts, **lineage, **licence)

@@ -2,22 +2,29 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
 import psutil
 
 from specdec import progress
 from specdec.adaptation.states import KEPT_OF_A_PROMPT, bytes_a_token
-from specdec.catalog import ADAPTABLE
+from specdec.catalog import ADAPTABLE, LLAMA_CPP
 from specdec.checks.findings import Pair
 from specdec.conversion.gguf.tables import borrowed_tables
+from specdec.conversion.gguf.target import approve_target
 from specdec.errors import ExternalError, InputError, RefusedError
-from specdec.formats.description import Drafter
+from specdec.formats.description import Drafter, Target
 from specdec.formats.hf_drafter import read_hf_drafter
+from specdec.formats.reader import read_target
 from specdec.formats.tensor_layout import EMBEDDINGS, HEAD, required_shapes
 from specdec.pairing.pairs import pair_up, require_compatible
+from specdec.pairing.search import ggufs_near
+from specdec.pairing.siblings import find_own_model, is_for_another_size, obstacles
 from specdec.progress import format_size
+from specdec.quoting import typed_line
+from specdec.sources.reference import ModelName
+from specdec.sources.resolve import open_source
 from specdec.toolchain.python import install_line
 
 RANK = 64
@@ -26,13 +33,35 @@ _SMALL = 10**8  # weights, up to which all are trained
 _TORCH_BYTES = 13 * 10**8  # with CUDA's context
 
 
-def require_torch() -> None:
-    if not find_spec("torch"):
+def has_torch() -> bool:
+    return find_spec("torch") is not None
+
+
+def adaptable_pairs(pair: Pair, trained_for: ModelName | None, *, has_prompts: bool) -> tuple[Pair, Pair | None]:
+    """The safetensors drafter with its target. If it is to be moved, also with the model that it was trained for."""
+    pair = _with_original(pair)
+    if pair.target.format != "gguf":
+        raise InputError(f"{pair.target.label} is not a GGUF", fix="Give --target the very file that you serve.")
+    if trained_for is not None or is_for_another_size(pair):
+        return pair, _on_own_model(pair, trained_for)
+    if not has_prompts:
+        raise InputError(
+            f"{pair.drafter.label} fits {pair.target.label} already, and teaching it more takes your prompts",
+            fix="Add --prompts FILE. To move it from another model of this size, name that with --trained-for.",
+        )
+    if not has_torch():
         raise ExternalError("adapting a drafter needs torch", fix=f"Run `{install_line('adapt')}`.")
+    return _runnable(pair), None
 
 
-def trainable_pair(pair: Pair) -> Pair:
-    """With the safetensors original in place of a GGUF."""
+def approve_sibling(own: Pair, consent: progress.Consent, *, is_named: bool) -> None:
+    if size := 0 if is_named else own.target.download_bytes:
+        cost = f"Moving {own.drafter.label} needs its own model, {own.target.label}: a download of {format_size(size)}."
+        progress.require_consent(consent, cost, "If you have a GGUF of that model, name it with --trained-for.")
+    approve_target(own.target, True if size else consent)
+
+
+def _with_original(pair: Pair) -> Pair:
     drafter = pair.drafter
     _require_known_network(drafter)
     if drafter.format == "gguf" and pair.original:
@@ -46,14 +75,38 @@ def trainable_pair(pair: Pair) -> Pair:
             detail=tried,
             fix="Name that with --source." if drafter.format == "gguf" else "Name that in its place.",
         )
-    if pair.target.format != "gguf":
-        raise InputError(f"{pair.target.label} is not a GGUF", fix="Give --target the very file that you serve.")
-    require_compatible(pair)
+    return pair
+
+
+def _on_own_model(pair: Pair, name: ModelName | None) -> Pair:
+    _require_movable(pair, None)  # before anything is looked for
+    model = find_own_model(pair, ggufs_near(pair.target)) if name is None else read_target(open_source(name))
+    if model is None:
+        raise InputError(
+            f"{pair.drafter.label} was made for another model than {pair.target.label}, and moving it needs that one",
+            detail=f"specdec could not get {pair.trained_for}." if pair.trained_for else "It does not say which.",
+            fix="Name a GGUF of it with --trained-for.",
+        )
+    _require_movable(pair, model)
+    return _runnable(replace(pair, target=model))
+
+
+def _require_movable(pair: Pair, own_model: Target | None) -> None:
+    if found := [*obstacles(pair, own_model)]:
+        raise RefusedError(
+            f"{pair.drafter.label} can't be moved to {pair.target.label}",
+            detail="\n".join(found),
+            fix=f"To see what can draft for it: {typed_line(['specdec', 'fetch', '-t', pair.target.source.reference])}",
+        )
+
+
+def _runnable(pair: Pair) -> Pair:
+    require_compatible(pair, LLAMA_CPP)
     try:
         borrowed_tables(pair.drafter, pair.target)
     except InputError as error:
         message = f"specdec can't read the embeddings and output head of {pair.target.label}"
-        raise RefusedError(message, detail=error.detail, fix="Adapt to another GGUF of the model.") from error
+        raise RefusedError(message, detail=error.detail, fix="Name another GGUF of that model.") from error
     return pair
 
 
@@ -117,11 +170,10 @@ def training_needs(pair: Pair, longest_answer: int, *, on_gpu: bool) -> Training
     return TrainingNeeds(low_rank, trained, size * weights + beside_weights + _TORCH_BYTES)
 
 
-def require_memory(needs: TrainingNeeds, free_on_gpu: int | None) -> None:
-    free = psutil.virtual_memory().available if free_on_gpu is None else free_on_gpu
-    if free < needs.memory_bytes:
+def require_memory(size: int, purpose: str) -> None:
+    if (free := psutil.virtual_memory().available) < size:
         raise ExternalError(
-            f"there is not enough {'memory' if free_on_gpu is None else 'GPU memory'} to train this drafter",
-            detail=f"It needs about {format_size(needs.memory_bytes)}; {format_size(free)} is free.",
+            f"there is not enough memory to {purpose} this drafter",
+            detail=f"It needs about {format_size(size)}; {format_size(free)} is free.",
             fix="Stop what holds the rest, such as a running server.",
         )

@@ -12,6 +12,7 @@ from specdec.engines.protocol import Setting
 from specdec.errors import ExternalError
 from specdec.results.result import Measurement
 from specdec.toolchain.llamacpp.binary import Binary
+from specdec.toolchain.llamacpp.flags import last_value
 from specdec.workload.requests import Request
 from specdec.workload.workload import size_of
 
@@ -68,7 +69,9 @@ class Serving:
 
     @property
     def slots(self) -> int:
-        return max(1, min(_MOST_SLOTS, _SHARED_CONTEXT // self.context))
+        """The user's own number is a cap, since slots multiply the memory of a recurrent model's states."""
+        given = last_value(self.flags, "--parallel") or ""
+        return max(1, min(int(given) if given.isdecimal() else _MOST_SLOTS, _SHARED_CONTEXT // self.context))
 
     @contextmanager
     def start(self, setting: Setting) -> Iterator[ChatSession]:

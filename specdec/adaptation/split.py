@@ -18,6 +18,7 @@ _GENERAL = Path(__file__).with_name("general_prompts.txt")
 _MOST_PROMPTS, _MOST_HELD_OUT, _HELD_OUT_EVERY = 10_000, 24, 5
 _LEAST_TO_LEARN, _ENOUGH_TO_LEARN = 12, 150
 _GENERAL_EVERY = 5
+_MOST_TURNS, _VARIED_TEMPERATURE = 12, 0.7
 _PIECE_LENGTH, _COMPARED_LENGTH, _ALIKE = 5, 4000, 0.7
 _SAMPLE = 200
 
@@ -25,22 +26,49 @@ _SAMPLE = 200
 @dataclass(frozen=True)
 class Split:
     training: list[tuple[Request, bool]]  # in the order of answering, each with whether it is a general one
-    held_out: list[Request]
+    held_out: list[Request]  # of the user's
     general: list[Request]  # held out too
+    reading: list[tuple[Request, bool]]  # for a move, which needs text of every kind
+
+    @property
+    def judged(self) -> list[Request]:
+        return [*self.held_out, *self.general]
 
     @property
     def requests(self) -> list[Request]:
-        return [*(request for request, _ in self.training), *self.held_out, *self.general]
+        return [*(request for request, _ in (*self.training, *self.reading)), *self.judged]
 
     def with_max_tokens(self, tokens: int) -> "Split":
         return Split(
             [(replace(request, max_tokens=tokens), is_general) for request, is_general in self.training],
             [replace(request, max_tokens=tokens) for request in self.held_out],
             [replace(request, max_tokens=tokens) for request in self.general],
+            [(replace(request, max_tokens=tokens), is_general) for request, is_general in self.reading],
         )
 
 
 def split_prompts(options: SweepOptions) -> Split:
+    """Without the user's prompts, the general ones are those to learn from."""
+    general, judged = _requests(list(each_prompt(_GENERAL)), options), _requests(list(each_prompt(None)), options)
+    # Sampled, a prompt gives new text each time.
+    varied = [
+        (replace(request, temperature=_VARIED_TEMPERATURE, seed=request.seed + turn), True)
+        for turn in range(_MOST_TURNS)
+        for request in general
+    ]
+    if options.prompts is None:
+        return Split([(request, False) for request in general], [], judged, varied)
+    own, held_out = (_requests(prompts, options) for prompts in _own_prompts(options))
+    training, reading = [(request, False) for request in own], list(varied)
+    for number, request in enumerate(general):
+        if (place := number * _GENERAL_EVERY + 1) < len(training):
+            training.insert(place, (request, True))
+    for number, request in enumerate(own[: len(varied)]):
+        reading.insert(2 * number, (request, False))
+    return Split(training, held_out, judged, reading)
+
+
+def _own_prompts(options: SweepOptions) -> tuple[list[Prompt], list[Prompt]]:
     reading = Reading(options.prompts)
     prompts = heapq.nsmallest(_MOST_PROMPTS, reading.each(), key=lambda prompt: storage.short_digest(prompt.messages))
     for warning in reading.warnings():
@@ -59,12 +87,7 @@ def split_prompts(options: SweepOptions) -> Split:
         progress.warn(f"{counts} That is few. {advice}")
     else:
         progress.note(counts)
-
-    training = [(request, False) for request in _requests(own, options)]
-    for number, request in enumerate(_requests(list(each_prompt(_GENERAL)), options)):
-        if (place := number * _GENERAL_EVERY + 1) < len(training):
-            training.insert(place, (request, True))
-    return Split(training, _requests(held_out, options), _requests(list(each_prompt(None)), options))
+    return own, held_out
 
 
 def hold_out(prompts: Sequence[Prompt]) -> tuple[list[Prompt], list[Prompt]]:

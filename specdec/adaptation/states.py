@@ -6,10 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from specdec import processes, progress, storage
 from specdec.adaptation.serving import Chat
 from specdec.errors import RefusedError
 from specdec.formats.description import Drafter
+from specdec.formats.weights import as_float32
 from specdec.toolchain.llamacpp import diagnosis
 from specdec.toolchain.llamacpp.program import clean_environment
 
@@ -35,8 +39,20 @@ class StatesReader:
     program: Path
     target: Path
     flags: Sequence[str]
-    drafter: Drafter
+    layers: tuple[int, ...]  # as the DFlash authors count them
+    hidden_size: int
     folder: Path
+
+    @property
+    def bytes_a_token(self) -> int:
+        return 2 * len(self.layers) * self.hidden_size
+
+    def states(self, chat: Chat, rows: slice, place: int | None = None) -> NDArray[np.float32]:
+        """A row for each token: of all layers side by side, or of the one at this `place` among them."""
+        stored = np.memmap(states_file(self.folder, chat), np.uint16, "r")
+        by_layer = stored.reshape(-1, len(self.layers), self.hidden_size)[rows]
+        chosen = by_layer if place is None else by_layer[:, place]
+        return as_float32(chosen.tobytes(), "BF16").reshape(len(chosen), -1)
 
     def read(self, chats: Sequence[Chat], *, anew: bool = False) -> float:
         """Write the states that are not there yet, and return the seconds that a token took."""
@@ -45,16 +61,17 @@ class StatesReader:
             return 0.0
         sizes = [len(chat.tokens) for chat in missing]
         kept = sum(sizes) - sum(map(first_kept, missing))
-        storage.require_space(self.folder, kept * bytes_a_token(self.drafter))
+        self.folder.mkdir(exist_ok=True)
+        storage.require_space(self.folder, kept * self.bytes_a_token)
         # llama.cpp names the layer whose input is read: one more than the authors' id.
-        rows: list[Sequence[object]] = [[layer + 1 for layer in self.drafter.target_layer_ids]]
+        rows: list[Sequence[object]] = [[layer + 1 for layer in self.layers]]
         rows += [[states_file(self.folder, chat).name, first_kept(chat), *chat.tokens] for chat in missing]
         (self.folder / "chats").write_text("".join(" ".join(map(str, row)) + "\n" for row in rows))
 
         command = [self.program, self.folder, "-m", self.target, *self.flags, "-c", str(max(sizes))]
         log, start, unwritten = [], time.monotonic(), iter(sizes)
         with (
-            progress.Task("Reading the target's hidden states", sum(sizes)) as task,
+            progress.Task(f"Reading the hidden states of {self.target.name}", sum(sizes)) as task,
             processes.spawned([*map(str, command)], stdout=subprocess.PIPE, env=clean_environment()) as child,
         ):
             assert child.stdout is not None
@@ -77,4 +94,4 @@ class StatesReader:
 
     def _is_written(self, chat: Chat) -> bool:
         file, tokens = states_file(self.folder, chat), len(chat.tokens) - first_kept(chat)
-        return file.exists() and file.stat().st_size == tokens * bytes_a_token(self.drafter)
+        return file.exists() and file.stat().st_size == tokens * self.bytes_a_token

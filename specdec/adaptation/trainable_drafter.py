@@ -17,7 +17,7 @@ from specdec.conversion.gguf.tables import borrowed_tables
 from specdec.conversion.gguf.tensors import token_ids
 from specdec.formats import description
 from specdec.formats.tensor_layout import EMBEDDINGS, HEAD, required_shapes
-from specdec.formats.weights import as_float32
+from specdec.formats.weights import as_float32, float_rows
 from specdec.sources.source import Source
 
 _ROWS_AT_ONCE, _ANCHORS_AT_ONCE = 4096, 32
@@ -66,19 +66,24 @@ class TrainableDrafter:
         return Blocks(hidden[:, 1:], tokens[:, :-1], tokens[:, 1:], places[:, 1:] < len(chat.tokens))
 
     @torch.no_grad()
-    def accepted_length(self, network: Network, chats: Sequence[Chat], n_max: int) -> float:
-        """What llama-server should count for these chats, worked out from their states."""
+    def accepted_runs(self, network: Network, chat: Chat, n_max: int, head: Tensor, tokens: Tensor) -> list[int]:
+        """How many tokens a draft gets right, from each place of the answer. `tokens` are those of the head's rows."""
         as_served = (bool(default_causality(self.drafter)),) * self.drafter.depth
         network = replace(network, drafter=replace(self.drafter, causal_layers=as_served))
+        anchors, runs = range(chat.prompt_length, len(chat.tokens) - 2), []
+        for start in range(0, len(anchors), _ANCHORS_AT_ONCE):
+            blocks = self.run(network, chat, anchors[start : start + _ANCHORS_AT_ONCE], n_max)
+            logits = network.logits(blocks.hidden, head)
+            candidates, scores = network.choices(blocks.hidden, logits, tokens, blocks.previous)
+            drafts = candidates.gather(-1, scores.argmax(-1, keepdim=True))[..., 0]
+            runs += (drafts == blocks.truth).cumprod(dim=1).sum(dim=1).tolist()
+        return runs
+
+    def accepted_length(self, network: Network, chats: Sequence[Chat], n_max: int) -> float:
+        """What llama-server should count for these chats, worked out from their states."""
         head, rounds, accepted = self.rows(HEAD), 0, 0
         for chat in chats:
-            anchors, runs = range(chat.prompt_length, len(chat.tokens) - 2), []
-            for start in range(0, len(anchors), _ANCHORS_AT_ONCE):
-                blocks = self.run(network, chat, anchors[start : start + _ANCHORS_AT_ONCE], n_max)
-                logits = network.logits(blocks.hidden, head)
-                candidates, scores = network.choices(blocks.hidden, logits, self.tokens, blocks.previous)
-                drafts = candidates.gather(-1, scores.argmax(-1, keepdim=True))[..., 0]
-                runs += (drafts == blocks.truth).cumprod(dim=1).sum(dim=1).tolist()
+            runs = self.accepted_runs(network, chat, n_max, head, self.tokens)
             at = 0
             while at < len(runs):
                 run = min(runs[at], len(runs) - at)  # the answer's last token is the target's own
@@ -90,11 +95,9 @@ def read_rows(
     source: Source, tensor: description.Tensor, chosen: Sequence[int] | None, device: torch.device, dtype: torch.dtype
 ) -> Tensor:
     """Rows of a stored tensor of any type, or all of it. Only a few are ever in main memory as floats."""
-    count, *rest = tensor.shape
-    stored = np.memmap(source.path(tensor.file), np.uint8, "r", tensor.offset, (count, tensor.size // count))
-    wanted = np.arange(count) if chosen is None else np.array(chosen)
-    rows = torch.empty(len(wanted), *rest, device=device, dtype=dtype)
+    wanted = range(tensor.shape[0]) if chosen is None else chosen
+    rows = torch.empty(len(wanted), *tensor.shape[1:], device=device, dtype=dtype)
     for start in range(0, len(wanted), _ROWS_AT_ONCE):
-        values = as_float32(stored[wanted[start : start + _ROWS_AT_ONCE]].tobytes(), tensor.dtype)
-        rows[start : start + _ROWS_AT_ONCE] = torch.from_numpy(values).view(-1, *rest)
+        part = slice(start, start + _ROWS_AT_ONCE)
+        rows[part] = torch.from_numpy(float_rows(source, tensor, wanted[part]))
     return rows

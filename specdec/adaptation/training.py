@@ -28,7 +28,8 @@ _WARM_UP = 0.03
 _CHATS_A_STEP, _TOKENS_AN_ANCHOR = 4, 4
 _WHOLE_BLOCKS_EVERY = 6  # steps; or the drafter would forget the places beyond n-max
 _MOST_EPOCHS = 8  # each with a new choice of anchors
-_KEPT = 0.8  # of what training changed. The rest costs more on other text than it gains on the user's.
+_KEPT_SHARES = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4)  # of what training changed
+_MOST_LOST = 0.01  # on general text. Some thousand tokens tell a loss only to within about as much
 _HEAD_SHARE = 8  # the loss is over the chats' tokens, and at least one row in so many
 _SAVE_SECONDS = 60
 _FROZEN = ("selector_predecessor.weight", "selector_successor.weight")
@@ -86,14 +87,36 @@ class Trainer:
         self._optimiser.zero_grad()
 
     @torch.no_grad()
-    def changes(self) -> Iterator[tuple[str, Tensor]]:
+    def share_to_keep(self, general: Sequence[Chat]) -> float:
+        """The most of the change that leaves it as good on these chats, which it was not trained on."""
+
+        def length(network: Network) -> float:
+            of_head = (self._n_max, self._head, self._head_tokens)
+            runs = [run for chat in general for run in self._trainable.accepted_runs(network, chat, *of_head)]
+            return 1 + sum(runs) / max(len(runs), 1)
+
+        with progress.Task("Choosing how much of the change to keep"):
+            least = (1 - _MOST_LOST) * length(self._trainable.original)
+            return next((kept for kept in _KEPT_SHARES if length(self._partly(kept)) >= least), _KEPT_SHARES[-1])
+
+    def _partly(self, kept: float) -> Network:
+        weights, updates = self.network.weights, dict(self.network.updates)
+        for name, update in self.network.updates.items():
+            if name in weights:
+                updates[name] = torch.lerp(weights[name].float(), update, kept)
+            elif name.endswith(UP):
+                updates[name] = kept * update
+        return replace(self.network, updates=updates)
+
+    @torch.no_grad()
+    def changes(self, kept: float) -> Iterator[tuple[str, Tensor]]:
         """What to add to each of the original's tensors."""
         updates = self.network.updates
         for name, weight in self.network.weights.items():
             if name in updates:
-                yield name, _KEPT * (updates[name] - weight)
+                yield name, kept * (updates[name] - weight)
             elif name + DOWN in updates:
-                yield name, (_KEPT * updates[name + UP]) @ updates[name + DOWN]
+                yield name, (kept * updates[name + UP]) @ updates[name + DOWN]
 
     def _loss(self, chat: Chat, anchors: Sequence[int], length: int) -> Tensor:
         blocks = self._trainable.run(self.network, chat, anchors, length)

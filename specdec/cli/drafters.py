@@ -69,6 +69,9 @@ def _render_candidates(terminal: "Terminal", found: "FoundDrafters", target: str
         terminal.fitted(f"{found.target} has an MTP head of its own, which drafts without a second model.")
     else:
         terminal.fitted(f"{found.target} has no MTP head of its own.")
+    if found.offer:
+        terminal.prose(str(found.offer))
+        terminal.line(f"    {typed_line(found.offer.command)}")
     terminal.fitted(f"To measure what may draft for it, n-grams too: {typed_line(['specdec', 'tune', target])}")
 
 

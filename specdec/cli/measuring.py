@@ -140,8 +140,13 @@ def adapt(
     command: typer.Context,
     drafter: options.DrafterArgument,
     target: Annotated[str, _option("GGUF", "The very file that you serve.", "--target", "-t")],
-    prompts: Annotated[str, _option("FILE", "Your prompts, in any form that sweep reads. Some hundred are best.")],
     output: Annotated[str, _option("FOLDER", "Where the adapted drafter goes.", "--output", "-o")],
+    prompts: Annotated[
+        str | None, _option("FILE", "Your prompts, in any form that sweep reads. Some hundred are best.")
+    ] = None,
+    trained_for: Annotated[
+        str | None, _option("GGUF", "Move the drafter from this model, its own. Default: found if the sizes differ.")
+    ] = None,
     n_max: Annotated[
         int | None, _option("N", "The most tokens to guess ahead, in training and measuring. Default: 4.")
     ] = None,
@@ -153,25 +158,29 @@ def adapt(
     as_json: options.JsonOption = False,
     **flags: object,
 ) -> None:
-    """Fine-tune a drafter on your model's answers to your prompts."""
+    """Fine-tune a drafter on your prompts, or move it to a sibling model."""
     with session(as_json) as terminal:
         terminal.show(specdec.adapt(**options.keywords(command, terminal)), _render_adapted)
 
 
 def _render_adapted(terminal: "Terminal", adapted: "Adapted") -> None:
     training, own, general = adapted.training, adapted.held_out, adapted.general
-    terminal.line(
-        f"Trained for {training.steps:,} steps on {training.answers:,} answers to your prompts "
-        f"and {training.general_answers} to general ones."
-    )
+    if adapted.fit:
+        terminal.line(f"Moved from {adapted.trained_for}, by a fit on {adapted.fit.tokens:,} tokens.")
+    if training:
+        others = f" to your prompts and {training.general_answers} to general ones" if adapted.own_prompts else ""
+        terminal.line(f"Trained for {training.steps:,} steps on {training.answers:,} answers{others}.")
+    moments = ("its own model", "yours") if adapted.fit else ("before", "after")
     terminal.table(
-        (f"accepted length at n-max {adapted.n_max}", "before", "after", "change (95% interval)"),
-        [_change_row("held-out prompts", own), _change_row("general prompts", general)],
+        (f"accepted length at n-max {adapted.n_max}", *moments, "change (95% interval)"),
+        [*[_change_row("held-out prompts", own)] * adapted.own_prompts, _change_row("general prompts", general)],
         numeric=True,
     )
-    if general.verdict == "loss":
+    if general.verdict == "loss" and not adapted.fit:
         terminal.line("On general prompts it is worse than the original, so keep that for other work.")
-    if own.verdict == "gain":
+    if adapted.fit:
+        terminal.line(f"On your model a round yields {own.ratio:.0%} of the tokens that it does on its own.", "bold")
+    elif own.verdict == "gain":
         terminal.line(f"It drafts {own.ratio - 1:.0%} more tokens a round on prompts like yours.", "bold")
     else:
         terminal.line("No gain could be shown: keep the original, or try more prompts and a larger budget.", "bold")

@@ -1,4 +1,4 @@
-"""adapt: teach a drafter one target and one user's work."""
+"""adapt: teach a drafter one user's work, or move it to another model of its family."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,8 +19,9 @@ def adapt(
     drafter: ModelName,
     target: ModelName,
     *,
-    prompts: str | Path | Sequence[Any],
+    prompts: str | Path | Sequence[Any] | None = None,
     output: str | Path,
+    trained_for: ModelName | None = None,
     n_max: int | None = None,
     source: ModelName | None = None,
     server: str | Path | None = None,
@@ -30,10 +31,11 @@ def adapt(
 ) -> Adapted:
     """Fine-tune a drafter on the answers of a target GGUF, measure it on held-out prompts, and write it to `output`.
 
+    A drafter of another model of the family is first moved to the target, and then needs no prompts.
     The arguments are the command's flags. The same call goes on from where an interrupted one stopped.
     """
-    if not prompts or not output:
-        raise InputError("adapt needs your prompts and an output folder", fix="Give --prompts FILE and -o FOLDER.")
-    options = parse_options(prompts=prompts, server=server, **given)
+    if not output:
+        raise InputError("adapt needs an output folder", fix="Give -o FOLDER.")
+    options = parse_options(prompts=prompts or None, server=server, **given)
     folder = storage.user_path(output).absolute()
-    return adapt_drafter(open_pair(drafter, target, source), options, n_max, folder, yes, force=force)
+    return adapt_drafter(open_pair(drafter, target, source), trained_for, options, n_max, folder, yes, force=force)

@@ -8,15 +8,19 @@ from typing import Any, Unpack
 from pydantic import Field
 
 from specdec import progress, storage
-from specdec.catalog import ADAPTABLE, NO_DRAFTING, is_lookup
+from specdec.adaptation.prospects import Prospect, time_rounds
+from specdec.catalog import ADAPTABLE, LLAMA_CPP, NO_DRAFTING, is_lookup
+from specdec.engines.models import Models
 from specdec.engines.options import SweepOptions, parse_options
 from specdec.entries.entry import Entry
 from specdec.entries.handover import make_way
 from specdec.entries.settings_file import open_settings
-from specdec.errors import ExternalError, InputError, NothingToTuneError, RefusedError
+from specdec.errors import ExternalError, InputError, NothingToTuneError, RefusedError, SpecdecError
 from specdec.exports.applying import Applied, ByHand, Update, steps_by_hand
 from specdec.exports.keeping import with_lasting_command
+from specdec.formats.reader import read_drafter
 from specdec.keywords import TuneKeywords, takes
+from specdec.pairing.offers import Offer
 from specdec.quoting import shell_line
 from specdec.recipe.saving import require_recipe_file, save_tune_recipe
 from specdec.results.result import Gain, NextStep, SweepResult
@@ -24,9 +28,10 @@ from specdec.results.result_file import require_result_file
 from specdec.results.verdict import judge
 from specdec.search.candidates import gather
 from specdec.search.entry_options import named_entry, with_defaults, with_entry
-from specdec.search.sweep import prepared_sweep
+from specdec.search.sweep import Sweep, prepared_sweep
 from specdec.search.tuned_sweep import about_entry, check_entry, measure_tuned
 from specdec.sources.reference import ModelName
+from specdec.sources.resolve import open_drafter
 from specdec.toolchain.llamacpp.drafting import read_drafting
 from specdec.toolchain.llamacpp.flags import parse_flags, values_of
 
@@ -40,6 +45,8 @@ class Tuning(SweepResult):
     next_step: NextStep | None = None  # the verdict's
     change: Applied | None = None  # of the entry that --from names
     by_hand: ByHand | None = None  # for a running server, which has no file to change
+    offer: Offer | None = None  # for a model that has no drafter
+    prospect: Prospect | None = None  # of the drafter that it offers to move
     check_passed: bool | None = None  # with --check
     command: list[str] = []  # what to run next: the server, or specdec again
     purpose: str = Field(default="", exclude=True)  # of that command
@@ -110,10 +117,36 @@ def tune(
         with prepared_sweep(gathered.options, yes) as sweep:
             sweep = replace(sweep, untried=gathered.untried, keeps_a_gain=bool(entry) and not apply)
             result = measure_tuned(about_entry(sweep, None if overruling else entry), result_file)
+            prospect = _prospect(gathered.offer, sweep, result)
     tuning = conclude(result, arguments, overruling, entry)
+    if gathered.offer:
+        _add_offer(tuning, gathered.offer, prospect)
     if save_recipe:
         save_tune_recipe(result, gathered.options, save_recipe)
     return tuning
+
+
+def _prospect(offer: Offer | None, sweep: Sweep, result: SweepResult) -> Prospect | None:
+    if not (offer and offer.trained_for and result.engine.name == LLAMA_CPP):
+        return None
+    tuned = result.recommendation.tuned_baseline
+    try:
+        drafter, target = read_drafter(open_drafter(offer.drafter)), Models(sweep.options).target
+        return time_rounds(drafter, target, sweep, result.trial(tuned).settings if tuned else {})
+    except SpecdecError as error:
+        progress.warn(f"A drafter of that shape could not be timed: {error.message}.")
+        return None
+
+
+def _add_offer(tuning: Tuning, offer: Offer, prospect: Prospect | None) -> None:
+    """It is the next step, unless there is a gain to take first."""
+    tuning.offer, tuning.prospect = offer, prospect
+    if prospect and not prospect.could_pay:
+        tuning.notes = [*tuning.notes, str(prospect)]
+    elif judge(tuning).may_apply:
+        tuning.notes = [*tuning.notes, f"{prospect or ''} {offer} {shell_line(offer.command)}".lstrip()]
+    else:
+        tuning.purpose, tuning.command = f"{prospect or ''} {offer}".lstrip(), offer.command
 
 
 def _checked(entry: Entry, options: SweepOptions, result_file: Path | None, arguments: Mapping[str, Any]) -> Tuning:

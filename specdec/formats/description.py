@@ -16,6 +16,7 @@ Format = Literal["safetensors", "gguf", "exl3"]
 NORMAL, CONTROL, USER_DEFINED, UNUSED, BYTE = 1, 3, 4, 5, 6
 
 DEEPSEEK_V4, LATENT_ATTENTION = "DeepSeek-V4", "latent-attention"
+MOVED_FROM = "moved_from"  # in a drafter's provenance: the model that it was trained for at first
 
 
 @dataclass(frozen=True)
@@ -82,6 +83,14 @@ class Model:
     @property
     def files(self) -> tuple[str, ...]:
         return (*self.metadata_files, *self.weight_files)
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(map(self.source.size, self.weight_files))
+
+    @property
+    def download_bytes(self) -> int:
+        return sum(self.source.size(name) for name in self.weight_files if not self.source.is_here(name))
 
     @property
     def all_names(self) -> tuple[str, ...]:

@@ -61,6 +61,15 @@ def engine_name(checkpoint_name: str) -> str:
     return checkpoint_name
 
 
+def checkpoint_name(name: str) -> str:
+    """The DFlash authors' name for a tensor of llama.cpp's."""
+    stem = name.removesuffix(".weight")
+    suffix = "" if stem in ("selector_predecessor", "selector_successor") else name[len(stem) :]
+    layer = re.match(r"blk\.(\d+)\.(.+)", stem)
+    prefix, stem, table = (f"layers.{layer[1]}.", layer[2], _LAYER_NAMES) if layer else ("", stem, _TOP_NAMES)
+    return prefix + next(theirs for theirs, ours in table.items() if ours == stem) + suffix
+
+
 def reads_hidden_states(tensor_names: Collection[str]) -> bool:
     """Whatever its config says, a drafter of DFlash's family has the two tensors that take in its target's states."""
     return {"fc.weight", "enc.output_norm.weight"} <= set(map(engine_name, tensor_names))

@@ -1,6 +1,6 @@
 """Read a tensor's values, a few rows at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from gguf import GGMLQuantizationType, quants
@@ -25,6 +25,13 @@ def read_chunks(source: Source, tensor: Tensor, unit: int) -> Iterator[bytes]:
         if len(data) != size:
             raise damaged(tensor.file, "It became shorter while it was read.")
         yield from (data[at : at + step] for at in range(0, size, step))
+
+
+def float_rows(source: Source, tensor: Tensor, rows: Sequence[int] | None = None) -> NDArray[np.float32]:
+    """These rows of a tensor of any type, or all of it."""
+    count, *rest = tensor.shape
+    stored = np.memmap(source.path(tensor.file), np.uint8, "r", tensor.offset, (count, tensor.size // count))
+    return as_float32((stored if rows is None else stored[list(rows)]).tobytes(), tensor.dtype).reshape(-1, *rest)
 
 
 def as_float32(data: bytes, dtype: str) -> NDArray[np.float32]:

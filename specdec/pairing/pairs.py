@@ -25,6 +25,8 @@ from specdec.sources.reference import HubReference, ModelName
 from specdec.sources.resolve import open_each, open_source
 from specdec.sources.source import Source
 
+SMALLER_TO_DRAFT = 5  # how many times smaller than its target a draft model must be to pay
+
 
 def open_pair(drafter_name: ModelName, target_name: ModelName | None, source: ModelName | None = None) -> Pair:
     """Read the descriptions. No weights are downloaded. `source` is the drafter that a GGUF was made from."""

@@ -15,7 +15,8 @@ from specdec.checks.fixes import is_repairable
 from specdec.errors import SpecdecError
 from specdec.formats.description import Drafter, Sidecar, Target
 from specdec.formats.reader import read_any_drafter, read_model, read_target
-from specdec.pairing.pairs import pair_up_any, times_smaller, verify_pair
+from specdec.pairing.offers import Offer, offer_small_model, offer_to_move
+from specdec.pairing.pairs import SMALLER_TO_DRAFT, pair_up_any, times_smaller, verify_pair
 from specdec.sources import hub_cache, names, ollama
 from specdec.sources.gguf_names import BLOCK_DRAFTERS, drafter_prefix, gguf_candidates, without_prefix
 from specdec.sources.published import PUBLISHED_TARGETS
@@ -24,7 +25,6 @@ from specdec.sources.resolve import open_each_drafter, open_source
 from specdec.sources.source import LocalSource
 
 _MOST_CANDIDATES, _MOST_NEARBY = 12, 24  # each costs a header
-_SMALLER = 5  # how many times smaller than its target a draft model must be to pay
 _MOST_NAMES = 3
 _OFFICIAL_OWNER = "z-lab"
 
@@ -49,6 +49,7 @@ class FoundDrafters(BaseModel):
     drafters: list[FoundDrafter]
     unread: list[str]  # those that may fit, but could not be read
     searched: bool  # False: the Hub's search failed, and only the known pairs were tried
+    offer: Offer | None = None  # where no trained drafter fits
 
 
 def find_drafters(target_name: ModelName) -> FoundDrafters:
@@ -66,7 +67,8 @@ def find_drafters(target_name: ModelName) -> FoundDrafters:
     owners = {_OFFICIAL_OWNER, *(_owner(repo) for repo in (model, publisher) if repo)}
     ranked = sorted(dict.fromkeys(repos), key=lambda repo: _owner(repo) not in owners)[:_MOST_CANDIDATES]
     candidates = beside | {repo: HubReference(repo) for repo in ranked if repo != target.source.repo or not beside}
-    drafters, unread = list(_nearby(target)), []
+    nearby = [*_nearby(target)]
+    drafters, unread = [found for model in nearby for found in _if_it_fits(model, target, official=False)], []
     with progress.Task("Checking drafters", len(candidates)) as task:
         for name, place in candidates.items():
             try:
@@ -77,13 +79,24 @@ def find_drafters(target_name: ModelName) -> FoundDrafters:
                 unread.append(name)
             task.advance()
     each_once = {drafter.name: drafter for drafter in drafters}.values()
+    offer = None
+    if not (target.has_mtp or unread) and all(drafter.method == DRAFT_MODEL for drafter in drafters):
+        offer = offer_to_move(target, [model for model in nearby if isinstance(model, Drafter)], ggufs_near(target))
+        offer = offer or (None if drafters else offer_small_model(target))
     return FoundDrafters(
         target=target.label,
         has_mtp=target.has_mtp,
         drafters=sorted(each_once, key=lambda drafter: (drafter.method == DRAFT_MODEL, drafter.is_for_a_relative)),
         unread=unread,
         searched=searched,
+        offer=offer,
     )
+
+
+def ggufs_near(target: Target) -> list[Path]:
+    """The other models on this machine that may be of its family, the smallest first."""
+    places = (place for place in dict.fromkeys(_places(target)) if place.is_file())
+    return sorted(places, key=_size)[:_MOST_NEARBY]
 
 
 def _owner(repo: str) -> str:
@@ -112,15 +125,14 @@ def _beside(target: Target) -> dict[str, Path | HubReference]:
     return {file: places[file] for file in files if drafter_prefix(file) and not is_for_another(without_prefix(file))}
 
 
-def _nearby(target: Target) -> Iterator[FoundDrafter]:
+def _nearby(target: Target) -> Iterator[Drafter | Target]:
     """The drafters and the much smaller models on this machine, known by their content. The smallest come first."""
-    size = sum(map(target.source.size, target.weight_files))
-    places = [place for place in dict.fromkeys(_places(target)) if 0 < _size(place) < size]
+    places = [place for place in dict.fromkeys(_places(target)) if 0 < _size(place) < target.size_bytes]
     for place in sorted(places, key=_size)[:_MOST_NEARBY]:
         with suppress(SpecdecError, OSError):  # a stranger among the files is no fault of this run
             model = read_model(open_source(place))
             if isinstance(model, Drafter | Sidecar) or _is_small_relative(model, target):
-                yield from _if_it_fits(model, target, official=False)
+                yield model
 
 
 def _places(target: Target) -> Iterator[Path]:
@@ -142,7 +154,7 @@ def _size(place: Path) -> int:
 
 def _is_small_relative(model: Target, target: Target) -> bool:
     is_alike = model.format == target.format and math.isclose(model.vocab_size, target.vocab_size, rel_tol=0.01)
-    return is_alike and times_smaller(model, target) > _SMALLER
+    return is_alike and times_smaller(model, target) > SMALLER_TO_DRAFT
 
 
 def _if_it_fits(model: Drafter | Target, target: Target, *, official: bool) -> list[FoundDrafter]:

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from specdec.catalog import CURRENT, DRAFT_MODEL, NO_DRAFTING, P_MIN, is_lookup
 from specdec.results.result import SweepResult, Trial, Verdict, steps_of
 
-_GOOD_ACCEPTANCE = 0.8  # of a token, given the one before. Published drafters come near it
-_WORTH_A_DRAFTER = 1.1
+GOOD_ACCEPTANCE = 0.8  # of a token, given the one before. Published drafters come near it
+WORTH_A_DRAFTER = 1.1
 _MISSES_MORE = 1.5
 _REPEATS = 1.05  # tokens a step
 _ALIKE = 1.1  # a tie between speeds further apart than this says only that the runs were few
@@ -147,7 +147,7 @@ def _reasons(result: SweepResult, verdict: Verdict, leader: Trial) -> Iterator[s
 
 def is_held_back_by_acceptance(result: SweepResult) -> bool:
     so_far = max((each.tokens / each.cost for each in _rounds(result)), default=1)
-    return _with_a_good_drafter(result) > _WORTH_A_DRAFTER * max(so_far, 1)
+    return _with_a_good_drafter(result) > WORTH_A_DRAFTER * max(so_far, 1)
 
 
 def _misses(best: Trial) -> Iterator[str]:
@@ -163,10 +163,10 @@ def _misses(best: Trial) -> Iterator[str]:
 
 def _better_drafter(result: SweepResult) -> Iterator[str]:
     if speedup := _with_a_good_drafter(result):
-        good = f"one that got {_GOOD_ACCEPTANCE:.0%} of its tokens accepted would give about {speedup:.1f}x"
+        good = f"one that got {GOOD_ACCEPTANCE:.0%} of its tokens accepted would give about {speedup:.1f}x"
         if is_held_back_by_acceptance(result):
             yield f"A better drafter could pay: {good}."
-        elif speedup < _WORTH_A_DRAFTER:
+        elif speedup < WORTH_A_DRAFTER:
             yield f"Rounds cost too much here for a better drafter to pay: {good}."
 
 
@@ -179,13 +179,14 @@ def _lookups(result: SweepResult) -> Iterator[str]:
         yield f"N-grams find too little to repeat in this text: {max(yields):.2f} tokens a step."
 
 
+def good_yield(n_max: int) -> float:
+    """The tokens a round of a good drafter."""
+    return (1 - GOOD_ACCEPTANCE ** (max(n_max, 0) + 1)) / (1 - GOOD_ACCEPTANCE)
+
+
 def _with_a_good_drafter(result: SweepResult) -> float:
     """The speed-up if its rounds cost what the present ones do; 0 if that is not known."""
-
-    def tokens(n_max: int) -> float:
-        return (1 - _GOOD_ACCEPTANCE ** (max(n_max, 0) + 1)) / (1 - _GOOD_ACCEPTANCE)
-
-    return max((tokens(each.n_max) / each.cost for each in _rounds(result)), default=0)
+    return max((good_yield(each.n_max) / each.cost for each in _rounds(result)), default=0)
 
 
 def _rounds(result: SweepResult) -> list[_Round]:

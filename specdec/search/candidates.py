@@ -12,6 +12,7 @@ from specdec.engines.registry import choose
 from specdec.errors import SpecdecError
 from specdec.formats.description import Drafter, Sidecar, Target
 from specdec.formats.reader import read_model
+from specdec.pairing.offers import Offer
 from specdec.pairing.search import find_drafters
 from specdec.results.result import Skipped
 from specdec.sources.reference import ModelName
@@ -26,6 +27,7 @@ _ASK_ABOVE_BYTES = 500 * 10**6
 class Gathered:
     options: SweepOptions
     untried: list[Skipped] = field(default_factory=list)
+    offer: Offer | None = None  # where nothing trained was found
 
     def leave_out(self, what: str, reason: str, *, might_win: bool = True, needs_consent: bool = False) -> None:
         self.untried.append(Skipped(what=what, reason=reason, might_win=might_win, needs_consent=needs_consent))
@@ -42,7 +44,7 @@ def gather(options: SweepOptions, consent: progress.Consent) -> Gathered:
     progress.note("\n  ".join((f"To try on {target.label}:", *lines)))
     for model in taken:
         try:
-            if not named and (size := _download_bytes(model)) > _ASK_ABOVE_BYTES:
+            if not named and (size := model.download_bytes) > _ASK_ABOVE_BYTES:
                 cost = f"it needs a download of {progress.format_size(size)}"
                 if not (consent(f"To try {model.label}, {cost}.") if callable(consent) else consent):
                     gathered.leave_out(model.label, f"{cost}. To agree, add --yes", needs_consent=True)
@@ -62,6 +64,7 @@ def _found(options: SweepOptions, target: Target, gathered: Gathered) -> Iterato
     yield from _readable([in_use] if in_use else [])
     with progress.listening(lambda event: None):  # what it could not reach is said once, below
         published = find_drafters(options.target or target.source.reference)
+    gathered.offer = None if in_use else published.offer
     if not published.searched:
         has_none = not target.has_mtp and all(found.method == DRAFT_MODEL for found in published.drafters)
         what = "drafters that only a search of the Hub would find"
@@ -108,11 +111,7 @@ def _method(model: Drafter | Target) -> str:
     return model.method if isinstance(model, Drafter | Sidecar) else DRAFT_MODEL
 
 
-def _download_bytes(model: Drafter | Target) -> int:
-    return sum(model.source.size(name) for name in model.weight_files if not model.source.is_here(name))
-
-
 def _describe(model: Drafter | Target) -> str:
-    size = _download_bytes(model)
+    size = model.download_bytes
     place = f"a download of {progress.format_size(size)}" if size else "on this machine"
     return f"{METHODS[_method(model)].label}: {model.label}, {place}"

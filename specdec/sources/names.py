@@ -1,7 +1,7 @@
 """Tell from a file's or a repository's name which model it holds."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from specdec.sources.gguf_names import drafter_prefix, without_prefix
 from specdec.sources.published import PUBLISHED_TARGETS
@@ -33,6 +33,12 @@ def search_texts(names: Iterable[str]) -> list[str]:
 
 def is_same(name: str, other: str) -> bool:
     return bool(words(name)) and words(name) == words(other)
+
+
+def shared_start(one: Sequence[object], other: Sequence[object]) -> int:
+    """How many of their first words or tokens are the same."""
+    pairs = enumerate(zip(one, other, strict=False))
+    return next((number for number, (own, theirs) in pairs if own != theirs), min(len(one), len(other)))
 
 
 def mentions(name: str, model: str) -> bool:

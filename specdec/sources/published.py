@@ -57,6 +57,15 @@ PUBLISHED_TARGETS = {
     **{f"LiquidAI/{name}-DSpark": f"LiquidAI/{name}" for name in _LIQUID},
     "meta-models/Muse-Glimmer-30B-assistant": "meta-models/Muse-Glimmer-30B",
 }
+# The smallest of a family, which may draft for the others.
+SMALL_MODELS = (
+    "Qwen/Qwen2.5-0.5B-Instruct",
+    "Qwen/Qwen3-0.6B",
+    "Qwen/Qwen3.5-0.8B",
+    "meta-llama/Llama-3.2-1B-Instruct",
+    "google/gemma-3-270m-it",
+    "HuggingFaceTB/SmolLM2-135M-Instruct",
+)
 # Their authors advise against running the target in thinking mode.
 TRAINED_WITHOUT_THINKING = frozenset({"z-lab/Qwen3-4B-DFlash-b16", "z-lab/Qwen3-8B-DFlash-b16"})
 

@@ -3,10 +3,7 @@
 import json
 import re
 import shutil
-import signal
-import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,25 +17,8 @@ from specdec.adaptation.states import StatesReader
 from specdec.errors import ExternalError, InputError, RefusedError
 from specdec.formats.gguf_values import STRING, array
 from tests.support import cli
-from tests.support.adapting import tiny_drafter, varied_prompts
+from tests.support.adapting import steps_until_killed, tiny_drafter, varied_prompts
 from tests.support.models import DEMO, rewrite_gguf
-
-# Ends as `kill -9` would, at a step's so-manyth sign of progress.
-KILLED_RUN = """
-import json, os, signal, sys
-import specdec
-
-step, left = sys.argv[1], int(sys.argv[2])
-def listen(event):
-    global left
-    print(event.kind, event.message, flush=True)
-    left -= event.kind == "advance" and event.message.startswith(step)
-    if not left:
-        os.kill(os.getpid(), signal.SIGKILL)
-
-with specdec.listening(listen):
-    specdec.adapt(**json.loads(sys.argv[3]))
-"""
 
 
 @pytest.fixture
@@ -70,7 +50,7 @@ def test_the_demo_drafter_at_a_tiny_budget(llama_server, smol_gguf, tmp_path, ho
     ours, served = map(float, re.search(r"length of ([\d.]+), and the server counts (\d\.\d+)", done.stderr).groups())
     assert ours == pytest.approx(served, rel=0.08)
     assert served > 1.2
-    assert "-c and -np are not used" in done.stderr
+    assert "-c is not used" in done.stderr
     assert re.search(r"That is few(.|\n)*takes about .* of disk.* of memory to train every weight", done.stderr)
 
     card = (out / "README.md").read_text()
@@ -87,10 +67,7 @@ def test_a_run_that_is_killed_in_each_step_goes_on_from_there(job, home, tmp_pat
     job["budget"] = "1h"  # so that the prompts and the epochs end the steps, and never the clock
 
     def killed_in(step, signs):
-        command = [sys.executable, "-c", KILLED_RUN, step, str(signs), json.dumps(job)]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-        assert done.returncode == -signal.SIGKILL, done.stderr
-        return [line.split()[1] for line in done.stdout.splitlines() if re.match("start (?!Writing)", line)]
+        return [word for word in steps_until_killed(job, step, signs) if word not in ("Writing", "Choosing")]
 
     def recorded():
         (journal,) = home.glob("*/adapting/*/journal.jsonl")
@@ -176,7 +153,7 @@ def test_a_resumed_run_uses_a_larger_budget(job):
     with when("Measuring the original", interrupt), pytest.raises(KeyboardInterrupt):
         specdec.adapt(**job, budget="1s")
     training = specdec.adapt(**job, budget="1h").training
-    assert (training.answers, training.steps) == (24, 60)  # as in a new run
+    assert (training.answers, training.steps) == (24, 56)  # as in a new run
 
 
 def test_a_worse_drafter_is_a_failure_and_replaces_nothing(job, home, monkeypatch):
@@ -184,7 +161,7 @@ def test_a_worse_drafter_is_a_failure_and_replaces_nothing(job, home, monkeypatc
     (earlier / "README.md").write_text("<!-- Written by specdec adapt. -->")
     before = {file: file.read_bytes() for file in earlier.iterdir()}
     counts = {"original": [(10, 6)] * 16, "adapted": [(10, 4), (10, 7)] * 8}  # too noisy to prove a loss
-    monkeypatch.setattr("specdec.adaptation.steps.Steps._measure", lambda self, name, setting: counts[name])
+    monkeypatch.setattr("specdec.adaptation.job.Job.measure", lambda self, work, name: counts[name])
     with pytest.raises(RefusedError, match=r"(?s)worse.*1\.60 before, 1\.55 after") as refusal:
         specdec.adapt(**job, budget="1s", force=True)
     facts = refusal.value.facts
@@ -195,11 +172,10 @@ def test_a_worse_drafter_is_a_failure_and_replaces_nothing(job, home, monkeypatc
 
 
 def test_states_that_are_not_the_servers_stop_it_before_the_long_work(job, smol_gguf, monkeypatch):
-    def backwards(program, target, flags, drafter, folder):
-        drafter = replace(drafter, target_layer_ids=drafter.target_layer_ids[::-1])
-        return StatesReader(program, target, flags, drafter, folder)
+    def backwards(program, target, flags, layers, *rest):
+        return StatesReader(program, target, flags, layers[::-1], *rest)
 
-    monkeypatch.setattr("specdec.adaptation.start.StatesReader", backwards)
+    monkeypatch.setattr("specdec.adaptation.job.StatesReader", backwards)
     events = []
     with pytest.raises(RefusedError, match="and the server counts"), specdec.listening(events.append):
         specdec.adapt(**job | {"drafter": DEMO, "target": smol_gguf, "budget": "1s"})

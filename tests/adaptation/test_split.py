@@ -54,7 +54,8 @@ def test_requests_have_the_sampling_and_thinking_that_will_be_served(tmp_path):
     log = tmp_path / "log.jsonl"
     log.write_text("\n".join(json.dumps({"prompt": prompt, "top_p": 0.9}) for prompt in varied_prompts(30)))
     split = split_of(log, temperature=0.6, thinking=False)
-    assert {(request.temperature, request.thinking) for request in split.requests} == {(0.6, False)}
+    assert {request.temperature for request in (*split.judged, *(each for each, _ in split.training))} == {0.6}
+    assert {request.thinking for request in split.requests} == {False}
     assert {request.top_p for request in split.held_out} == {0.9}
 
 

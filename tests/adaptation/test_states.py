@@ -17,7 +17,8 @@ from tests.support.models import DEMO, SMOL, header_of, rewrite_gguf
 
 def reader_for(drafter, target, server, folder, *flags):
     program = install.states_reader(server, False)
-    return states.StatesReader(program, target, ["-t", "1", *flags], open_pair(drafter, target).drafter, folder)
+    read = open_pair(drafter, target).drafter
+    return states.StatesReader(program, target, ["-t", "1", *flags], read.target_layer_ids, read.hidden_size, folder)
 
 
 def test_the_states_of_an_f16_gguf_are_transformers_own(llama_server, smol_gguf, tmp_path, monkeypatch):

@@ -35,15 +35,12 @@ def drafter_and_chats(tiny_gguf, tmp_path):
 
 
 @pytest.mark.parametrize(("low_rank", "dflash2"), [(False, False), (True, False), (True, True)])
-def test_the_written_drafter_is_the_one_that_learnt(
-    low_rank, dflash2, drafter_and_chats, tiny_gguf, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(training, "_KEPT", 1)
+def test_the_written_drafter_is_the_one_that_learnt(low_rank, dflash2, drafter_and_chats, tiny_gguf, tmp_path):
     trainable, chats = drafter_and_chats(dflash2=dflash2, shards=2, dtype="F32")
     trainer = Trainer(trainable, chats, 4, low_rank=low_rank)
     for _ in range(40):
         trainer.step(chats[:2], 0.1)
-    write_drafter(trainable.drafter, trainer.changes(), tmp_path / "out")
+    write_drafter(trainable.drafter, trainer.changes(1), tmp_path / "out")
 
     written = TrainableDrafter(open_pair(tmp_path / "out", tiny_gguf), CPU, tmp_path)
     trained, reread = (trainable.run(net, chats[0], [5, 9], 4).hidden for net in (trainer.network, written.original))
@@ -68,6 +65,23 @@ def test_general_chats_teach_nothing_but_to_stay_as_it_was(drafter_and_chats, tm
     for _ in range(30):
         trainer.step([chat], 0.05)
     assert distance() < disturbed / 1.2
+
+
+@pytest.mark.parametrize("low_rank", [False, True])
+def test_less_of_a_change_is_kept_where_it_harms_general_text(low_rank, drafter_and_chats, tiny_gguf, tmp_path):
+    trainable, chats = drafter_and_chats(dtype="F32")
+    other, _ = chat_with_states(tmp_path, trainable.drafter, [1010 + place % 3 for place in range(30)], 4)
+
+    def trained(trainable, learnt, steps):
+        trainer = Trainer(trainable, [*chats, other], 4, low_rank=low_rank)
+        for _ in range(steps):
+            trainer.step(learnt, 0.1)
+        return trainer
+
+    write_drafter(trainable.drafter, trained(trainable, chats[:2], 40).changes(1), tmp_path / "general")
+    general = TrainableDrafter(open_pair(tmp_path / "general", tiny_gguf), CPU, tmp_path)
+    harmless, harmful = (trained(general, learnt, 40).share_to_keep(chats[:2]) for learnt in (chats[:2], [other]))
+    assert harmful < harmless == 0.9
 
 
 def test_interrupted_training_ends_with_the_same_weights(drafter_and_chats, tmp_path, monkeypatch):

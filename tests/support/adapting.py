@@ -1,5 +1,10 @@
 """Small drafters, targets and chats for the tests of adapting."""
 
+import json
+import signal
+import subprocess
+import sys
+
 import torch
 
 from specdec.adaptation.serving import Chat
@@ -19,6 +24,34 @@ _SELECTOR_TENSORS = {
         for name, shape in (("base_kernel", (2, 3, 64)), ("kernel_projection.weight", (24, 64)))
     },
 }
+
+# Ends as `kill -9` would, at a step's so-manyth sign of progress, or with 0 at its start.
+_KILLED_RUN = """
+import json, os, signal, sys
+import specdec
+
+if sys.argv[4:]:
+    sys.modules["torch"] = None
+step, left = sys.argv[1], int(sys.argv[2])
+def listen(event):
+    global left
+    print(event.kind, event.message, flush=True)
+    if event.kind == ("advance" if left else "start") and event.message.startswith(step):
+        left -= 1
+        if left <= 0:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+with specdec.listening(listen):
+    specdec.adapt(**json.loads(sys.argv[3]))
+"""
+
+
+def steps_until_killed(job, step, signs, *, has_torch=True):
+    """The first word of each step that began."""
+    command = [sys.executable, "-c", _KILLED_RUN, step, str(signs), json.dumps(job), *["no torch"] * (not has_torch)]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == -signal.SIGKILL, done.stderr
+    return [line.split()[1] for line in done.stdout.splitlines() if line.startswith("start ")]
 
 
 def tiny_drafter(folder, *, dflash2=False, settings=None, **changes):

@@ -31,16 +31,16 @@ def as_tensor(name, values):
     return OutputTensor(name, values.shape, kind, len(data), [data])
 
 
-def lettered_target(path):
-    sizes = {"block_count": _DEPTH, "context_length": 512, "embedding_length": _HIDDEN, "feed_forward_length": _HIDDEN}
+def lettered_target(path, width=_HIDDEN):
+    sizes = {"block_count": _DEPTH, "context_length": 512, "embedding_length": width, "feed_forward_length": width}
     sizes |= {"attention.head_count": 2, "attention.layer_norm_rms_epsilon": 1e-6}
     values = {"general.architecture": scalar("llama"), **{f"llama.{key}": scalar(v) for key, v in sizes.items()}}
     random = np.random.default_rng(0)
-    arrays = {"token_embd": random.normal(0, 0.1, (len(TOKENS), _HIDDEN)), "output_norm": np.ones(_HIDDEN)}
+    arrays = {"token_embd": random.normal(0, 0.1, (len(TOKENS), width)), "output_norm": np.ones(width)}
     for layer in range(_DEPTH):
-        arrays |= {f"blk.{layer}.{name}_norm": np.ones(_HIDDEN) for name in ("attn", "ffn")}
+        arrays |= {f"blk.{layer}.{name}_norm": np.ones(width) for name in ("attn", "ffn")}
         for name in ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down"):
-            arrays[f"blk.{layer}.{name}"] = random.normal(0, 0.1, (_HIDDEN, _HIDDEN))
+            arrays[f"blk.{layer}.{name}"] = random.normal(0, 0.1, (width, width))
     values |= TOKENIZER
     write_gguf(path, values, [as_tensor(f"{name}.weight", weights) for name, weights in arrays.items()])
     return path

@@ -114,9 +114,13 @@ def _held_out_coverage(tokens: Tokens, texts: Sequence[str], available: Sequence
     return [count / total for count in accumulate(held_out[token] for token in ranked)]
 
 
+def rows_without_text(available: int) -> int:
+    return min(_AUTO_ROWS_UNJUDGED, available // 2)
+
+
 def _fewest_rows(covered: Sequence[float], available: int) -> int:
     if not covered:
-        return min(_AUTO_ROWS_UNJUDGED, available // 2)
+        return rows_without_text(available)
     return (bisect_left(covered, _GOOD_COVERAGE) // _ROW_STEP + 1) * _ROW_STEP
 
 

@@ -16,17 +16,16 @@ _USE_OWN_FILE = "If you have a GGUF of the model, name that as the target instea
 
 def approve_target(target: Target, consent: progress.Consent) -> None:
     """Raise now, before any long step, if the weights can't be had or the user declines their cost."""
-    source = target.source
     if not target.weight_files:
         raise InputError(f"{target.label} holds no weights, and a sweep must run them", fix=_USE_OWN_FILE)
     if target.format != "gguf" and is_converted(target):
         return
-    download = sum(source.size(name) for name in target.weight_files if not source.is_here(name))
+    download = target.download_bytes
     steps = [f"a download of {progress.format_size(download)}"] if download else []
     written = 0
     if target.format != "gguf":
         tools.require_converter(f"running {target.label} in llama.cpp", _USE_OWN_FILE)
-        written = _size(target)
+        written = target.size_bytes
         steps.append(f"a conversion that writes about {progress.format_size(written)}")
     if max(download, written) > _ASK_ABOVE_BYTES:
         progress.require_consent(consent, f"Running {target.label} needs {' and '.join(steps)}.", _USE_OWN_FILE)
@@ -38,7 +37,7 @@ def runnable_target(target: Target) -> Path:
     path = converted_path(target)
     with storage.locked(path):
         if not is_converted(target):
-            storage.require_space(path, _size(target))
+            storage.require_space(path, target.size_bytes)
             with own_files.writing(path, force=True) as partial:
                 tools.convert_target(target, partial, _CONVERTED_TYPE)
     return path
@@ -52,10 +51,6 @@ def downloaded_gguf(model: Model) -> Path:
     """The first part, with the others beside it."""
     first, *_ = (model.source.path(name) for name in model.weight_files)
     return first
-
-
-def _size(target: Target) -> int:
-    return sum(map(target.source.size, target.weight_files))
 
 
 def converted_path(target: Target) -> Path:

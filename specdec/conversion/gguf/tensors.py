@@ -13,7 +13,7 @@ from gguf import GGML_QUANT_SIZES, GGMLQuantizationType, quants
 from numpy.typing import NDArray
 
 from specdec.errors import InputError
-from specdec.formats.description import Drafter, Tensor
+from specdec.formats.description import MOVED_FROM, Drafter, Tensor
 from specdec.formats.integrity import damaged
 from specdec.formats.tensor_layout import EMBEDDINGS, HEAD
 from specdec.formats.weights import as_float32, read_chunks
@@ -46,13 +46,21 @@ def output_tensors(drafter: Drafter, matrix_type: GGMLQuantizationType, ids: Row
     for name, tensor in sorted(drafter.tensors.items()):
         if name != "d2t":
             head_size = drafter.head_size if drafter.rope.interleaved and name.endswith(_ROTATED) else None
-            made = converted(drafter.source, name, tensor, matrix_type, head_size, rows.get(name))
+            made = converted(
+                drafter.source, name, tensor, _type_for(drafter, name, matrix_type), head_size, rows.get(name)
+            )
             tensors.append(with_own_mask(drafter, made))
         elif not ids:
             tensors.append(token_map(token_ids(drafter)))
     if drafter.rope.scaling == "llama3":
         tensors.append(rope_factors(drafter))
     return tensors
+
+
+def _type_for(drafter: Drafter, name: str, matrix_type: GGMLQuantizationType) -> GGMLQuantizationType:
+    """A moved drafter's tables are most of its file, and 4 bits cost it about 1% of its tokens."""
+    is_moved_table = MOVED_FROM in drafter.provenance and name in (EMBEDDINGS, HEAD)
+    return GGMLQuantizationType.Q4_0 if is_moved_table and matrix_type == GGMLQuantizationType.Q8_0 else matrix_type
 
 
 def token_ids(drafter: Drafter) -> Sequence[int]:
@@ -101,7 +109,7 @@ def converted(
     interleaved_head: int | None = None,
     rows: Rows = None,
 ) -> OutputTensor:
-    kind = _stored_type(name, tensor, matrix_type)
+    kind = stored_type(name, tensor.shape, matrix_type)
     block_items, block_bytes = GGML_QUANT_SIZES[kind]
     row = tensor.shape[-1] if len(tensor.shape) > 1 else 1
 
@@ -156,10 +164,10 @@ def _in_parallel(work: Callable[[bytes], bytes], chunks: Iterator[bytes]) -> Ite
             yield pending.popleft().result()
 
 
-def _stored_type(name: str, tensor: Tensor, matrix_type: GGMLQuantizationType) -> GGMLQuantizationType:
-    if len(tensor.shape) == 1 or not name.endswith(".weight"):
+def stored_type(name: str, shape: tuple[int, ...], matrix_type: GGMLQuantizationType) -> GGMLQuantizationType:
+    if len(shape) == 1 or not name.endswith(".weight"):
         return GGMLQuantizationType.F32
-    return GGMLQuantizationType.F16 if tensor.shape[-1] % GGML_QUANT_SIZES[matrix_type][0] else matrix_type
+    return GGMLQuantizationType.F16 if shape[-1] % GGML_QUANT_SIZES[matrix_type][0] else matrix_type
 
 
 def _read_rows(source: Source, tensor: Tensor, rows: Sequence[int]) -> Iterator[bytes]:

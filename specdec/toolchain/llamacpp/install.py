@@ -13,7 +13,7 @@ from specdec import processes, progress, storage
 from specdec.errors import ExternalError, InputError
 from specdec.toolchain import hardware
 from specdec.toolchain.llamacpp import source_tree
-from specdec.toolchain.llamacpp.program import EXECUTABLE_SUFFIX, program_at
+from specdec.toolchain.llamacpp.program import EXECUTABLE_SUFFIX, Binary, program_at
 
 _PROGRAMS = ("llama-server", "llama-quantize")
 _STATES_READER, _STATES_PROJECT = "llama-states", Path(__file__).with_name("states.cmake")
@@ -89,6 +89,13 @@ def states_reader(server: Path, consent: progress.Consent) -> Path:
             storage.require_space(folder, (3 if backend == "cuda" else 1) * 10**9)
             _build_pinned(None, folder, backend)
     return folder / f"{_STATES_READER}{EXECUTABLE_SUFFIX}"
+
+
+def devices_of_reader(reader: Path, server: Binary) -> list[str]:
+    """They are those of the server that was built with it."""
+    if reader.parent == server.path.parent:
+        return server.devices
+    return Binary(reader.with_name(f"llama-server{EXECUTABLE_SUFFIX}"), "built by specdec").devices
 
 
 def put_first(folder: Path) -> None:
