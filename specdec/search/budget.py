@@ -18,6 +18,7 @@ _LOAD_SHARE, _DECIDING_LOAD_SHARE = 0.14, 0.3
 _STARTS, _SCOUTING_RUNS = 40, 16  # that the usual budget must hold, and its time for scouting
 _STARTS_A_SERVER_ROW = 7
 _UNCUT_PASSES = 2
+_FEWEST_TO_TELL = 4  # passes that the usual budget grows to hold, even if scouting has overrun
 _LONGEST_SCOUTED, _ORDINARY, _WITH_REASONING = 128, 192, 2048  # tokens an answer
 _LONGEST_IN_ANY_CASE = 512  # of the answers that the prompts really got; longer ones as the time allows
 _FEWEST_PROMPTS, _ENOUGH_PROMPTS = 3, 5  # to scout on; with fewer than enough, answers get shorter first
@@ -74,7 +75,8 @@ class Budget:
         usual_tokens = min(self._traffic.max_tokens or _ORDINARY, _LONGEST_IN_ANY_CASE)
         self._tokens = self._options.max_tokens if self._is_length_given else usual_tokens
         self._growth = 1 + _EACH_FURTHER_DRAFTER * max(len(sweep.prepared.plan.lengths) - 1, 0)
-        needed = ENOUGH_PASSES * self._pace.request(self._tokens) / (1 - SCOUTING_SHARE) + _STARTS * pace.start
+        needed = 2 * _FEWEST_TO_TELL * self._pace.request(self._tokens) / (1 - SCOUTING_SHARE) + _STARTS * pace.start
+        self._uncut = _FEWEST_TO_TELL if may_grow and not self._options.budget else _UNCUT_PASSES
         usual = max(USUAL_BUDGET, round(needed, -1) * may_grow) * self._growth
         self._spent = tuned_seconds
         self._left = max(self._options.budget - tuned_seconds, 0) if self._options.budget else usual
@@ -121,7 +123,7 @@ class Budget:
             room = (entry.served.context if entry else self._sweep.workload.context) // 2
             tokens = pace.tokens_in(2 * a_run - pace.start, tokens, min(longest, max(room, tokens)))
         size = self._prompts_in(a_run - pace.start, pace, tokens)
-        passes = self._in_shares(size, self.seconds - self._load_seconds, _UNCUT_PASSES, tokens)
+        passes = self._in_shares(size, self.seconds - self._load_seconds, self._uncut, tokens)
         return (
             replace(passes, pool=len(self._sweep.workload.reading.pool)) if self._options.concurrency == 1 else passes
         )

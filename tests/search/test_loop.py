@@ -177,6 +177,11 @@ def test_on_two_cores_it_keeps_to_five_minutes(speed):
     assert (result.verdict.outcome, bool(result.load), engine.clock < 290) == ("faster", True, True)
 
 
+def test_a_slow_model_gets_passes_enough_for_an_interval_though_scouting_overran():
+    result, _ = tune(recorded("1.7B F16"), replace(TWO_CORES, tokens_per_second=5, single_rounds_cost=1.8))
+    assert len(leader_of(result).samples) >= 4
+
+
 @pytest.mark.parametrize(("speed", "tokens"), [(400, range(2048, 2049)), (100, range(1000, 2048))])
 def test_a_model_that_reasons_first_gets_as_much_room_to_answer_as_the_budget_has(speed, tokens):
     result, engine = tune(drafter(), replace(QUIET, reasons_for=500, tokens_per_second=speed))
