@@ -187,7 +187,7 @@ def _of_the_engine(variables: dict[str, str]) -> dict[str, str]:
 
 def _wrapper(process: psutil.Process) -> tuple[str, ...]:
     """taskset and numactl have left the command line, but Linux shows what they did."""
-    words = []
+    words: list[str] = []
     if sys.platform == "linux":
         with suppress(psutil.Error, OSError):
             if (cores := os.sched_getaffinity(process.pid)) != os.sched_getaffinity(0):

@@ -94,7 +94,7 @@ def test_without_a_drafter_it_tries_ngrams_and_says_what_it_could_not(tune, mode
 
 
 def test_a_download_that_is_not_agreed_to_leaves_the_verdict_open(tune, monkeypatch):
-    monkeypatch.setattr("specdec.search.candidates._download_bytes", lambda model: 10**9)
+    monkeypatch.setattr("specdec.formats.description.Model.download_bytes", 10**9)
     result, _ = tune()
     assert (result.recommendation.verdict, result.next_step) == ("inconclusive", "download")
     assert "drafter, since it needs a download of 1.0 GB" in " ".join(result.warnings)
