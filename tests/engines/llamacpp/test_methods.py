@@ -11,7 +11,7 @@ import pytest
 import specdec
 from specdec.engines.llamacpp.server import LlamaServer
 from specdec.engines.protocol import Setting
-from specdec.errors import ExternalError
+from specdec.errors import ExternalError, InputError
 from specdec.toolchain.llamacpp.binary import Binary
 from specdec.workload.requests import Request
 from tests.support import cli, servers, tiny_models
@@ -102,7 +102,7 @@ def test_a_failed_write_does_not_lose_the_sweep(sweep, smol_gguf, tmp_path):
         if event.message.startswith("Measuring"):
             folder.touch()
 
-    with specdec.listening(block_the_folder), pytest.raises(FileExistsError):
+    with specdec.listening(block_the_folder), pytest.raises(InputError, match="be written"):
         sweep(None, model, output=folder / "result.json")
     folder.unlink()
     with specdec.listening(events.append):
