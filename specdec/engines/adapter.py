@@ -121,7 +121,7 @@ def conversion_steps(models: Iterable[Target]) -> list[Step]:
     steps = []
     for model in (model for model in models if model.format == "safetensors"):
         done = is_converted(model)
-        size = 0 if done else sum(map(model.source.size, model.weight_files))
+        size = 0 if done else model.size_bytes
         steps.append(
             Step(stage=Stage.CONVERT_TARGET, name=f"convert {model.label} to GGUF", done=done, disk_bytes=size)
         )

@@ -83,7 +83,7 @@ def write_exl3_drafter(
         if output:
             _require_replaceable(path, pair, force)
         storage.require_writable(path / CONFIG)
-        storage.require_space(path, sum(map(drafter.source.size, drafter.weight_files)))
+        storage.require_space(path, drafter.size_bytes)
         weights = drafter
         if needs_quantiser(drafter, options.bits):
             weights = _quantised(pair, options, config)
@@ -132,7 +132,7 @@ def _quantised(pair: Pair, options: Exl3Options, config: Mapping[str, Any]) -> D
         with suppress(SpecdecError):
             if _is_whole(folder):
                 return _read_quantised(folder, pair)
-        storage.require_space(work, 2 * sum(map(drafter.source.size, drafter.weight_files)))
+        storage.require_space(work, 2 * drafter.size_bytes)
         with storage.replacing(folder) as partial:
             source = work / "input"
             storage.remove(source)
