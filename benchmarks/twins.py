@@ -1,6 +1,7 @@
 """Heavy twins: models that write what a small one writes, at the cost of a large one.
 
-Each feed-forward network is widened, and the added part contributes zero. So acceptance is real.
+Each feed-forward network is widened, and the added part contributes zero. Or it becomes many equal experts, behind a
+random router. So acceptance is real.
 """
 
 import json
@@ -14,9 +15,11 @@ from specdec.conversion.gguf.tensors import OutputTensor
 from specdec.conversion.gguf.writer import write_gguf
 from specdec.formats.description import Tensor
 from specdec.formats.gguf_values import scalar
+from tests.support.lettered import as_tensor
 from tests.support.models import header_of, tensor_bytes, write_json
 
 _WIDENED = ("ffn_gate.weight", "ffn_up.weight", "ffn_down.weight")
+_ONE_EXPERT_IN = 16  # is used for a token
 
 
 def write_target(small: Path, path: Path, factor: int, context: int) -> Path:
@@ -30,6 +33,22 @@ def write_target(small: Path, path: Path, factor: int, context: int) -> Path:
         tensors.append(OutputTensor(name, shape, GGMLQuantizationType[tensor.dtype], tensor.size * times, chunks))
     width = header.require("llama.feed_forward_length", int) * factor
     sizes = {"llama.feed_forward_length": scalar(width), "llama.context_length": scalar(context)}
+    write_gguf(path, {**header.values, **sizes}, tensors)
+    return path
+
+
+def write_experts(small: Path, path: Path, count: int) -> Path:
+    header, tensors, noise = header_of(small), [], np.random.default_rng(0)
+    for name, tensor in header.tensors.items():
+        copies = count if name.endswith(_WIDENED) else 1
+        shape = (count, *tensor.shape) if copies > 1 else tensor.shape
+        new_name = name.replace(".weight", "_exps.weight") if copies > 1 else name
+        chunks = [tensor_bytes(small, tensor)] * copies
+        tensors.append(OutputTensor(new_name, shape, GGMLQuantizationType[tensor.dtype], tensor.size * copies, chunks))
+        if name.endswith("ffn_gate.weight"):
+            router = noise.normal(0, 0.02, (count, tensor.shape[1]))
+            tensors.append(as_tensor(name.replace("ffn_gate", "ffn_gate_inp"), router))
+    sizes = {"llama.expert_count": scalar(count), "llama.expert_used_count": scalar(max(count // _ONE_EXPERT_IN, 2))}
     write_gguf(path, {**header.values, **sizes}, tensors)
     return path
 

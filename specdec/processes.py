@@ -18,6 +18,7 @@ from specdec.windows_job import windows_job
 
 _GRACE_SECONDS = 5
 _MOST_LOGS = 100
+_KEPT_LOGS = "????????-??????-??????-*.log"  # the folder may be a link to one with other files
 _WATCHDOG = Path(__file__).with_name("watchdog.py")
 COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
@@ -127,7 +128,7 @@ def kept_log(name: str) -> Iterator[Path]:
     """A new file, which only its owner can read."""
     folder = storage.cache_path("logs")
     folder.mkdir(parents=True, exist_ok=True)
-    for old in sorted(folder.iterdir())[: 1 - _MOST_LOGS]:
+    for old in sorted(folder.glob(_KEPT_LOGS))[: 1 - _MOST_LOGS]:
         with suppress(OSError):  # another specdec's
             old.unlink()
     plain_name = re.sub(r"[^A-Za-z0-9]+", "-", name)[:40]

@@ -115,7 +115,9 @@ def require_consent(consent: Consent, cost: str, alternative: str) -> None:
 
 
 def format_duration(seconds: float) -> str:
-    return f"{seconds:.0f} seconds" if seconds < 120 else f"{round(seconds / 60, 1):g} minutes"
+    if seconds >= 120:
+        return f"{round(seconds / 60, 1):g} minutes"
+    return f"{seconds:.0f} second{'s' * (round(seconds) != 1)}"
 
 
 def format_size(size: int) -> str:

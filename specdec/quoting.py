@@ -40,7 +40,7 @@ def typed_line(command: Sequence[str]) -> str:
 def _windows_shell() -> str:
     import psutil
 
-    with suppress(psutil.Error):
+    with suppress(psutil.Error, OSError):
         for parent in psutil.Process().parents():
             if (name := parent.name().lower()) in (_CMD, _POWERSHELL_5, _POWERSHELL_7):
                 return name

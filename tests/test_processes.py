@@ -10,7 +10,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from specdec import processes
+from specdec import processes, storage
 from tests.support import cli, servers
 from tests.support.models import DEMO, SMOL
 
@@ -87,3 +87,14 @@ def test_a_grandchild_in_a_group_of_its_own_ends_when_specdec_is_killed(gguf_tar
     finally:
         with suppress(psutil.NoSuchProcess):
             grandchild.kill()
+
+
+def test_only_its_own_old_logs_are_pruned(monkeypatch):
+    monkeypatch.setattr(processes, "_MOST_LOGS", 2)
+    logs, theirs = [], storage.cache_path("logs", "1-notes.log")
+    theirs.parent.mkdir(parents=True, exist_ok=True)
+    theirs.touch()
+    for _ in range(3):
+        with processes.kept_log("trial") as log:
+            logs.append(log)
+    assert sorted(theirs.parent.iterdir()) == [theirs, *logs[1:]]

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from specdec.formats.description import Drafter, yarn_scale
 
 Weights = dict[str, Tensor]
 DOWN, UP = ".down", ".up"  # after a matrix's name: the two factors of a low-rank update
+# Not cuDNN's: it builds a plan for each new shape, and no two chats have the same.
+_ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,9 @@ class Network:
         # Keys and values are repeated, since the kernels that save memory take no groups together with a mask.
         group = self.drafter.heads // self.drafter.kv_heads
         keys, values = (each.repeat_interleave(group, dim=0) for each in (keys.to(values.dtype), values))
-        mixed = functional.scaled_dot_product_attention(queries.to(values.dtype)[None], keys[None], values[None], mask)
+        queries = queries.to(values.dtype)
+        with sdpa_kernel(_ATTENTION_KERNELS):
+            mixed = functional.scaled_dot_product_attention(queries[None], keys[None], values[None], mask)
         return self._linear(f"{prefix}attn_output", mixed[0].transpose(0, 1).flatten(1))
 
     def _convolve(self, part: str, side: int, value: Tensor, normed: Tensor) -> Tensor:

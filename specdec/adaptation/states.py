@@ -27,7 +27,11 @@ def first_kept(chat: Chat) -> int:
 
 
 def bytes_a_token(drafter: Drafter) -> int:
-    return 2 * len(drafter.target_layer_ids) * drafter.hidden_size
+    return _stored_bytes(drafter.target_layer_ids, drafter.hidden_size)
+
+
+def _stored_bytes(layers: Sequence[int], hidden_size: int) -> int:
+    return 2 * len(layers) * hidden_size
 
 
 def states_file(folder: Path, chat: Chat) -> Path:
@@ -45,7 +49,7 @@ class StatesReader:
 
     @property
     def bytes_a_token(self) -> int:
-        return 2 * len(self.layers) * self.hidden_size
+        return _stored_bytes(self.layers, self.hidden_size)
 
     def states(self, chat: Chat, rows: slice, place: int | None = None) -> NDArray[np.float32]:
         """A row for each token: of all layers side by side, or of the one at this `place` among them."""

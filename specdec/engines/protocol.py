@@ -70,6 +70,10 @@ class Host:
     cores: int = 0  # that it may use; 0 if it is bound to some
     hardware_threads: int = 0
 
+    @property
+    def is_spilled(self) -> bool:
+        return bool(self.gpus) and self.computes_on_cpu
+
 
 @dataclass(frozen=True)
 class Reply:

@@ -95,6 +95,12 @@ class Measurements:
         else:
             self.runs[run.trial].append(run)
 
+    def add_cut(self, run: Run, limit: int, usual_limit: int) -> None:
+        """A run whose answers were ended at `limit` tokens."""
+        whole = {"stands_for": usual_limit - 1}
+        samples = [sample.model_copy(update=whole) if sample.tokens >= limit else sample for sample in run.samples]
+        self.add(run.model_copy(update={"samples": samples}))
+
     def working(self) -> list[Setting]:
         return [setting for setting in self.settings if setting.id not in self.errors]
 
@@ -129,6 +135,7 @@ class Measurements:
         self, baseline: str | None, kinds: Sequence[str], command: Callable[[Setting], list[str]]
     ) -> list[Trial]:
         """`kinds` are the prompts' categories."""
+        self._lengthen_cut_answers()
         trials = {}
         for setting in self.settings:
             runs = self.runs[setting.id]
@@ -144,6 +151,13 @@ class Measurements:
         for trial in working if baseline and not trials[baseline].error else ():
             _add_comparison(trial, trials[str(baseline)], comparison)
         return [*trials.values()]
+
+    def _lengthen_cut_answers(self) -> None:
+        """Each stands for the whole answer that another setting gave in its pass."""
+        samples = [sample for name in self.runs for sample in self.samples(name)]
+        whole = {(each.start, each.prompt): each.timed_tokens for each in samples if not each.stands_for}
+        for cut in (each for each in samples if each.stands_for):
+            cut.stands_for = max(whole.get((cut.start, cut.prompt), cut.stands_for), cut.timed_tokens)
 
 
 def _speeds_of_shares(runs: Sequence[Sequence[Sample]], pool: float) -> list[float]:
@@ -206,7 +220,7 @@ def _add_speeds(trial: Trial, speed: float, categories: Sequence[str]) -> None:
     trial.tokens_per_second, prompt_seconds = speed, once("prompt_seconds")
     if prompt_seconds:
         trial.prompt_tokens_per_second = once("prompt_tokens") / prompt_seconds
-    trial.request_seconds = (prompt_seconds + once("timed_tokens") / speed) / len(repeats)
+    trial.request_seconds = (prompt_seconds + once("whole_tokens") / speed) / len(repeats)
 
     # Prompts ran in different passes, so each category is scaled as the whole trial was.
     scale = speed * once("seconds") / once("timed_tokens")

@@ -35,7 +35,8 @@ def is_looping(text: str) -> bool:
 def find_warnings(measurements: Measurements, places: Sequence[str], *, repeatable: bool) -> Iterator[str]:
     """`places` say where each prompt is in its file."""
     runs = [run for setting in measurements.measured() for run in measurements.runs[setting.id]]
-    yield from _answers([sample for run in runs for sample in run.samples], places)
+    if whole := [sample for run in runs for sample in run.samples if not sample.stands_for]:
+        yield from _answers(whole, places)
     yield from _busy_machine(runs)
     if any(run.throttled for run in runs):
         yield "The GPU throttled, from heat or its power supply."
@@ -88,9 +89,11 @@ def _changed_answers(measurements: Measurements) -> Iterator[str]:
     drafted: set[tuple[int, str]] = set()
     for setting in measurements.measured():
         answers = plain if setting.method == NO_DRAFTING else drafted
-        answers.update((sample.prompt, sample.text_digest) for sample in measurements.samples(setting.id))
-    if plain and (changed := {prompt for prompt, _ in drafted - plain}):
+        whole = (sample for sample in measurements.samples(setting.id) if not sample.stands_for)
+        answers.update((sample.prompt, sample.text_digest) for sample in whole)
+    compared = dict(plain).keys() & dict(drafted).keys()
+    if changed := compared & dict(drafted - plain).keys():
         yield (
-            f"Greedy output differs with drafting on {len(changed)} of {len(dict(drafted))} prompts. "
+            f"Greedy output differs with drafting on {len(changed)} of {len(compared)} prompts. "
             "Engines round differently when they check several tokens at once; read a few answers if it matters to you."
         )

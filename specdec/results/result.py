@@ -69,6 +69,11 @@ class Sample(Measurement):
     text_digest: str  # tells whether two answers are the same, without storing them
     looping: bool = False
     reasoning_share: float = 0.0  # of the answer's text
+    stands_for: int = 0  # if it was ended early, as only its pace was wanted: the timed tokens of a whole answer
+
+    @property
+    def whole_tokens(self) -> int:
+        return self.stands_for or self.timed_tokens
 
 
 class CategoryFigures(BaseModel):

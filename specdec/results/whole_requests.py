@@ -13,7 +13,7 @@ def request_gains(trials: Sequence[Trial], baseline: Trial) -> dict[str, Gain]:
     working = [trial for trial in trials if not trial.error]
     if not all(map(_has_its_starts, working)):
         return {trial.id: _gain_from_table(trial, trial.speedup, baseline) for trial in working if trial.speedup}
-    prompt_share = sum(s.prompt_tokens for s in baseline.samples) / sum(s.timed_tokens for s in baseline.samples)
+    prompt_share = sum(s.prompt_tokens for s in baseline.samples) / sum(s.whole_tokens for s in baseline.samples)
     comparison = Comparison([start for trial in working for start in _starts(trial, prompt_share)])
     return {
         trial.id: Gain(

@@ -12,15 +12,18 @@ from specdec.search.sweep import SCOUTING_SHARE, Sweep
 USUAL_BUDGET = 270  # with the steps around it, five minutes
 CHECK_BUDGET = 50
 _EACH_FURTHER_DRAFTER = 0.3
-_FOR_THE_SERVER, _SERVER_SHARE = 200, 0.3  # the most for its rows: on top of the usual budget, or of the user's
+_FOR_THE_SERVER, _SERVER_SHARE = 150, 0.3  # the most for its rows: on top of the usual budget, or of the user's
 _TUNED_BASELINE_SHARE = 0.1  # on top, for the third setting that is then confirmed
 _LOAD_SHARE, _DECIDING_LOAD_SHARE = 0.14, 0.3
 _STARTS, _SCOUTING_RUNS = 40, 16  # that the usual budget must hold, and its time for scouting
-_STARTS_A_SERVER_ROW = 7
+_STARTS_A_SERVER_ROW = 5
+_LEAST_A_START = 1.5  # times its own time, in answers: or a slow start would leave the verdict few prompts
 _UNCUT_PASSES = 2
 _FEWEST_TO_TELL = 4  # passes that the usual budget grows to hold, even if scouting has overrun
 _LONGEST_SCOUTED, _ORDINARY, _WITH_REASONING = 128, 192, 2048  # tokens an answer
 _LONGEST_IN_ANY_CASE = 512  # of the answers that the prompts really got; longer ones as the time allows
+# A plain step hardly depends on the text, so some seconds show its pace. But it slows a little with every token.
+_PLAIN_SECONDS, _MOST_TOKENS_CUT = 3, 160
 _FEWEST_PROMPTS, _ENOUGH_PROMPTS = 3, 5  # to scout on; with fewer than enough, answers get shorter first
 
 
@@ -39,6 +42,10 @@ class _Pace:
 
     def request(self, tokens: int) -> float:
         return self.prompt + tokens * self.token
+
+    def plain_tokens(self, tokens: int) -> int:
+        """Of an answer of so many, those that plain decoding is timed on."""
+        return self.tokens_in(self.prompt + _PLAIN_SECONDS, max(SHORT_ANSWER, tokens - _MOST_TOKENS_CUT), tokens)
 
 
 def _pace_of(setting: Setting, runs: Runs) -> _Pace:
@@ -75,14 +82,14 @@ class Budget:
         usual_tokens = min(self._traffic.max_tokens or _ORDINARY, _LONGEST_IN_ANY_CASE)
         self._tokens = self._options.max_tokens if self._is_length_given else usual_tokens
         self._growth = 1 + _EACH_FURTHER_DRAFTER * max(len(sweep.prepared.plan.lengths) - 1, 0)
-        needed = 2 * _FEWEST_TO_TELL * self._pace.request(self._tokens) / (1 - SCOUTING_SHARE) + _STARTS * pace.start
+        a_pair = self._pace.request(self._tokens) + self._pace.request(pace.plain_tokens(self._tokens))
+        needed = _FEWEST_TO_TELL * a_pair / (1 - SCOUTING_SHARE) + _STARTS * pace.start
         self._uncut = _FEWEST_TO_TELL if may_grow and not self._options.budget else _UNCUT_PASSES
         usual = max(USUAL_BUDGET, round(needed, -1) * may_grow) * self._growth
         self._spent = tuned_seconds
         self._left = max(self._options.budget - tuned_seconds, 0) if self._options.budget else usual
-        host = sweep.prepared.host
         # A model that does not fit its GPUs has twice as many rows. They get what the server's have left.
-        self._is_spilled = bool(host.gpus) and host.computes_on_cpu
+        self._is_spilled = sweep.prepared.host.is_spilled
         self._more_scouting = max(_FOR_THE_SERVER - tuned_seconds, 0) * (self._is_spilled and not self._options.budget)
         self.seconds = self._spent + self._more_scouting + self._left
 
@@ -122,11 +129,11 @@ class Budget:
         if longest > tokens and not self._is_length_given:  # then half as many passes must do
             room = (entry.served.context if entry else self._sweep.workload.context) // 2
             tokens = pace.tokens_in(2 * a_run - pace.start, tokens, min(longest, max(room, tokens)))
-        size = self._prompts_in(a_run - pace.start, pace, tokens)
+        size = self._prompts_in(max(a_run - pace.start, _LEAST_A_START * pace.start), pace, tokens)
         passes = self._in_shares(size, self.seconds - self._load_seconds, self._uncut, tokens)
-        return (
-            replace(passes, pool=len(self._sweep.workload.reading.pool)) if self._options.concurrency == 1 else passes
-        )
+        if self._options.concurrency > 1:
+            return passes
+        return replace(passes, pool=len(self._sweep.workload.reading.pool), plain_tokens=pace.plain_tokens(tokens))
 
     def for_load(self) -> Passes | None:
         """A full batch takes between one request's time and that of all in a row."""

@@ -34,7 +34,7 @@ _NEARLY_PAYS = 0.8  # no variation lifts a drafter from below this share of the 
 _REPEATS = 1.12  # what n-grams gain where the text repeats itself
 _SAMPLE_THEIR_DRAFTS = (DRAFT_MODEL, MTP, "dflash2")
 _UNFITTED_SPLITS = ("row", "tensor")  # --fit does not work with these
-_MARGINS_MIB = (512, 256)
+_SMALL_MARGIN_MIB, _MIDDLE_MARGIN_MIB = 256, 512
 _CACHE_STEP_MIB = 512
 _MANY_CORES = 6  # from here on memory can be the limit, and fewer threads faster
 
@@ -145,6 +145,19 @@ def _other_splits(standing: Standing) -> list[Options]:
     return [{SPLIT_MODE: mode} for mode in ("layer", *_UNFITTED_SPLITS) if mode != present]
 
 
+def _may_set_margin(standing: Standing, margin: int) -> bool:
+    is_new = standing.value(FIT_MARGIN) != str(margin)
+    return is_new and _is_spilled(standing) and _is_fitted(standing) and standing.may_set(FIT_MARGIN)
+
+
+def _is_small_margin_too_small(standing: Standing) -> bool:
+    """It has failed or lost, as where Windows moves what overflows into RAM. Else a larger one can't gain more."""
+    small, estimator = varied(standing.plain, {FIT_MARGIN: _SMALL_MARGIN_MIB}), standing.estimator
+    if FIT_MARGIN in standing.server or not _may_set_margin(standing, _MIDDLE_MARGIN_MIB):
+        return False
+    return small.id not in estimator.known or estimator.speedup(small) < estimator.speedup(standing.plain)
+
+
 def _expert_cache(standing: Standing) -> list[Options]:
     on_cpu: Options = {**_fitted(standing), ALL_CPU_EXPERTS: True}
     room = standing.spare_mib(varied(standing.plain, on_cpu)) or 0
@@ -184,10 +197,11 @@ SERVER = (
         needs_idle_cpu=True,
     ),
     _server_row(
-        "a smaller margin",
-        lambda s: [{FIT_MARGIN: margin} for margin in _MARGINS_MIB if str(margin) != s.value(FIT_MARGIN)],
-        lambda s: _is_spilled(s) and _is_fitted(s) and s.may_set(FIT_MARGIN),
+        "a small margin",
+        lambda s: [{FIT_MARGIN: _SMALL_MARGIN_MIB}],
+        lambda s: _may_set_margin(s, _SMALL_MARGIN_MIB),
     ),
+    _server_row("a middling margin", lambda s: [{FIT_MARGIN: _MIDDLE_MARGIN_MIB}], _is_small_margin_too_small),
     _server_row(
         "the expert cache",
         _expert_cache,
@@ -220,8 +234,8 @@ def _may_be_converted(standing: Standing) -> bool:
     return bool(drafter and drafter.drafter_input and METHODS[drafter.method].has_block and _drafter_may_pay(standing))
 
 
-def _has_p_min(standing: Standing) -> bool:
-    return bool(standing.drafter and P_MIN in standing.drafter.options)
+def _has_drafts_of_many_lengths(standing: Standing) -> bool:
+    return bool(standing.drafter and P_MIN in standing.drafter.options and standing.drafter.n_max > 2)
 
 
 def _lacks_room(standing: Standing) -> bool:
@@ -259,12 +273,13 @@ def _drafter_row(
     *,
     longer: int = 0,
 ) -> Dimension:
-    """The drafter with each value of this key of --vary, and with a draft that is so much `longer` if it can be."""
+    """The drafter with each value of this key of --vary. If the key is new to it, its draft gets so much `longer`."""
 
     def propose(standing: Standing) -> Proposals:
         if not (drafter := standing.drafter):
             return []
-        drafter = renamed(drafter, "", min(drafter.n_max + longer, standing.longest_draft))
+        if key not in drafter.options:
+            drafter = renamed(drafter, "", min(drafter.n_max + longer, standing.longest_draft))
         return [[varied(drafter, {key: value})] for value in values(standing)]
 
     def can_matter(standing: Standing) -> bool:
@@ -307,8 +322,8 @@ VARIATIONS = (
     # It ends a draft where the drafter is unsure, so a longer one may pay.
     _drafter_row(P_MIN, P_MIN, lambda s: [0.5], longer=2),
     # Where weights lie in RAM beside a GPU, each drafted token is dear, and a draft of one is seldom worth its round.
-    _drafter_row("a higher p-min", P_MIN, lambda s: [0.75], _is_spilled),
-    _drafter_row("n-min", N_MIN, lambda s: [2], lambda s: _has_p_min(s) and _is_spilled(s) and s.longest_draft > 2),
+    _drafter_row("a higher p-min", P_MIN, lambda s: [0.75], _is_spilled, longer=2),
+    _drafter_row("n-min", N_MIN, lambda s: [2], lambda s: _has_drafts_of_many_lengths(s) and _is_spilled(s)),
     _drafter_row("batch threads", BATCH_THREADS, _batch_thread_counts, _computes_on_cpu),
     _drafter_row("the drafter's device", "spec-draft-device", _draft_devices),
     _drafter_row(

@@ -30,6 +30,7 @@ _TREND, _BEND, _STEP = 0.1, 0.3, 0.07  # of the log cost: with the length, with 
 _MISLEADING = 1.18  # a real round's cost against a single one's
 _CUT_DRAFTS = (P_MIN, N_MIN)
 _FIRST_LENGTHS, _RIVALS_A_PASS = (1, 3, 7), 3
+_LONGEST_PASS = 5  # runs, over which a machine's speed is taken to hold
 
 _Terms = Mapping[Any, float]  # a sum of unknowns, each with its factor
 
@@ -268,16 +269,18 @@ class WholeAnswers(Estimator):
 
     def scout(self, series: Sequence[Setting], parent: Setting | None = None, *, only_saves_time: bool = False) -> None:
         first = [setting for setting in series[:-1] if setting.n_max in _FIRST_LENGTHS]
-        self._pass([series[-1], *first, parent or self.plain], [series[-1], *filter(None, [parent])], series)
+        self._beside(parent or self.plain, [series[-1], *first], [series[-1], *filter(None, [parent])], series)
 
     def scout_beside(self, parent: Setting, others: Sequence[Setting]) -> None:
         """In one pass, for settings that each differ from `parent` in one way."""
-        self._pass([parent, *others], [parent], ())
+        self._beside(parent, others, [parent], ())
 
     def look_closer(self, best: Setting, rivals: Sequence[Setting]) -> bool:
         settings = [best, *rivals[:_RIVALS_A_PASS]]
-        keeps_in_touch = self._passes % _RIVALS_A_PASS == 0 and self.plain not in settings
-        self._pass([*settings, *[self.plain] * keeps_in_touch], settings[:2], ())
+        self._passes += 1
+        keeps_in_touch = self._passes % _RIVALS_A_PASS == 1 and all(each.method != NO_DRAFTING for each in settings)
+        in_turn = [*settings, *[self.plain] * keeps_in_touch][:: -1 if self._passes % 2 else 1]
+        self._run_all(in_turn, settings[:2], ())
         return True
 
     def cost(self, setting: Setting) -> float:
@@ -286,11 +289,21 @@ class WholeAnswers(Estimator):
     def error(self, setting: Setting, other: Setting) -> float:
         return self._fit.error_of_difference(_log_cost(setting), _log_cost(other))
 
-    def _pass(self, settings: Sequence[Setting], in_full: Sequence[Setting], series: Sequence[Setting]) -> None:
+    def _beside(
+        self, parent: Setting, others: Sequence[Setting], in_full: Sequence[Setting], series: Sequence[Setting]
+    ) -> None:
+        """They join the latest pass if the parent has just run in it, which saves a start."""
+        latest = [setting for setting, number, _ in self._timings if number == self._passes]
+        is_answered = parent not in in_full or parent.id in self._answers
+        if parent not in latest or not is_answered or len(latest) + len(others) > _LONGEST_PASS:
+            self._passes += 1
+            others = [*others, parent]
+        self._run_all(others, in_full, series)
+
+    def _run_all(self, settings: Sequence[Setting], in_full: Sequence[Setting], series: Sequence[Setting]) -> None:
         """Those `in_full` run all prompts if they never have. A few will do for a step's time."""
-        self._passes += 1
         few = self._runs.few_prompts(self._passes, len(self._prompts))
-        for setting in settings[:: -1 if self._passes % 2 and not series else 1]:
+        for setting in settings:
             is_unknown = setting.id not in self._tokens and setting is not self.plain
             if is_unknown or (setting in in_full and setting.id not in self._answers):
                 run = self._answer(setting, series)

@@ -169,13 +169,14 @@ class Search:
         return bool(rivals) and estimator.look_closer(best, rivals)
 
     def _choose(self, proposed: Sequence[Setting]) -> None:
-        """A newcomer must be clearly better. N-grams must also gain, since a drafter that loses has more to tell."""
+        """A newcomer must lead by 3%, or by its error. N-grams must also gain, since a drafter that loses has more to tell."""
         standing, estimator = self._standing, self._estimator
 
         def better(new: Setting | None, old: Setting | None) -> Setting | None:
-            if new and old and estimator.speedup(new) <= estimator.speedup(old) * math.exp(estimator.error(new, old)):
-                return old
-            return new or old
+            if not (new and old):
+                return new or old
+            lead = min(math.exp(estimator.error(new, old)), WORTHWHILE_SPEEDUP)
+            return new if estimator.speedup(new) > estimator.speedup(old) * lead else old
 
         others = [setting for setting in estimator.known.values() if setting.looks_up or setting.method == NO_DRAFTING]
         gaining = [each for each in others if not each.looks_up or estimator.speedup(each) >= WORTHWHILE_SPEEDUP]

@@ -86,9 +86,10 @@ class Sweep:
 
     @property
     def _times_rounds(self) -> bool:
-        """Single rounds say nothing of a batch, nor of how settings of the target compare."""
+        """Single rounds say nothing of a batch, of how settings of the target compare, or of a drafter's room."""
         plain = [each for each in self.prepared.plan.settings if each.method == NO_DRAFTING and each.id != CURRENT]
-        return bool(self.prepared.single_rounds) and self.options.concurrency == 1 and len(plain) <= 1
+        is_one_target = len(plain) <= 1 and not self.prepared.host.is_spilled
+        return bool(self.prepared.single_rounds) and self.options.concurrency == 1 and is_one_target
 
     def _journal_key(self, plan: Plan) -> str:
         engine, inputs, options = self.prepared.engine, self.prepared.inputs, self.options

@@ -162,13 +162,22 @@ def test_a_leader_that_fails_is_replaced_by_the_next(monkeypatch):
 
 def test_it_scouts_on_short_answers_and_confirms_on_ordinary_ones_with_new_seeds():
     result, engine = tune(drafter(), TWO_CORES)
-    assert {sample.tokens for trial in result.trials for sample in trial.samples} == {192}
+    assert {sample.tokens for sample in leader_of(result).samples} == {192}
     assert {sample.tokens for row in result.estimates for sample in row.samples} == {32}
     assert (result.workload.max_tokens, result.workload.temperature) == (192, 0.8)
-    assert {*Counter(request.seed for request in engine.requests if request.max_tokens == 192).values()} == {2}
+    assert {*Counter(request.seed for request in engine.requests if request.max_tokens in (64, 192)).values()} == {2}
     baseline, leader = ([(sample.start, sample.prompt) for sample in trial.samples] for trial in result.trials)
-    assert baseline == leader == [(number, number) for number in range(result.workload.prompts)]
-    assert 6 <= result.workload.prompts < simulation.PROMPTS
+    assert baseline == leader == [(number, number % simulation.PROMPTS) for number in range(len(leader))]
+
+
+@pytest.mark.parametrize(("speed", "asked", "timed"), [(8, 192, 32), (20, 192, 56), (100, 192, 192), (20, 1000, 840)])
+def test_plain_decoding_is_timed_briefly_and_counts_as_whole_answers(speed, asked, timed):
+    result, engine = tune(drafter(0.8), replace(QUIET, tokens_per_second=speed), max_tokens=asked)
+    plain, leader = result.trials
+    assert {sample.tokens for sample in plain.samples} <= {timed, timed + 8}
+    assert plain.request_seconds == pytest.approx((2 + asked - 1) / speed, rel=0.02)
+    whole_gain = (2 + asked - 1) / (2 + (asked - 1) / engine.truth(leader))  # a prompt takes two steps
+    assert (result.verdict.whole_requests.speedup, result.warnings) == (pytest.approx(whole_gain, rel=0.015), [])
 
 
 @pytest.mark.parametrize("speed", [15, 26])

@@ -92,6 +92,25 @@ def test_a_smaller_margin_that_does_not_survive_a_full_context_is_taken_back():
     assert "failed with a full context" in result.untried[-1].reason
 
 
+@pytest.mark.parametrize(("at_256", "margins"), [(1.12, [256]), (0.5, [256, 512]), (0, [256, 512])])
+def test_a_middling_margin_is_tried_only_where_a_small_one_loses(at_256, margins):
+    machine = small_card()
+
+    def speed(setting):
+        return machine.speed(setting) * (at_256 / 1.12 if setting.options.get("fit-target") == 256 else 1)
+
+    result, engine = tune(LOSING, replace(machine, speed=speed, noise=0.005))
+    assert sorted({setting.options.get("fit-target") for setting in engine.starts} - {None}) == margins
+    assert winner_of(result).settings["fit-target"] == margins[-1]
+
+
+def test_on_a_full_gpu_the_room_that_a_drafter_takes_from_the_target_is_in_its_estimate():
+    """Within one start it slows plain steps and rounds alike, so single rounds would not show it."""
+    files = {"quant": drafter(0.75, burden=1.02)}
+    result, _ = tune(drafter(0.75, burden=1.15, files=files), small_card(single_rounds_cost=1, noise=0.005))
+    assert winner_of(result).id.startswith("dflash-q4_0-")
+
+
 def test_a_drafter_that_has_no_room_beside_a_tight_placement_gets_the_engines():
     def speed(setting):
         if setting.options.get("cpu-moe") is not False:
