@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
@@ -59,7 +60,10 @@ class StatesReader:
         return as_float32(chosen.tobytes(), "BF16").reshape(len(chosen), -1)
 
     def read(self, chats: Sequence[Chat], *, anew: bool = False) -> float:
-        """Write the states that are not there yet, and return the seconds that a token took."""
+        """Write the states that are not there yet, and return the seconds that a token took.
+
+        That is the median over the chats, since a GPU's first one takes many times as long.
+        """
         missing = [chat for chat in chats if anew or not self._is_written(chat)]
         if not missing:
             return 0.0
@@ -73,7 +77,7 @@ class StatesReader:
         (self.folder / "chats").write_text("".join(" ".join(map(str, row)) + "\n" for row in rows))
 
         command = [self.program, self.folder, "-m", self.target, *self.flags, "-c", str(max(sizes))]
-        log, start, unwritten = [], time.monotonic(), iter(sizes)
+        log, start, paces = [], time.monotonic(), list[float]()
         with (
             progress.Task(f"Reading the hidden states of {self.target.name}", sum(sizes)) as task,
             processes.spawned([*map(str, command)], stdout=subprocess.PIPE, env=clean_environment()) as child,
@@ -83,7 +87,10 @@ class StatesReader:
                 if line.startswith(_READY):
                     start = time.monotonic()
                 elif line.startswith(_WROTE):
-                    task.advance(next(unwritten))
+                    size, now = sizes[len(paces)], time.monotonic()
+                    paces.append((now - start) / size)
+                    start = now
+                    task.advance(size)
                 else:
                     log.append(line.decode(errors="replace"))
             status = child.wait()
@@ -94,7 +101,7 @@ class StatesReader:
             )
         if status:
             raise diagnosis.explain(f"{self.program.name} {processes.describe_exit(status)}", "".join(log), status)
-        return (time.monotonic() - start) / sum(sizes)
+        return median(paces)
 
     def _is_written(self, chat: Chat) -> bool:
         file, tokens = states_file(self.folder, chat), len(chat.tokens) - first_kept(chat)

@@ -99,6 +99,8 @@ class Budget:
         return 2 * _UNCUT_PASSES * (self._pace.start + self._pace.request(self._tokens)) < self._left
 
     def allow_third_setting(self) -> None:
+        """The server's gain must not be lost for want of passes: two give an interval too wide for any."""
+        self._uncut = max(self._uncut, OPENING_PASSES)
         self.seconds += 0 if self._options.budget else _TUNED_BASELINE_SHARE * self._left
 
     def for_the_server(self) -> Scouting:

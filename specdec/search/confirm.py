@@ -93,7 +93,7 @@ def _next_settings(measurements: Measurements, number: int, passes: Passes) -> l
     chosen = [setting for setting in others[:_RIVALS_A_PASS] if interval(setting, fastest)[1] > CLOSE_ENOUGH]
     low, high = interval(rivals[0], baseline)
     is_open = low <= 1 and high >= WORTHWHILE_SPEEDUP
-    is_early = passes.follows_search and number < ENOUGH_PASSES and high > low * WORTHWHILE_SPEEDUP
+    is_early = passes.follows_search and number < ENOUGH_PASSES and high > max(low * WORTHWHILE_SPEEDUP, 1)
     if is_open or is_early or (chosen and number % _RIVALS_A_PASS == 0):  # the baseline must keep in touch
         chosen += [rivals[0], baseline]
     # Where each pass has its own prompts, only settings that ran in the same ones compare fairly.

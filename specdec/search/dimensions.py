@@ -91,6 +91,7 @@ class Dimension:
     applies: Callable[[Standing], bool] = lambda standing: True  # whether it can matter here
     changes_baseline: bool = False  # it is about the server, so plain decoding is tuned with it
     needs_idle_cpu: bool = False  # beside other programs it would choose what suits those
+    is_likely: bool = False  # to gain, as it puts more weights on a GPU. So a lead within the noise counts too
     varies_drafter: bool = False  # its proposals are held against the best drafter
     only_saves_time: bool = False  # and they accept no more than that does
 
@@ -171,11 +172,12 @@ def _server_row(
     applies: Callable[[Standing], bool],
     *,
     needs_idle_cpu: bool = False,
+    is_likely: bool = False,
 ) -> Dimension:
     def propose(standing: Standing) -> Proposals:
         return [[varied(standing.plain, options)] for options in alternatives(standing)]
 
-    return Dimension(name, propose, applies, changes_baseline=True, needs_idle_cpu=needs_idle_cpu)
+    return Dimension(name, propose, applies, changes_baseline=True, needs_idle_cpu=needs_idle_cpu, is_likely=is_likely)
 
 
 # Those that leave no margin come last, so that they can be taken back.
@@ -184,6 +186,7 @@ SERVER = (
         "placement by --fit",
         lambda s: [_fitted(s)],
         lambda s: _is_spilled(s) and _may_be_fitted(s) and _is_split_by_layer(s) and not _is_fitted(s),
+        is_likely=True,
     ),
     _server_row(
         "the split mode",
@@ -200,6 +203,7 @@ SERVER = (
         "a small margin",
         lambda s: [{FIT_MARGIN: _SMALL_MARGIN_MIB}],
         lambda s: _may_set_margin(s, _SMALL_MARGIN_MIB),
+        is_likely=True,
     ),
     _server_row("a middling margin", lambda s: [{FIT_MARGIN: _MIDDLE_MARGIN_MIB}], _is_small_margin_too_small),
     _server_row(

@@ -100,7 +100,8 @@ class Search:
             if not self._look_closer([*proposed(), *filter(None, [holder])]):
                 break
         if dimension.changes_baseline:
-            self._choose_server([setting for setting in proposed() if setting is not holder])
+            others = [setting for setting in proposed() if setting is not holder]
+            self._choose_server(others, 0 if dimension.is_likely else _CLEARLY)
         elif is_scouted and not any(map(self._changes_estimator, self._to_check(proposed()))):
             self._choose(proposed())
         else:
@@ -139,8 +140,8 @@ class Search:
         self._standing.estimator = successor
         return True
 
-    def _choose_server(self, proposed: Sequence[Setting]) -> None:
-        """A change of the user's flags must be clearly worth it."""
+    def _choose_server(self, proposed: Sequence[Setting], errors: float) -> None:
+        """A change of the user's flags must be worth it, and lead by so many standard `errors`."""
         standing, estimator, present = self._standing, self._estimator, self._standing.plain
         while estimator.failures:
             setting, error = estimator.failures.pop()
@@ -148,7 +149,7 @@ class Search:
         if not (best := self._best(proposed)) or present.id not in estimator.known:
             return
         gain = estimator.speedup(best) / estimator.speedup(present)
-        if gain > max(math.exp(_CLEARLY * estimator.error(best, present)), WORTHWHILE_SPEEDUP):
+        if gain > max(math.exp(errors * estimator.error(best, present)), WORTHWHILE_SPEEDUP):
             standing.plain, standing.server, self._server_gain = best, best.options, estimator.speedup(best)
             self._with_margin = self._with_margin if leaves_no_margin(best.options) else best.options
             self._runs.show_leader(best.id, self._server_gain)
@@ -182,7 +183,7 @@ class Search:
         gaining = [each for each in others if not each.looks_up or estimator.speedup(each) >= WORTHWHILE_SPEEDUP]
         standing.drafter = better(self._best([each for each in proposed if each not in others]), standing.drafter)
         standing.leader = better(self._best(gaining), standing.drafter) or self._best(others)
-        if standing.leader:
+        if standing.leader and (estimator.speedup(standing.leader) > 1 or not standing.server):
             self._runs.show_leader(standing.leader.id, estimator.speedup(standing.leader) * self._server_gain)
 
     def _best(self, settings: Sequence[Setting]) -> Setting | None:
