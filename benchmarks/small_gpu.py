@@ -101,7 +101,7 @@ class Case:
         cores = hardware.usable_cores()
         grid = [{"threads": t, "fit-target": m} for t in (cores // 2, cores - 2, cores) for m in (1024, 512, 256)]
         grid += [{"threads": cores, "cpu-moe": True, "moe-cache-mib": 7000}] * ("cpu-moe" in self.entry)
-        plain = best([varied(PLAIN, options) for options in grid], CHATS[:1], TOKENS)
+        plain = best([varied(PLAIN, options) for options in grid], CHATS[:2], TOKENS)
 
         def drafting(n_max: int, p_min: float = 0, name: str = "dflash", **converting: object) -> Setting:
             setting = Setting(f"{name}-{n_max}", "dflash", n_max, self.converted(**converting))
@@ -111,7 +111,7 @@ class Case:
         sample = (CHATS[::2], TOKENS * 2 // 3)
         leader = best([drafting(*each) for each in lengths], *sample)
         rows = [{"spec-draft-device": "none"}, {"backend-sampling": True}]
-        others = [varied(leader, row) for row in rows] + [varied(drafting(4, 0.5), {"spec-draft-n-min": 2})]
+        others = [varied(leader, row) for row in rows] + [varied(drafting(4, 0.75), {"spec-draft-n-min": 2})]
         others += [drafting(leader.n_max, leader.options.get("p-min", 0), "cut-q4_0", quant="q4_0", draft_vocab="auto")]
         leader = best([*others, leader], *sample)
         self.race({each.id: engine.command(each) for each in (plain, leader)})

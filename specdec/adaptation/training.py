@@ -31,7 +31,7 @@ _MOST_EPOCHS = 8  # each with a new choice of anchors
 _KEPT_SHARES = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4)  # of what training changed
 _MOST_LOST = 0.01  # on general text. Some thousand tokens tell a loss only to within about as much
 _HEAD_SHARE = 8  # the loss is over the chats' tokens, and at least one row in so many
-_SAVE_SECONDS = 60
+_SAVE_SECONDS, _SAVING_SHARE = 60, 0.05  # between checkpoints, unless they would take more of the time
 _FROZEN = ("selector_predecessor.weight", "selector_successor.weight")
 
 
@@ -59,15 +59,17 @@ class Trainer:
         done = self._load(checkpoint) if checkpoint.exists() else 0.0
         most_steps = math.ceil(_MOST_EPOCHS * len(self._chats) / _CHATS_A_STEP)
         order = islice(self._shuffled(), self.steps * _CHATS_A_STEP, None)
-        saved = time.monotonic()
+        interval = min(_SAVE_SECONDS, seconds / 10)
+        counted = saved = time.monotonic()
         with progress.Task("Training the drafter", 1000) as task:
             while done < 1:
-                start = time.monotonic()
                 self.step(list(islice(order, _CHATS_A_STEP)), min(max(done, 1e-3) / _WARM_UP, 1 - done))
-                done += max((time.monotonic() - start) / seconds, 1 / most_steps)
-                if done >= 1 or time.monotonic() - saved > min(_SAVE_SECONDS, seconds / 10):
+                now = time.monotonic()
+                done, counted = done + max((now - counted) / seconds, 1 / most_steps), now
+                if done >= 1 or now - saved > interval:
                     self._save(checkpoint, done)
                     saved = time.monotonic()
+                    interval = max(interval, (saved - now) / _SAVING_SHARE)
                 task.reach(min(1000, int(1000 * done)))
 
     def step(self, chats: Sequence[Chat], rate: float) -> None:
