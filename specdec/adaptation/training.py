@@ -31,7 +31,7 @@ _MOST_EPOCHS = 8  # each with a new choice of anchors
 _KEPT_SHARES = (0.9, 0.8, 0.7, 0.6, 0.5, 0.4)  # of what training changed
 _MOST_LOST = 0.01  # on general text. Some thousand tokens tell a loss only to within about as much
 _HEAD_SHARE = 8  # the loss is over the chats' tokens, and at least one row in so many
-_SAVE_SECONDS, _SAVING_SHARE = 60, 0.05  # between checkpoints, unless they would take more of the time
+_SAVE_SECONDS, _SAVING_SHARE = 60, 0.05  # the most between two checkpoints, and of the time for writing them
 _FROZEN = ("selector_predecessor.weight", "selector_successor.weight")
 
 
@@ -59,14 +59,14 @@ class Trainer:
         done = self._load(checkpoint) if checkpoint.exists() else 0.0
         most_steps = math.ceil(_MOST_EPOCHS * len(self._chats) / _CHATS_A_STEP)
         order = islice(self._shuffled(), self.steps * _CHATS_A_STEP, None)
-        interval = min(_SAVE_SECONDS, seconds / 10)
+        interval = seconds / 10
         counted = saved = time.monotonic()
         with progress.Task("Training the drafter", 1000) as task:
             while done < 1:
                 self.step(list(islice(order, _CHATS_A_STEP)), min(max(done, 1e-3) / _WARM_UP, 1 - done))
                 now = time.monotonic()
                 done, counted = done + max((now - counted) / seconds, 1 / most_steps), now
-                if done >= 1 or now - saved > interval:
+                if done >= 1 or now - saved > min(interval, _SAVE_SECONDS):
                     self._save(checkpoint, done)
                     saved = time.monotonic()
                     interval = max(interval, (saved - now) / _SAVING_SHARE)
