@@ -5,6 +5,7 @@ and `climb`. The last two are peers, which time each setting from outside and ra
 """
 
 import json
+import math
 import re
 import subprocess
 import sys
@@ -12,6 +13,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import httpx2
 
 import specdec
 from benchmarks import twins
@@ -29,7 +32,8 @@ from tests.support import cli
 from tests.support.models import DEMO
 from tests.support.servers import serving
 
-FREE_BYTES, TARGET_FACTOR, DRAFTER_FACTOR, LONGEST = 10 * 10**9, 64, 16, 7
+FREE_BYTES, TARGET_FACTOR, DRAFTER_FACTOR = 10 * 10**9, 64, 16
+CONTEXT, LONGEST = 8192, 7  # of the model, and of its drafter's drafts
 ENTRIES = {"experts": "cpu-moe = true\nthreads = 8\n", "dense": ""}
 CHATS = [[*map(dict, prompt.messages)] for prompt in load_prompts(None)]
 TOKENS, RACE_PASSES, WORTH_A_STEP = 192, 2, 1.01
@@ -37,7 +41,7 @@ ONE_OF_A_KIND = [CHATS[index] for index in (0, 2, 4, 5)]  # code, maths, advice 
 
 
 def speed(name: str, command: Sequence[str], chats=CHATS, tokens: int = TOKENS, seed: int = 0) -> float:
-    """Answer tokens a second of whole requests, with the server's own sampling. 0 if it does not start."""
+    """Answer tokens a second of whole requests, with the server's own sampling. 0 if it dies."""
     bodies = [{"messages": chat, "max_tokens": tokens, "seed": seed, "cache_prompt": False} for chat in chats]
     try:
         with serving(command, seconds=300) as client:
@@ -45,7 +49,7 @@ def speed(name: str, command: Sequence[str], chats=CHATS, tokens: int = TOKENS, 
             began = time.monotonic()
             replies = [client.post("/v1/chat/completions", json=body).json() for body in bodies]
             found = sum(reply["usage"]["completion_tokens"] for reply in replies) / (time.monotonic() - began)
-    except AssertionError:
+    except (AssertionError, httpx2.TransportError):
         found = 0
     print(f"{found:7.1f} tokens/s  {name}", flush=True)
     return found
@@ -91,7 +95,8 @@ class Case:
 
     def sweep(self) -> None:
         """Every row of tune's table, on grids. The best with and without drafting go into the race."""
-        engine, timed = LlamaServer(find_server(None, False), self.target, [], 0, entry=Entry(None, [])), {}
+        flags = ["--ctx-size", str(CONTEXT)]
+        engine, timed = LlamaServer(find_server(None, False), self.target, flags, 0, entry=Entry(None, [])), {}
         engine.inspect()
 
         def best(settings: Sequence[Setting], chats, tokens: int) -> Setting:
@@ -122,7 +127,8 @@ class Case:
         server, room = find_server(None, False).command, drafter.stat().st_size // 2**20 + 256
 
         def command(state: dict[str, object]) -> list[str]:
-            words = [*server, "-m", self.target, "--fit-target", state["margin"] + room * ("n-max" in state)]
+            words = [*server, "-m", self.target, "-c", CONTEXT]
+            words += ["--fit-target", state["margin"] + room * ("n-max" in state)]
             words += ["--load-mode", state["load"]] if "load" in state else []
             if "n-max" in state:
                 words += ["-md", drafter, "--spec-type", "draft-dflash", "--spec-draft-n-max", state["n-max"]]
@@ -156,7 +162,7 @@ class Case:
         seconds = dict.fromkeys(commands, 0.0)  # a token
         for number in range(RACE_PASSES):
             for name, command in [*commands.items()][:: -1 if number % 2 else 1]:
-                seconds[name] += 1 / speed(name, command, seed=number + 1) / RACE_PASSES
+                seconds[name] += 1 / (speed(name, command, seed=number + 1) or math.nan) / RACE_PASSES
         before = speed("the entry before", command_of(self.before), CHATS[:1])
         for name, each in seconds.items():
             print(f"{name}: {1 / each:.1f} tokens/s, {1 / each / before:.2f}x the entry before")
@@ -170,7 +176,7 @@ def make(small: Path, work: Path, twin: str) -> Case:
     if not target.exists() and twin == "experts":
         twins.write_experts(small, target, TARGET_FACTOR)
     elif not target.exists():
-        twins.write_target(small, target, TARGET_FACTOR, 8192)
+        twins.write_target(small, target, TARGET_FACTOR, CONTEXT)
     return Case(target, drafter, ENTRIES[twin])
 
 

@@ -76,6 +76,7 @@ class Budget:
         """By the pace of `setting`. `tuned_seconds` have gone on the server's rows."""
         self._sweep, self._options, self._count = sweep, sweep.options, runs.prompt_count
         self._scouting_pace = pace = _pace_of(setting, runs)
+        self._first_pace = _pace_of(sweep.prepared.plan.settings[0], runs) if tuned_seconds else pace
         self._pace = pace if runs.runner.reads_once else replace(pace, prompt=pace.prompt + pace.filling)
         self._is_length_given = "max_tokens" in self._options.model_fields_set
         self._traffic = sweep.workload.traffic
@@ -85,11 +86,11 @@ class Budget:
         a_pair = self._pace.request(self._tokens) + self._pace.request(pace.plain_tokens(self._tokens))
         needed = _FEWEST_TO_TELL * a_pair / (1 - SCOUTING_SHARE) + _STARTS * pace.start
         self._uncut = _FEWEST_TO_TELL if may_grow and not self._options.budget else _UNCUT_PASSES
-        usual = max(USUAL_BUDGET, round(needed, -1) * may_grow) * self._growth
-        self._spent = tuned_seconds
-        self._left = max(self._options.budget - tuned_seconds, 0) if self._options.budget else usual
         # A model that does not fit its GPUs has twice as many rows. They get what the server's have left.
         self._is_spilled = sweep.prepared.host.is_spilled
+        usual = max(USUAL_BUDGET, round(needed - _FOR_THE_SERVER * self._is_spilled, -1) * may_grow) * self._growth
+        self._spent = tuned_seconds
+        self._left = max(self._options.budget - tuned_seconds, 0) if self._options.budget else usual
         self._more_scouting = max(_FOR_THE_SERVER - tuned_seconds, 0) * (self._is_spilled and not self._options.budget)
         self.seconds = self._spent + self._more_scouting + self._left
 
@@ -115,10 +116,11 @@ class Budget:
         pace, seconds = self._scouting_pace, SCOUTING_SHARE * self._left + self._more_scouting
         a_run = seconds / self._growth / _SCOUTING_RUNS / (2 if self._is_spilled else 1)
         a_run = max(a_run - pace.start, a_run / 4)  # of answers
+        if self._is_spilled:  # steps that the CPU and a GPU share are uneven, so a few misjudge a setting
+            a_run = max(a_run, pace.start)
         batches = -(-self._count // self._options.concurrency)
-        tokens = min(
-            pace.tokens_in(a_run / min(_ENOUGH_PROMPTS, batches), SHORT_ANSWER, _LONGEST_SCOUTED), self._tokens
-        )
+        tokens = pace.tokens_in(a_run / min(_ENOUGH_PROMPTS, batches), SHORT_ANSWER, _LONGEST_SCOUTED)
+        tokens = min(tokens, self._tokens)
         prompts = max(self._prompts_in(a_run, pace, tokens), min(_FEWEST_PROMPTS, self._count))
         if self._pace.prompt > a_run:  # each drafter must read each of them once
             prompts = min(prompts, _FEWEST_PROMPTS)
@@ -135,7 +137,10 @@ class Budget:
         passes = self._in_shares(size, self.seconds - self._load_seconds, self._uncut, tokens)
         if self._options.concurrency > 1:
             return passes
-        return replace(passes, pool=len(self._sweep.workload.reading.pool), plain_tokens=pace.plain_tokens(tokens))
+        passes = replace(passes, pool=len(self._sweep.workload.reading.pool))
+        return replace(
+            passes, plain_tokens=pace.plain_tokens(tokens), first_tokens=self._first_pace.plain_tokens(tokens)
+        )
 
     def for_load(self) -> Passes | None:
         """A full batch takes between one request's time and that of all in a row."""

@@ -34,6 +34,7 @@ class Passes:
     pool: float = math.inf  # the number of prompts that those were drawn from
     may_be_short: bool = False  # a prompt always gets the same answer, so later passes need only a few
     plain_tokens: int = 0  # beside a setting that drafts, those that don't end their answers here. 0: never
+    first_tokens: int = 0  # the same for the first setting, which may be far slower than the tuned server
     max_tokens: int = 0  # these three are a RunSpec's
     concurrency: int = 0
     waits_for_all: bool = False
@@ -50,7 +51,7 @@ def compare(settings: Sequence[Setting], runs: Runs, passes: Passes, tuned: Sett
         few = runs.few_prompts(number, len(every)) if number and passes.may_be_short else some
         # Half a pass is of no use where its prompts are in no other. So such a pass must fit in whole.
         end = runs.seconds + sum(measurements.run_seconds(setting.id) for setting in chosen)
-        may_cut = 0 < passes.plain_tokens < passes.max_tokens and any(each.method != NO_DRAFTING for each in chosen)
+        has_whole_answers = any(setting.method != NO_DRAFTING for setting in chosen)
         for setting in _in_order(chosen, number):
             is_late = (end if passes.shares else runs.seconds) > passes.deadline
             if is_late and number >= passes.uncut and _has_a_comparison(measurements):
@@ -59,9 +60,9 @@ def compare(settings: Sequence[Setting], runs: Runs, passes: Passes, tuned: Sett
             prompts = some if setting.looks_up else few
             sizes = passes.max_tokens, passes.concurrency, passes.waits_for_all
             spec = RunSpec(setting, number, prompts, *sizes, pairing=pairing)
-            if may_cut and setting.method == NO_DRAFTING:
-                run = runs.run(replace(spec, max_tokens=passes.plain_tokens))
-                measurements.add_cut(run, passes.plain_tokens, passes.max_tokens)
+            limit = passes.first_tokens if setting is settings[0] else passes.plain_tokens
+            if has_whole_answers and setting.method == NO_DRAFTING and 0 < limit < passes.max_tokens:
+                measurements.add_cut(runs.run(replace(spec, max_tokens=limit)), limit, passes.max_tokens)
             else:
                 measurements.add(runs.run(spec))
     return measurements

@@ -25,6 +25,7 @@ from specdec.results.statistics import WORTHWHILE_SPEEDUP, Comparison, Observati
 # What is believed before measuring, as standard deviations.
 _ANYTHING = 30.0
 _START_NOISE, _LEAST_NOISE = 0.08, 0.01  # of a time, as a share of it
+_DRIFT = 0.08  # of a machine's log speed, from pass to pass
 _WASTE = 0.08  # plain steps, for each token that a drafter computes beyond a round's length
 _TREND, _BEND, _STEP = 0.1, 0.3, 0.07  # of the log cost: with the length, with its logarithm, and from one to the next
 _MISLEADING = 1.18  # a real round's cost against a single one's
@@ -317,7 +318,7 @@ class WholeAnswers(Estimator):
             seen = Comparison([Observation(setting.id, number, time) for setting, number, time in self._timings])
             noise = math.sqrt((seen.variance * seen.freedom + _START_NOISE**2) / (seen.freedom + 1))
             self._fit = _Regression(
-                [({**_log_cost(setting), number: _ANYTHING}, time, noise) for setting, number, time in self._timings]
+                [({**_log_cost(setting), number: _DRIFT}, time, noise) for setting, number, time in self._timings]
             )
 
 

@@ -170,13 +170,18 @@ class Search:
         return bool(rivals) and estimator.look_closer(best, rivals)
 
     def _choose(self, proposed: Sequence[Setting]) -> None:
-        """A newcomer must lead by 3%, or by its error. N-grams must also gain, since a drafter that loses has more to tell."""
+        """A newcomer must lead by its error, or by 3% if it leaves the server's flags alone.
+
+        N-grams must also gain, since a drafter that loses has more to tell.
+        """
         standing, estimator = self._standing, self._estimator
 
         def better(new: Setting | None, old: Setting | None) -> Setting | None:
             if not (new and old):
                 return new or old
-            lead = min(math.exp(estimator.error(new, old)), WORTHWHILE_SPEEDUP)
+            lead = math.exp(estimator.error(new, old))
+            if all(map(is_drafting_key, new.options.keys() - old.options.keys())):
+                lead = min(lead, WORTHWHILE_SPEEDUP)
             return new if estimator.speedup(new) > estimator.speedup(old) * lead else old
 
         others = [setting for setting in estimator.known.values() if setting.looks_up or setting.method == NO_DRAFTING]
@@ -265,6 +270,10 @@ class Search:
             ]
             anchor = max(alike, key=lambda each: each.series == setting.series, default=None)
             correction = corrections[anchor.id] if anchor else usual
+            if anchor and anchor.series != setting.series and isinstance(estimator, WholeAnswers) and correction < 1:
+                # It had runs of its own. Part of the anchor's error is the luck that made it the leader.
+                behind = estimator.speedup(anchor) / estimator.speedup(setting)
+                correction = min(math.sqrt(correction), correction * max(behind, 1))
             estimate = estimator.estimate(setting, correction, corrects_cost=is_comparable)
             estimate.estimated_speedup *= server_gain
             findings.estimates.append(estimate)

@@ -64,6 +64,7 @@ def read(tmp_path):
             "got 58",
         ),
         ("CUDA error: invalid argument", "a GPU kernel failed", "CUDA error: invalid argument"),
+        ("CUDA error: the resource allocation failed", "out of memory", "resource allocation failed"),
         ("CUDA error: out of memory", "--fit-target", "out of memory"),
         ("E llama_model_load: error loading model: invalid vector subscript", "--fit-target", "vector subscript"),
         (

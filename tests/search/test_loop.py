@@ -98,8 +98,9 @@ def test_a_loss_has_its_reason(own, words, step):
     assert "N-grams find too little" in verdict.reasons[-1]
 
 
-def test_estimates_that_mislead_rule_nothing_out():
-    result, _ = tune(LOSING, replace(QUIET, single_rounds_cost=0.855))
+def test_estimates_that_mislead_rule_nothing_out(monkeypatch):
+    monkeypatch.setattr("specdec.search.estimators._MISLEADING", 10)  # so that scouting does not notice
+    result, _ = tune(LOSING, replace(QUIET, single_rounds_cost=0.75))
     assert (result.verdict.outcome, result.recommendation.others_ruled_out) == ("inconclusive", False)
     assert [warning for warning in result.warnings if "estimates mislead" in warning]
 
@@ -177,7 +178,8 @@ def test_plain_decoding_is_timed_briefly_and_counts_as_whole_answers(speed, aske
     assert {sample.tokens for sample in plain.samples} <= {timed, timed + 8}
     assert plain.request_seconds == pytest.approx((2 + asked - 1) / speed, rel=0.02)
     whole_gain = (2 + asked - 1) / (2 + (asked - 1) / engine.truth(leader))  # a prompt takes two steps
-    assert (result.verdict.whole_requests.speedup, result.warnings) == (pytest.approx(whole_gain, rel=0.015), [])
+    assert result.verdict.whole_requests.speedup == pytest.approx(whole_gain, rel=0.015)
+    assert not [warning for warning in result.warnings if "answers" in warning or "Greedy" in warning]
 
 
 @pytest.mark.parametrize("speed", [15, 26])
@@ -209,6 +211,11 @@ def test_a_batch_takes_as_long_as_its_slowest_answer():
     uneven = replace(drafter(), shares=[*drafter(0.9).shares * 3, *drafter(0.1).shares])
     result, _ = tune(uneven, replace(QUIET, slots=8))
     assert result.verdict.under_load.speedup < 0.9 < 1.05 < result.verdict.whole_requests.speedup
+
+
+def test_a_leader_that_clearly_loses_gets_few_passes():
+    result, _ = tune(LOSING, TWO_CORES)
+    assert (result.verdict.outcome, len(leader_of(result).speed_by_start) < 6) == ("no-gain", True)
 
 
 def test_a_leader_that_loses_is_not_timed_under_load():

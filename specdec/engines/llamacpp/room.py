@@ -110,6 +110,9 @@ class Room:
         batch = _number(values, DRAFT_BATCH) or _number(values, "--ubatch-size") or _USUAL_UBATCH
         logits = 4 * shape.vocabulary * batch
         features = 4 * shape.features * (_number(values, "--batch-size") or _USUAL_BATCH)
+        if _is_kept_off(values):  # what it borrows stays on the GPU, and so does the work on that
+            size = 2 * logits + _GRAPHS_MIB * _MIB if shape.borrows else 0
+            return math.ceil((size + features) / _MIB)
         # The engine sets these up after it has fitted: a block's second copy of its logits, and the target's features.
         size = logits + features if shape.has_block else 0
         if shape.borrows or not only_unseen:
@@ -140,13 +143,14 @@ class Room:
 
     def _drafter_flags(self, setting: Setting, values: _Values) -> dict[str, str]:
         shape, flags = self._shape(setting), {}
-        if not (shape and self._is_on_gpu(values)):
+        if not (shape and self._has_gpu):
             return {}
         batch = max(_SMALL_BATCH, self._slots(values) * (setting.n_max + 1))  # all slots' blocks must fit in one
         is_smaller = batch < (_number(values, "--ubatch-size") or _USUAL_UBATCH)
         if shape.has_block and is_smaller and DRAFT_BATCH in self.binary.help:
             flags[DRAFT_BATCH] = str(batch)
-        if shape.borrows and len(self.memory.spare_mib) > 1 and not _PLACING_DEVICES & setting.options.keys():
+        is_placed = _is_kept_off(values) or _PLACING_DEVICES & setting.options.keys()
+        if shape.borrows and len(self.memory.spare_mib) > 1 and not is_placed:
             flags[DRAFT_DEVICE] = [*self.memory.spare_mib][-1]  # the last one holds the target's head
         return {name: value for name, value in flags.items() if name not in values}
 
@@ -172,10 +176,10 @@ class Room:
 
     def _shares(self, setting: Setting, values: _Values) -> list[int]:
         """What each device's margin must hold. A drafter that is not tied to a device may go to any."""
-        share = self.drafter_mib(setting, values, only_unseen=True) if self._is_on_gpu(values) else 0
+        share = self.drafter_mib(setting, values, only_unseen=True) if self._has_gpu else 0
         shares = [share] * len(self._margins(values))
         for place, device in enumerate(self.memory.spare_mib):
-            if device not in values.get(DRAFT_DEVICE, device).split(","):
+            if not _is_kept_off(values) and device not in values.get(DRAFT_DEVICE, device).split(","):
                 shares[place] = 0
         return shares
 
@@ -185,9 +189,9 @@ class Room:
         shared = {name: value for name, value in values.items() if not is_about_drafting(name)}
         return self._shares(present, shared | values_of(parse_flags(self.present_flags)))
 
-    def _is_on_gpu(self, values: _Values) -> bool:
-        is_kept_off = values.get("--spec-draft-ngl") == "0" or values.get(DRAFT_DEVICE) == "none"
-        return self.binary.uses_gpu and HOST not in self.memory.spare_mib and not is_kept_off
+    @property
+    def _has_gpu(self) -> bool:
+        return self.binary.uses_gpu and HOST not in self.memory.spare_mib
 
     def _slots(self, values: _Values) -> int:
         return _number(values, "--parallel") or self.memory.slots
@@ -199,6 +203,10 @@ class Room:
     def _shape(self, setting: Setting) -> _Shape | None:
         file = setting.drafter or (self.target if setting.method == MTP else None)
         return _read_shape(file, file.stat().st_mtime_ns, is_target=not setting.drafter) if file else None
+
+
+def _is_kept_off(values: _Values) -> bool:
+    return values.get("--spec-draft-ngl") == "0" or values.get(DRAFT_DEVICE) == "none"
 
 
 def _moves_layers(values: _Values) -> bool:

@@ -35,6 +35,7 @@ _UNKNOWN_FLAG = ("error: invalid argument: ", "error: unknown argument: ", "rout
 _BAD_VALUE = "error while handling argument"
 _FULL_MEMORY = (
     *("out of memory", "failed to allocate", "unable to allocate", "OutOfDeviceMemory", "Insufficient Memory"),
+    "the resource allocation failed",  # cuBLAS, which sets itself up at the first prompt
     *("bad_alloc", "bad allocation", "_M_range_check", "invalid vector subscript"),
 )
 NO_MEMORY = Symptom(

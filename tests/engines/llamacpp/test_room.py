@@ -166,9 +166,15 @@ def test_drafting_that_fit_counts_keeps_the_context_too(room, tmp_path):
     assert fitted(room, PLAIN) == ""
 
 
-@pytest.mark.parametrize("words", ["--fit off", "-fit 0", "-sm tensor", "-c 512 -ngld 0", "-c 512 -devd none"])
-def test_no_room_is_left_without_fitting_or_for_a_drafter_on_the_cpu(room, dflash, words):
+@pytest.mark.parametrize("words", ["--fit off", "-fit 0", "-sm tensor"])
+def test_no_room_is_left_without_fitting(room, dflash, words):
     assert fitted(room, dflash, words) == words
+
+
+@pytest.mark.parametrize("words", ["-c 512 -ngld 0", "-c 512 -devd none"])
+def test_a_drafter_on_the_cpu_gets_room_for_its_work_on_the_targets_head(room, dflash, words):
+    """Without it, a server with a margin of 256 MiB died at its first prompt."""
+    assert fitted(room, dflash, words) == f"{words} {SMALL_BATCH} --fit-target {1024 + 1 + 32}"
 
 
 @pytest.mark.parametrize("words", ["-ngl 99", "-ncmoe 20", "-ts 1,1"])
