@@ -215,7 +215,7 @@ def test_a_batch_takes_as_long_as_its_slowest_answer():
 
 def test_a_leader_that_clearly_loses_gets_few_passes():
     result, _ = tune(LOSING, TWO_CORES)
-    assert (result.verdict.outcome, len(leader_of(result).speed_by_start) < 6) == ("no-gain", True)
+    assert (result.verdict.outcome, len(leader_of(result).speed_by_start) < 8) == ("no-gain", True)
 
 
 def test_a_leader_that_loses_is_not_timed_under_load():

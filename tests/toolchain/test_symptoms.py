@@ -19,6 +19,7 @@ FROM_ELSEWHERE = {
     *("Insufficient Memory", "Illegal instruction"),  # Metal, and shells
     *("error: unknown argument: ", "unable to load model"),  # ik_llama.cpp and old builds
     "encoder requires n_ubatch >= n_tokens",  # forks
+    "the resource allocation failed",  # cuBLAS
     *("blobs/sha256-", "blobs\\sha256-"),  # the paths of Ollama's models
 }
 SOURCE_FILES = {sign for symptom in symptoms.SYMPTOMS for sign in symptom.signs if sign.endswith(".cpp:")}
