@@ -65,7 +65,17 @@ def compare(settings: Sequence[Setting], runs: Runs, passes: Passes, tuned: Sett
                 measurements.add_cut(runs.run(replace(spec, max_tokens=limit)), limit, passes.max_tokens)
             else:
                 measurements.add(runs.run(spec))
+        if passes.follows_search and not passes.concurrency:
+            _show_fastest(measurements, runs)
     return measurements
+
+
+def _show_fastest(measurements: Measurements, runs: Runs) -> None:
+    """In place of the search's estimate, which rests on short answers."""
+    if len(measured := measurements.measured()) > 1:
+        comparison, first = measurements.comparison(), measured[0].id
+        fastest = max((setting.id for setting in measured[1:]), key=comparison.speed)
+        runs.progress.summary = f"Measured so far: {fastest}, {comparison.ratio(fastest, first):.2f}x"
 
 
 def _next_settings(measurements: Measurements, number: int, passes: Passes) -> list[Setting]:

@@ -213,6 +213,15 @@ def test_a_batch_takes_as_long_as_its_slowest_answer():
     assert result.verdict.under_load.speedup < 0.9 < 1.05 < result.verdict.whole_requests.speedup
 
 
+def test_what_is_measured_takes_the_estimates_place_in_the_progress():
+    events = []
+    with specdec.listening(events.append):
+        result, _ = tune(drafter(0.8), TWO_CORES)
+    first, *_, last = (event.summary for event in events if event.summary)
+    assert first.startswith("Best so far")
+    assert last == f"Measured so far: {leader_of(result).id}, {leader_of(result).speedup:.2f}x"
+
+
 def test_a_leader_that_clearly_loses_gets_few_passes():
     result, _ = tune(LOSING, TWO_CORES)
     assert (result.verdict.outcome, len(leader_of(result).speed_by_start) < 8) == ("no-gain", True)
