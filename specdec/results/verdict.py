@@ -106,7 +106,8 @@ def _outcome(
         return "inconclusive", "fault"
     is_about_drafting = {leader.method, baseline.method} != {NO_DRAFTING}
     is_about_drafting &= leader.id != result.recommendation.tuned_baseline
-    if is_about_drafting and _most([sample.reasoning_share >= _ONLY_REASONING for sample in leader.samples]):
+    whole = baseline if any(sample.stands_for for sample in leader.samples) else leader
+    if is_about_drafting and _most([sample.reasoning_share >= _ONLY_REASONING for sample in whole.samples]):
         return "inconclusive", "reasoning"
     if pays:
         flaw = _flaw_of_a_gain(result, leader, under_load)

@@ -56,7 +56,8 @@ def _gain_from_table(trial: Trial, answer_speedup: float, baseline: Trial) -> Ga
 
 def _has_its_starts(trial: Trial) -> bool:
     is_timed = _speed(trial.samples) > 0 and all(speed > 0 for speed in trial.speed_by_start)
-    is_sane = all(min(s.prompt_tokens, s.prompt_seconds, s.timed_tokens, s.seconds) >= 0 for s in trial.samples)
+    counts = ((s.prompt_tokens, s.prompt_seconds, s.timed_tokens, s.stands_for, s.seconds) for s in trial.samples)
+    is_sane = all(min(each) >= 0 for each in counts)
     return is_timed and is_sane and len({sample.start for sample in trial.samples}) == len(trial.speed_by_start)
 
 

@@ -86,6 +86,10 @@ def test_reasoning_alone_gives_no_verdict_either_way(speeds):
     assert judge(with_samples(make_result(speeds=speeds), "dflash-4", reasoning_share=0.9)).outcome != "inconclusive"
 
 
+def test_answers_that_were_ended_early_on_purpose_say_nothing_of_reasoning():
+    assert judge(with_samples(make_result(), "dflash-4", reasoning_share=1.0, stands_for=400)).cause == "gain"
+
+
 def test_a_server_that_needs_fewer_steps_for_the_same_answer_has_seen_the_prompts():
     result = make_result(settings={"url": "http://127.0.0.1:8080"})
     assert judge(result).cause == "gain"

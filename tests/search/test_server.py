@@ -111,6 +111,21 @@ def test_on_a_full_gpu_the_room_that_a_drafter_takes_from_the_target_is_in_its_e
     assert winner_of(result).id.startswith("dflash-q4_0-")
 
 
+def test_a_leaders_luck_is_not_held_against_the_other_estimates():
+    own, lucky = drafter(0.75), [1.5]
+
+    def speed(setting):
+        return lucky.pop() if lucky and "p-min" in setting.options else 1
+
+    result, _ = tune(own, small_card(speed=speed, noise=0.002))
+    leader = winner_of(result)
+    assert leader.estimated_speedup > 1.15 * leader.speedup
+    others = [row for row in result.estimates if row.series == "dflash"]
+    fully_corrected = leader.speedup / leader.estimated_speedup
+    assert others
+    assert all(row.estimated_speedup / own.speedup(row.n_max) > 1.05 * fully_corrected for row in others)
+
+
 def test_a_drafter_that_has_no_room_beside_a_tight_placement_gets_the_engines():
     def speed(setting):
         if setting.options.get("cpu-moe") is not False:
