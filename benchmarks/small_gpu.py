@@ -96,12 +96,11 @@ class Case:
     def sweep(self) -> None:
         """Every row of tune's table, on grids. The best with and without drafting go into the race."""
         flags = ["--ctx-size", str(CONTEXT)]
-        engine, timed = LlamaServer(find_server(None, False), self.target, flags, 0, entry=Entry(None, [])), {}
+        engine = LlamaServer(find_server(None, False), self.target, flags, 0, entry=Entry(None, []))
         engine.inspect()
 
         def best(settings: Sequence[Setting], chats, tokens: int) -> Setting:
-            timed.update({each.id: (speed(each.id, engine.command(each), chats, tokens), each) for each in settings})
-            return max(settings, key=lambda setting: timed[setting.id][0])
+            return max(settings, key=lambda setting: speed(setting.id, engine.command(setting), chats, tokens))
 
         cores = hardware.usable_cores()
         grid = [{"threads": t, "fit-target": m} for t in (cores // 2, cores - 2, cores) for m in (1024, 512, 256)]

@@ -76,7 +76,7 @@ class Budget:
         """By the pace of `setting`. `tuned_seconds` have gone on the server's rows."""
         self._sweep, self._options, self._count = sweep, sweep.options, runs.prompt_count
         self._scouting_pace = pace = _pace_of(setting, runs)
-        self._first_pace = _pace_of(sweep.prepared.plan.settings[0], runs) if tuned_seconds else pace
+        self._first_pace = _pace_of(sweep.prepared.plan.settings[0], runs)  # that run is always made first
         self._pace = pace if runs.runner.reads_once else replace(pace, prompt=pace.prompt + pace.filling)
         self._is_length_given = "max_tokens" in self._options.model_fields_set
         self._traffic = sweep.workload.traffic
