@@ -1,7 +1,7 @@
 """Tune a model that does not fit: python -m benchmarks.small_gpu SmolLM2-360M-Instruct-Q8_0.gguf FOLDER TWIN [STEP...]
 
-TWIN is `experts` or `dense`: 16 GB each, on a GPU of which another process leaves 10 GB. The steps are `tune`, `sweep`
-and `climb`. The last two are peers, which time each setting from outside and race their best against tune's entry.
+TWIN is `experts` or `dense`: 16 GB each, on a GPU of which another process leaves 10 GB. The first step is `tune`.
+`sweep` and `climb` are peers, which time each setting from outside and race their best against tune's entry.
 """
 
 import json
@@ -11,14 +11,16 @@ import subprocess
 import sys
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 
 import httpx2
 
 import specdec
 from benchmarks import twins
 from benchmarks.full_gpu import leaving_free
+from specdec.catalog import STREAM_VARIABLE
 from specdec.engines.llamacpp.server import LlamaServer
 from specdec.engines.plan import PLAIN, varied
 from specdec.engines.protocol import Setting
@@ -26,7 +28,7 @@ from specdec.entries.entry import Entry
 from specdec.entries.settings_file import open_settings
 from specdec.toolchain import hardware
 from specdec.toolchain.llamacpp.binary import find_server
-from specdec.toolchain.llamacpp.flags import words_of
+from specdec.toolchain.llamacpp.flags import split_command, values_of, with_variables, words_of
 from specdec.workload.prompts import load_prompts
 from tests.support import cli
 from tests.support.models import DEMO
@@ -34,29 +36,62 @@ from tests.support.servers import serving
 
 FREE_BYTES, TARGET_FACTOR, DRAFTER_FACTOR = 10 * 10**9, 64, 16
 CONTEXT, LONGEST = 8192, 7  # of the model, and of its drafter's drafts
-ENTRIES = {"experts": "cpu-moe = true\nthreads = 8\n", "dense": ""}
+# A file's suffix and text. Only a script can hold the variable that streams a dense model's weights.
+ENTRIES = {
+    "experts": ("ini", "[twin]\nmodel = {model}\ncpu-moe = true\nthreads = 8\n"),
+    "dense": ("sh", 'exec {server} -m {model} "$@"\n'),
+}
 CHATS = [[*map(dict, prompt.messages)] for prompt in load_prompts(None)]
-TOKENS, RACE_PASSES, WORTH_A_STEP = 192, 2, 1.01
 ONE_OF_A_KIND = [CHATS[index] for index in (0, 2, 4, 5)]  # code, maths, advice and an explanation
+TOKENS, WORTH_A_STEP = 192, 1.01
+PLAIN_SECONDS, DRAFTING_SECONDS = 3, 4  # an answer: of two, and of four
+_ACCEPTANCE = re.compile(r"--spec-draft-(model|n-max|n-min|p-min)")
 
 
-def speed(name: str, command: Sequence[str], chats=CHATS, tokens: int = TOKENS, seed: int = 0) -> float:
-    """Answer tokens a second of whole requests, with the server's own sampling. 0 if it dies."""
-    bodies = [{"messages": chat, "max_tokens": tokens, "seed": seed, "cache_prompt": False} for chat in chats]
+@dataclass(frozen=True)
+class Pace:
+    """By the server's own clock, and with its own sampling."""
+
+    prompt_seconds: float = math.inf
+    step_seconds: float = math.inf
+    tokens_a_step: float = 1
+
+    @property
+    def speed(self) -> float:
+        """Answer tokens a second, of whole requests."""
+        return TOKENS / (self.prompt_seconds + TOKENS * self.step_seconds / self.tokens_a_step)
+
+
+def pace_of(command: Sequence[str], chats, seconds: float = 0, seed: int = 0) -> Pace:
+    """With `seconds`, each answer is ended after about so many."""
+
+    def timings(chat, tokens: int) -> dict[str, float]:
+        body = {"messages": chat, "max_tokens": tokens, "seed": seed, "cache_prompt": False}
+        return client.post("/v1/chat/completions", json=body).json()["timings"]
+
     try:
         with serving(command, seconds=300) as client:
-            client.post("/v1/chat/completions", json=bodies[0] | {"max_tokens": 16})
-            began = time.monotonic()
-            replies = [client.post("/v1/chat/completions", json=body).json() for body in bodies]
-            found = sum(reply["usage"]["completion_tokens"] for reply in replies) / (time.monotonic() - began)
-    except (AssertionError, httpx2.TransportError):
-        found = 0
-    print(f"{found:7.1f} tokens/s  {name}", flush=True)
-    return found
+            tokens = round(seconds * timings(chats[-1], 8)["predicted_per_second"]) or TOKENS
+            rows = [timings(chat, min(tokens, TOKENS)) for chat in chats]
+    except (AssertionError, KeyError, httpx2.TransportError):
+        return Pace()
+    tokens = sum(row["predicted_n"] - 1 for row in rows)
+    steps = tokens - sum(row.get("draft_n_accepted", 0) for row in rows)
+    step_ms = sum(row["predicted_ms"] for row in rows) / steps
+    return Pace(fmean(row["prompt_ms"] for row in rows) / 1000, step_ms / 1000, tokens / steps)
+
+
+def shown(name: str, pace: Pace) -> Pace:
+    parts = (
+        f"{pace.prompt_seconds:.2f} s a prompt, {pace.step_seconds * 1000:.1f} ms and {pace.tokens_a_step:.2f} a step"
+    )
+    print(f"{pace.speed:6.2f} tokens/s ({parts})  {name}", flush=True)
+    return pace
 
 
 def command_of(file: Path) -> list[str]:
-    return [*find_server(None, False).command, *words_of(open_settings(file).entry(None).flags)]
+    entry = open_settings(file).entry(None)
+    return with_variables(entry.environment, [*find_server(None, False).command, *words_of(entry.flags)])
 
 
 def capacity(file: Path) -> str:
@@ -67,61 +102,81 @@ def capacity(file: Path) -> str:
 
 @dataclass
 class Case:
+    small: Path
     target: Path
     drafter: Path  # a folder
-    entry: str
+    twin: str
 
     def __post_init__(self) -> None:
-        self.before, self.after = (self.target.with_suffix(f".{name}.ini") for name in ("before", "after"))
-        self.before.write_text(f"[twin]\nmodel = {self.target}\n{self.entry}")
+        self._acceptance: dict[object, float] = {}
+        suffix, text = ENTRIES[self.twin]
+        self.before, self.after = (self.target.with_suffix(f".{name}.{suffix}") for name in ("before", "after"))
+        self.before.write_text(text.format(model=self.target, server=find_server(None, False).path))
 
     def converted(self, **options: object) -> Path:
         return Path(specdec.convert(self.drafter, self.target, **options).output)
+
+    def speed(self, name: str, command: Sequence[str], seed: int = 0) -> float:
+        """The twin shows a step's time. The small model writes the same far faster, and so shows all acceptance."""
+        if "--spec-type" not in command:
+            return shown(name, pace_of(command, ONE_OF_A_KIND[::2], PLAIN_SECONDS, seed)).speed
+        flags = values_of(split_command(command)[1])
+        key = tuple(sorted(item for item in flags.items() if _ACCEPTANCE.fullmatch(item[0])))
+        if key not in self._acceptance:
+            on_small = [str(self.small) if word == str(self.target) else word for word in command]
+            self._acceptance[key] = pace_of(on_small, CHATS * 2, seed=-1).tokens_a_step
+        pace = pace_of(command, ONE_OF_A_KIND, DRAFTING_SECONDS, seed)
+        return shown(name, replace(pace, tokens_a_step=self._acceptance[key])).speed
 
     def tune(self) -> None:
         self.after.write_text(self.before.read_text())
         saved, began = self.after.with_suffix(".json"), time.monotonic()
         words = ["tune", "--from", self.after, "--drafter", self.drafter, "--apply", "--yes", "-o", saved]
-        shown = {}
+        estimates = {}
         with subprocess.Popen(cli.command(*words), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
             for line in run.stdout:
                 print(f"{time.monotonic() - began:4.0f} {line}", end="", flush=True)
-                shown |= dict(re.findall(r"Best so far: (\S+), ~([\d.]+)x", line))
+                estimates |= dict(re.findall(r"Best so far: (\S+), ~([\d.]+)x", line))
         print(f"Status {run.returncode} after {time.monotonic() - began:.0f} s.\n{self.after.read_text()}")
         print(f"Before: {capacity(self.before)}. After: {capacity(self.after)}.")
         for trial in json.loads(saved.read_text())["trials"]:
-            for estimate in filter(None, (trial["estimated_speedup"], shown.get(trial["id"]))):
+            for estimate in filter(None, (trial["estimated_speedup"], estimates.get(trial["id"]))):
                 print(f"{trial['id']} was estimated at {float(estimate):.2f}x, and ran at {trial['speedup']:.2f}x.")
 
     def sweep(self) -> None:
-        """Every row of tune's table, on grids. The best with and without drafting go into the race."""
+        """Every row of tune's table, one after the other. The best goes into the race."""
         flags = ["--ctx-size", str(CONTEXT)]
         engine = LlamaServer(find_server(None, False), self.target, flags, 0, entry=Entry(None, []))
         engine.inspect()
+        speeds: dict[str, float] = {}
 
-        def best(settings: Sequence[Setting], chats, tokens: int) -> Setting:
-            return max(settings, key=lambda setting: speed(setting.id, engine.command(setting), chats, tokens))
+        def best(settings: Sequence[Setting]) -> Setting:
+            for setting in (each for each in settings if each.id not in speeds):
+                speeds[setting.id] = self.speed(setting.id, engine.command(setting))
+            return max(settings, key=lambda setting: speeds[setting.id])
 
         cores = hardware.usable_cores()
-        grid = [{"threads": t, "fit-target": m} for t in (cores // 2, cores - 2, cores) for m in (1024, 512, 256)]
-        grid += [{"threads": cores, "cpu-moe": True, "moe-cache-mib": 7000}] * ("cpu-moe" in self.entry)
-        plain = best([varied(PLAIN, options) for options in grid], CHATS[:2], TOKENS)
+        plain = best([varied(PLAIN, {"threads": count}) for count in (cores, cores - 2, cores // 2)])
+        rows = [{"fit-target": 512}, {"fit-target": 256}]
+        rows += [{"cpu-moe": True, "moe-cache-mib": 7000}] * (self.twin == "experts")
+        pinned = [varied(plain, {"load-mode": "none"} | row) for row in ({}, *rows)]
+        plain = best([plain, varied(plain, {"fit-target": 256}), *pinned])
 
         def drafting(n_max: int, p_min: float = 0, name: str = "dflash", **converting: object) -> Setting:
             setting = Setting(f"{name}-{n_max}", "dflash", n_max, self.converted(**converting))
             return varied(setting, {**plain.options, **({"p-min": p_min} if p_min else {})})
 
-        lengths = [(1, 0), (2, 0), (3, 0), (4, 0), (2, 0.5), (4, 0.5), (LONGEST, 0.5), (4, 0.75)]
-        sample = (CHATS[::2], TOKENS * 2 // 3)
-        leader = best([drafting(*each) for each in lengths], *sample)
+        lengths = [drafting(*each) for each in ((1, 0), (2, 0), (3, 0), (3, 0.5), (4, 0.75))]
+        streamed = [drafting(*each) for each in ((3, 0), (LONGEST, 0), (LONGEST, 0.5))] * (self.twin == "dense")
+        leader = best([*lengths, *(varied(each, {"load-mode": "none", "stream-batch": 4}) for each in streamed)])
         rows = [{"spec-draft-device": "none"}, {"backend-sampling": True}]
         others = [varied(leader, row) for row in rows] + [varied(drafting(4, 0.75), {"spec-draft-n-min": 2})]
-        others += [drafting(leader.n_max, leader.options.get("p-min", 0), "cut-q4_0", quant="q4_0", draft_vocab="auto")]
-        leader = best([*others, leader], *sample)
-        self.race({each.id: engine.command(each) for each in (plain, leader)})
+        others += [varied(drafting(leader.n_max, 0, "cut-q4_0", quant="q4_0", draft_vocab="auto"), leader.options)]
+        fastest = best([*others, leader, plain])
+        self.race({fastest.id: engine.command(fastest)})
 
     def climb(self) -> None:
-        """In spilltune's order, and with its four prompts a step. A step is kept if it gains 1%."""
+        """As spilltune does by default: its order, four answers a step, and a step is kept if they are 1% faster."""
         began, drafter, timed = time.monotonic(), self.converted(), {}
         server, room = find_server(None, False).command, drafter.stat().st_size // 2**20 + 256
 
@@ -132,13 +187,14 @@ class Case:
             if "n-max" in state:
                 words += ["-md", drafter, "--spec-type", "draft-dflash", "--spec-draft-n-max", state["n-max"]]
                 words += ["--spec-draft-p-min", state.get("p-min", 0)]
-            streams = ["env", "GGML_OP_OFFLOAD_MIN_BATCH=8"] if "streams" in state else []
-            return [*streams, *map(str, words)]
+            streams = "streams" in state and state["n-max"] + 1 >= state["streams"]
+            return with_variables({STREAM_VARIABLE: state["streams"]} if streams else {}, [*map(str, words)])
 
         def speed_of(state: dict[str, object]) -> float:
-            name = json.dumps(state)
-            timed[name] = timed[name] if name in timed else speed(name, command(state), ONE_OF_A_KIND)
-            return timed[name]
+            if (words := (*command(state),)) not in timed:
+                pace = shown(json.dumps(state), pace_of(words, ONE_OF_A_KIND))
+                timed[words] = pace.tokens_a_step / pace.step_seconds
+            return timed[words]
 
         def climbed(state: dict[str, object], key: str, *values: object) -> dict[str, object]:
             for value in values:
@@ -148,23 +204,27 @@ class Case:
             return state
 
         plain = climbed(climbed({"margin": 1024}, "margin", 512, 256), "load", "none")
-        state = climbed(plain | {"n-max": LONGEST}, "n-max", 6, 4, 3, 2)
-        state = climbed(state, "streams", True) if state["n-max"] + 1 >= 8 else state
-        if "p-min" in (state := climbed(state, "p-min", 0.7)):
-            state = climbed(climbed(state, "p-min", 0.5), "p-min", 0.85, 0.95)
+        state = climbed(climbed(plain | {"n-max": LONGEST}, "streams", 8), "p-min", 0.7)
+        state = climbed(climbed(state, "n-max", 6, 4, 3, 2), "p-min", 0.7)
+        if "p-min" in state:
+            higher = climbed(state, "p-min", 0.85, 0.95)
+            state = climbed(state, "p-min", 0.5) if higher == state else higher
         state = max(plain, climbed(state, "margin", max(state["margin"] - 384, 0)), key=speed_of)
         print(f"The climb took {time.monotonic() - began:.0f} s and {len(timed)} starts.")
         self.race({json.dumps(state): command(state)})
 
     def race(self, peers: dict[str, list[str]]) -> None:
-        commands = {"tune's entry": command_of(self.after), **peers}
+        """Two passes, in opposite order. It also repeats tune's split of the credit."""
+        result = json.loads(self.after.with_suffix(".json").read_text())
+        tuned = [trial for trial in result["trials"] if trial["id"] == result["recommendation"]["tuned_baseline"]]
+        commands = {"the entry before": command_of(self.before), "tune's entry": command_of(self.after)}
+        commands |= {"tune's flags alone": trial["command"] for trial in tuned} | peers
         seconds = dict.fromkeys(commands, 0.0)  # a token
-        for number in range(RACE_PASSES):
-            for name, command in [*commands.items()][:: -1 if number % 2 else 1]:
-                seconds[name] += 1 / (speed(name, command, seed=number + 1) or math.nan) / RACE_PASSES
-        before = speed("the entry before", command_of(self.before), CHATS[:1])
+        for number in (0, 1):
+            for name, command in [*commands.items()][:: -1 if number else 1]:
+                seconds[name] += 0.5 / (self.speed(name, command, number + 1) or math.nan)
         for name, each in seconds.items():
-            print(f"{name}: {1 / each:.1f} tokens/s, {1 / each / before:.2f}x the entry before")
+            print(f"{name}: {1 / each:.2f} tokens/s, {seconds['the entry before'] / each:.2f}x the entry before")
 
 
 def make(small: Path, work: Path, twin: str) -> Case:
@@ -176,7 +236,7 @@ def make(small: Path, work: Path, twin: str) -> Case:
         twins.write_experts(small, target, TARGET_FACTOR)
     elif not target.exists():
         twins.write_target(small, target, TARGET_FACTOR, CONTEXT)
-    return Case(target, drafter, ENTRIES[twin])
+    return Case(small, target, drafter, twin)
 
 
 if __name__ == "__main__":

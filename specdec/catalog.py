@@ -112,18 +112,20 @@ AUTO: Final = "auto"
 THREADS, BATCH_THREADS, BACKEND_SAMPLING = "threads", "threads-batch", "backend-sampling"
 FIT, FIT_MARGIN, SPLIT_MODE = "fit", "fit-target", "split-mode"
 ALL_CPU_EXPERTS, EXPERT_CACHE = "cpu-moe", "moe-cache-mib"
-N_MIN = "spec-draft-n-min"
+N_MIN, LOADING = "spec-draft-n-min", "load-mode"
+# From a batch of this size on, weights in RAM are streamed to the GPU. llama.cpp has no flag for it, only a variable.
+STREAM_BATCH, STREAM_VARIABLE = "stream-batch", "GGML_OP_OFFLOAD_MIN_BATCH"
 # With any of these, --fit leaves the weights where they are told to be.
 PLACED_BY_HAND = ("n-gpu-layers", "tensor-split", "override-tensor", ALL_CPU_EXPERTS, CPU_EXPERTS, "n-cpu-ffn")
 
 
 def is_drafting_key(key: str) -> bool:
-    return key in (P_MIN, TAP_SHIFT) or "draft" in key or key.startswith("spec-")
+    return key in (P_MIN, TAP_SHIFT, STREAM_BATCH) or "draft" in key or key.startswith("spec-")
 
 
 def moves_weights(key: str) -> bool:
     """Whether the target's memory may be laid out otherwise with another value of `key`."""
-    return not is_drafting_key(key) and key not in (THREADS, BATCH_THREADS, BACKEND_SAMPLING)
+    return not is_drafting_key(key) and key not in (THREADS, BATCH_THREADS, BACKEND_SAMPLING, LOADING)
 
 
 def is_current(trial: str) -> bool:

@@ -31,6 +31,8 @@ def typed_line(command: Sequence[str]) -> str:
     if os.name != "nt":
         return shell_line(command)
     shell = _windows_shell()
+    if len(command) > 2 and command[0] == "env" and re.fullmatch(r"\w+=\d+", command[1]):  # Windows has no env
+        return (f'set "{command[1]}" && ' if shell == _CMD else f"$env:{command[1]}; ") + typed_line(command[2:])
     if shell == _CMD:  # it takes an escaped quote for the end of the quotes
         return re.sub(r'("[^"]*"?)|[&|<>^]', lambda found: found[1] or f"^{found[0]}", shell_line(command))
     line = " ".join(_powershell_word(word, shell) for word in command)

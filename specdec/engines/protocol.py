@@ -69,6 +69,7 @@ class Host:
     batch_threads: int = 0
     cores: int = 0  # that it may use; 0 if it is bound to some
     hardware_threads: int = 0
+    takes_variables: bool = True  # or else its kind of file has no place for one
 
     @property
     def is_spilled(self) -> bool:

@@ -1,7 +1,7 @@
 """A change of an entry's flags, whatever kind of file holds them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from specdec.errors import RefusedError
@@ -15,6 +15,7 @@ class Change:
     wanted: list[Flag] = field(default_factory=list)  # each replaces the entry's flags of its name
     dropped: set[str] = field(default_factory=set)
     moved_program: tuple[str, str] | None = None  # its old path and its new one
+    variables: dict[str, str] = field(default_factory=dict)  # to set. Their names and values need no quotes
 
     @property
     def names(self) -> set[str]:
@@ -55,6 +56,11 @@ def cannot_express(server: str, what: str, reason: str = "") -> RefusedError:
         detail=reason,
         fix="Choose another --trial, or export for the server that was measured.",
     )
+
+
+def require_no_variables(server: str, variables: Mapping[str, str]) -> None:
+    for name, value in variables.items():
+        raise cannot_express(server, f"the variable {name}={value}", "The trial's speed rests on it.")
 
 
 def newline_at(text: str, place: int) -> str:

@@ -30,7 +30,7 @@ _WRAPPERS = (
     "taskset", "numactl", "nice", "ionice", "chrt", "prlimit", "stdbuf", "caffeinate", "taskpolicy", "gamemoderun",
     "prime-run",
 )  # fmt: skip
-_SUDO = ("sudo", "doas")  # specdec itself never takes other rights
+SUDO = ("sudo", "doas")  # specdec itself never takes other rights
 _SERVER_VERBS = ("--server", "-s")  # of the script that llama.cpp's full image starts
 _SERVER_SIGN = re.compile(r"llama[._-]?(cpp|server)(?!-python)|\.gguf\b|LLAMA_ARG_| -hf ", re.IGNORECASE)
 _LOOKUP_FILE_FLAG = re.compile(r"--lookup-cache-.*|-lc[sd]")
@@ -56,6 +56,7 @@ class Entry:
     user: str | None = None  # whose rights it has, if the file says
     pid: int | None = None  # of the process that it was read from
     has_ended: bool = False  # that process
+    takes_variables: bool = True  # or else its kind of file has no place for one
 
     @property
     def drafting(self) -> list[str]:
@@ -128,7 +129,7 @@ def _start_of(words: Sequence[str], environment: Mapping[str, str]) -> tuple[Ent
     entry, variables, at = Entry(None, []), dict(environment), 0
     while at + 1 < len(words):
         name, end = _name(words[at]), at + 1
-        if name in (*_WRAPPERS, *_SUDO):
+        if name in (*_WRAPPERS, *SUDO):
             end = next((later for later in range(end, len(words)) if _begins_command(words[later:][:2])), 0)
         if not end or is_flag(words[end]):
             break
@@ -136,7 +137,7 @@ def _start_of(words: Sequence[str], environment: Mapping[str, str]) -> tuple[Ent
             variables[assignment[1]] = assignment[2]
         elif name in _WRAPPERS:
             entry = replace(entry, wrapper=(*entry.wrapper, *words[at:end]))
-        elif name in _SUDO:
+        elif name in SUDO:
             entry = replace(entry, user=values_of(parse_flags(words[at + 1 : end])).get("-u"))
         elif name not in _PREFIXES:
             break
@@ -163,7 +164,7 @@ def _before_flags(words: Sequence[str]) -> list[str]:
 def _begins_command(words: Sequence[str]) -> bool:
     if is_flag(words[0]):
         return False
-    is_known = _name(words[0]) in (*_PREFIXES, *_WRAPPERS, *_SUDO, *ENGINES) or ASSIGNMENT.fullmatch(words[0])
+    is_known = _name(words[0]) in (*_PREFIXES, *_WRAPPERS, *SUDO, *ENGINES) or ASSIGNMENT.fullmatch(words[0])
     return bool(is_known) or is_server(_before_flags(words))
 
 

@@ -32,7 +32,7 @@ _WRITTEN_FILE_FLAGS = ("--lookup-cache-dynamic", "-lcd")
 _SECRET_VALUE = re.compile(r"\bhf_[A-Za-z0-9]{30}|\bsk-[\w-]{20}|://[^/\s]*@|://\S*\?")
 _KEY_OF_LINE = re.compile(r"[;\s]*[A-Za-z][\w.-]*(?:\s*=\s*(?=[^\s=\\])|:(?:\s|$))|")
 _VARIABLE = re.compile(r"\$\{[\w.-]+\}|\$\w+")
-_GRAMMAR = "true false on off env exec nohup"
+_GRAMMAR = "true false on off env exec nohup export set e"
 _UNKNOWN_VALUE = re.compile(r"\$\{[^}]*\}?|\$\(")
 
 
@@ -72,6 +72,9 @@ def without_secrets(line: str, entries: Iterable[Entry]) -> str:
         kept, left_out = _parted(entry)
         public += [word for word in (*_start(entry), *words_of(kept)) if not _SECRET_VALUE.search(word)]
         public += [flag.spelling.partition("=")[0] for flag in left_out]
+        public += [
+            f"{name} {value}" for name, value in entry.environment.items() if shown_variable(name, value) == value
+        ]
         secrets |= {
             word for flag in left_out if _SECRET_FLAG.fullmatch(flag_name(flag.spelling)) for word in flag.values
         }

@@ -81,7 +81,8 @@ class SettingsFile:
                 detail="If that starts a llama-server in turn, specdec can ask the process.",
                 fix=f"{USE_THE_PROCESS} To time another engine: specdec sweep --url ADDRESS",
             )
-        return replace(entry, notes=[*entry.notes, *config_ini.notes(self.path, entry)])
+        notes = [*entry.notes, *config_ini.notes(self.path, entry)]
+        return replace(entry, notes=notes, takes_variables=bool(self.format.with_variable))
 
     def reread(self) -> "SettingsFile":
         text, encoding = _read(self.path)
@@ -97,12 +98,26 @@ class SettingsFile:
             if new is None or (new.wrapper, new.container) != (old.wrapper, old.container):
                 raise ValueError("Its layout is beyond specdec's editor")
             change.require_made(old.flags, new.flags)
+            for variable, value in change.variables.items():
+                changed = changed._with_variable(name, variable, value)
         except (ValueError, LogicError) as error:
             reason = error if isinstance(error, ValueError) else "Its layout is beyond specdec's editor"
-            raise RefusedError(
-                f"{name} in {self.path} can't be changed", detail=f"{reason}.", fix=self._by_hand(name, change)
-            ) from error
+            steps = [f"Set the server's variable {variable}={value}." for variable, value in change.variables.items()]
+            fix = " ".join([*steps, *[self._by_hand(name, change)] * bool(change.names or not steps)])
+            raise RefusedError(f"{name} in {self.path} can't be changed", detail=f"{reason}.", fix=fix) from error
         return changed
+
+    def _with_variable(self, name: str, variable: str, value: str) -> "SettingsFile":
+        if not self.format.with_variable:
+            raise ValueError(f"specdec sets no variable in {self.format.kind}")
+        text = self.format.with_variable(self.text, self.path, name, variable, value)
+
+        def as_wanted(entry: Entry) -> Entry:
+            return replace(entry, environment={**entry.environment, variable: value}) if entry.name == name else entry
+
+        if self.format.read(text, self.path) != {key: as_wanted(entry) for key, entry in self.entries.items()}:
+            raise ValueError(f"Its layout has no place where {variable} would reach this server alone")
+        return replace(self, text=text)
 
     def _by_hand(self, name: str, change: Change) -> str:
         try:

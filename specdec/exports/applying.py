@@ -51,10 +51,12 @@ class ByHand(BaseModel):
     copies: dict[str, str]  # each file that must be copied first, and where to
     set_flags: list[str]  # in place of the server's flags of the same names
     take_out: list[str]
+    set_variables: dict[str, str] = {}
 
     @property
     def steps(self) -> list[str]:
         steps = [f"copy {name} to {place}" for name, place in self.copies.items()]
+        steps += [f"set the variable {name}={value}" for name, value in self.set_variables.items()]
         steps += [f"set {shell_line(self.set_flags)}"] * bool(self.set_flags)
         return steps + [f"take out {', '.join(self.take_out)}"] * bool(self.take_out)
 
@@ -214,7 +216,8 @@ def steps_by_hand(result: SweepResult, entry: Entry, consent: progress.Consent) 
         keeping.keep_files(deployment, consent)
     before, after = (split_command(words)[1] for words in (result.trial(CURRENT).command, deployment.command))
     change = _change(entry, before, after, deployment)
-    return ByHand(copies=copies, set_flags=words_of(change.wanted), take_out=sorted(change.dropped))
+    flags, dropped = words_of(change.wanted), sorted(change.dropped)
+    return ByHand(copies=copies, set_flags=flags, take_out=dropped, set_variables=change.variables)
 
 
 def _is_about(deployment: Deployment, entry: Entry) -> bool:
@@ -283,6 +286,7 @@ def _options_for(deployment: Deployment, entry: Entry, prompts: object) -> Sweep
 def _change(entry: Entry, before: list[Flag], after: list[Flag], deployment: Deployment) -> Change:
     """The entry's model and program stay. Only their paths change, if clearing a cache would take them away."""
     change = change_between(*([flag for flag in flags if flag.name != "--model"] for flags in (before, after)))
+    change.variables = dict(deployment.variables.items() - entry.environment.items())
     model, program = values_of(entry.flags).get("--model", ""), next(iter(entry.program or ()), "")
     if model in deployment.kept and (cached := in_cache(model)) and cached.would_be_pruned:
         change.wanted.insert(0, Flag("-m", (deployment.kept[model],)))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from specdec.catalog import IK, LLAMA_CPP, NO_DRAFTING, P_MIN, Spellings
-from specdec.entries.change import cannot_express
+from specdec.entries.change import cannot_express, require_no_variables
 from specdec.errors import InputError, RefusedError
 from specdec.quoting import file_name, shell_line
 from specdec.results.result import PinnedModel, SweepResult, Trial, steps_of
@@ -17,6 +17,7 @@ from specdec.toolchain.llamacpp.flags import (
     parse_flags,
     split_command,
     usual_name,
+    variables_in,
 )
 
 # What a trial's method, drafter and n-max say already.
@@ -76,10 +77,17 @@ class Deployment:
         return {name for key in self.trial.settings for name in _setting_flags(key)}
 
     @property
+    def variables(self) -> dict[str, str]:
+        return variables_in(self.trial.command)
+
+    @property
+    def program(self) -> str | None:
+        return next(iter(split_command(self.trial.command)[0]), None)
+
+    @property
     def own_program(self) -> str | None:
         """The measured llama.cpp, for an entry that names no program."""
-        may_start = self.trusts_program and self.engine == LLAMA_CPP
-        return self.trial.command[0] if may_start and self.trial.command else None
+        return self.program if self.trusts_program and self.engine == LLAMA_CPP else None
 
     @property
     def flags(self) -> list[Flag]:
@@ -150,6 +158,7 @@ class Translation:
         varied = set() if self._deployment.result.entry else self._deployment.varied_flags
         if not self._deployment.drafts:
             self._left = {name: flag for name, flag in self._left.items() if not is_about_drafting(name)}
+        require_no_variables(self._server, self._deployment.variables)
         for name, flag in self._left.items():
             if name in varied or is_about_drafting(name):
                 raise cannot_express(self._server, shell_line(flag.words))

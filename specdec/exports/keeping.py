@@ -78,5 +78,5 @@ def _is_damaged(file: Path) -> bool:
 
 def _cached(deployment: Deployment) -> Iterator[tuple[str, Cached]]:
     measured = replace(deployment, kept={})
-    names = (*measured.command[:1], measured.target.file, measured.drafter and measured.drafter.file)
+    names = (measured.program, measured.target.file, measured.drafter and measured.drafter.file)
     return ((name, cached) for name in names if name and (cached := in_cache(name)))

@@ -16,6 +16,7 @@ from specdec.measure.runner import Runner
 from specdec.workload.workload import Workload
 
 SHORT_ANSWER = 32  # tokens
+STEADY_SECONDS = 6  # of answers: more would not show a step's time better
 KEEP_SECONDS = 24 * 3600  # after this, the machine is no longer the one that was measured
 
 
@@ -46,22 +47,22 @@ class Runs:
         return run
 
     def short_answer(self, setting: Setting) -> Run:
-        """To see how fast a setting is: a few tokens after a prompt of middling length, unless that one has none."""
+        """To see how fast a setting is: a few tokens after a prompt of middling length, unless it has run before."""
+        answered = (run for run in self._done.values() if run.trial == setting.id and run.samples)
         spec = RunSpec(setting, 0, [self.runner.middling], max_tokens=SHORT_ANSWER, is_scouting=True)
-        run = self.run(spec)
+        run = next(answered, None) or self.run(spec)
         return self.run(replace(spec, prompts=range(self.prompt_count))) if run.error else run
 
     def spare_mib(self, setting: Setting) -> int | None:
-        """As any start of it has shown."""
-        earlier = (run for run in self._done.values() if run.trial == setting.id and run.samples)
-        return (next(earlier, None) or self.short_answer(setting)).spare_mib
+        return self.short_answer(setting).spare_mib
 
     def few_prompts(self, pass_number: int, among: int) -> list[int]:
-        """Others in each pass: enough of them that starting the engine is at most half a run's time."""
+        """Others in each pass: as many as take the time of starting the engine, up to a steady few seconds."""
         size = 2 * self._concurrency
         if latest := self._answered:
             answering = total(latest.samples, "prompt_seconds") + total(latest.samples, "seconds")
-            size = max(size, round((latest.seconds - answering) / answering * len(latest.samples)))
+            seconds = min(latest.seconds - answering, STEADY_SECONDS)
+            size = max(size, round(seconds / answering * len(latest.samples)))
         size = min(size, among)
         return [(pass_number + index * among // size) % among for index in range(size)]
 

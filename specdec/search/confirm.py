@@ -19,6 +19,7 @@ _AS_FAST = 1.01
 # Stricter than the reported intervals, because the question is asked after every pass. A search has many short ones.
 _STOPPING_CONFIDENCE, _AFTER_A_SEARCH = 0.99, 0.999
 _RIVALS_A_PASS = 4
+_LARGE_GAIN = 1.15
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Passes:
 
     deadline: float = math.inf  # in the seconds of all runs
     uncut: int = 0  # so many passes are made whatever the time
+    may_overrun: bool = False  # and more, while a large gain is likely but not shown
     opening: int = OPENING_PASSES  # every setting runs in these
     ends_there: bool = False  # or else it goes on with the settings that are still close
     follows_search: bool = False  # then the leader gets enough passes, unless its interval is narrow
@@ -52,9 +54,10 @@ def compare(settings: Sequence[Setting], runs: Runs, passes: Passes, tuned: Sett
         # Half a pass is of no use where its prompts are in no other. So such a pass must fit in whole.
         end = runs.seconds + sum(measurements.run_seconds(setting.id) for setting in chosen)
         has_whole_answers = any(setting.method != NO_DRAFTING for setting in chosen)
+        is_due = number < passes.uncut or (passes.may_overrun and _is_large_gain_unproven(measurements, number))
         for setting in _in_order(chosen, number):
             is_late = (end if passes.shares else runs.seconds) > passes.deadline
-            if is_late and number >= passes.uncut and _has_a_comparison(measurements):
+            if is_late and not is_due and _has_a_comparison(measurements):
                 measurements.is_settled = False
                 return measurements
             prompts = some if setting.looks_up else few
@@ -109,6 +112,14 @@ def _next_settings(measurements: Measurements, number: int, passes: Passes) -> l
         chosen += [rivals[0], baseline]
     # Where each pass has its own prompts, only settings that ran in the same ones compare fairly.
     return [setting for setting in working if chosen and (passes.shares or setting in (fastest, *chosen))]
+
+
+def _is_large_gain_unproven(measurements: Measurements, number: int) -> bool:
+    """Of the last setting over the one before it. A slow model's few answers differ widely."""
+    if number >= ENOUGH_PASSES or len(pair := measurements.measured()[-2:]) < 2:
+        return False
+    comparison, ids = measurements.comparison(pair), (pair[1].id, pair[0].id)
+    return comparison.ratio(*ids) > _LARGE_GAIN and (comparison.interval(*ids) or (0, 0))[0] < WORTHWHILE_SPEEDUP
 
 
 def _is_first_outclassed(measurements: Measurements) -> bool:

@@ -3,8 +3,10 @@
 No row changes the answers or the capacity: the model's type, the cache types, the context, the slots or the sampling.
 """
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from specdec.catalog import (
     ALL_CPU_EXPERTS,
@@ -15,6 +17,7 @@ from specdec.catalog import (
     EXPERT_CACHE,
     FIT,
     FIT_MARGIN,
+    LOADING,
     METHODS,
     MTP,
     N_MIN,
@@ -22,21 +25,29 @@ from specdec.catalog import (
     P_MIN,
     PLACED_BY_HAND,
     SPLIT_MODE,
+    STREAM_BATCH,
+    STREAM_VARIABLE,
     THREADS,
     Option,
     moves_weights,
 )
 from specdec.engines.plan import Plan, ngram_setting, renamed, stacked_as, varied
 from specdec.engines.protocol import Host, Setting
+from specdec.errors import InputError
+from specdec.measure.measurements import Run, total
 from specdec.search.estimators import Estimator
 
 _NEARLY_PAYS = 0.8  # no variation lifts a drafter from below this share of the best speed
 _REPEATS = 1.12  # what n-grams gain where the text repeats itself
+_BEYOND_NGRAMS = 1.2  # where it does not
 _SAMPLE_THEIR_DRAFTS = (DRAFT_MODEL, MTP, "dflash2")
 _UNFITTED_SPLITS = ("row", "tensor")  # --fit does not work with these
 _SMALL_MARGIN_MIB, _MIDDLE_MARGIN_MIB = 256, 512
 _CACHE_STEP_MIB = 512
 _MANY_CORES = 6  # from here on memory can be the limit, and fewer threads faster
+_PINNED: Mapping[str, Option] = {LOADING: "none"}  # a GPU copies from such memory far faster than from a mapped file
+_READS_FASTER = 1.25
+_STREAMED_FROM = 4  # tokens a batch. Memory limits a smaller one on the CPU too, and that is faster than the bus
 
 Proposals = Sequence[Sequence[Setting]]  # in groups that differ in their length alone, shortest first
 Options = Mapping[str, Option]
@@ -51,6 +62,8 @@ class Standing:
     plain: Setting  # the best setting so far that does not draft
     host: Host = field(default_factory=Host)
     samples: bool = False  # the requests' temperature is above 0
+    has_own_prompts: bool = True
+    has_long_prompts: bool = False  # scouting restores them from files
     spare_mib: Callable[[Setting], int | None] = lambda setting: None  # below 0, it does not fit the GPUs
     # The same setting, with its drafter converted with other options. None if that gives the same file.
     convert: Callable[[Setting, Mapping[str, object]], Setting | None] = lambda setting, options: None
@@ -89,9 +102,12 @@ class Dimension:
     name: str
     propose: Callable[[Standing], Proposals]  # it raises SpecdecError if it can't
     applies: Callable[[Standing], bool] = lambda standing: True  # whether it can matter here
+    is_always_tried: bool = False  # whatever the time
     changes_baseline: bool = False  # it is about the server, so plain decoding is tuned with it
     needs_idle_cpu: bool = False  # beside other programs it would choose what suits those
     is_likely: bool = False  # to gain, as it puts more weights on a GPU. So a lead within the noise counts too
+    # Of the present setting's run and a proposal's: a gain that no noise hides. Its steps then need only be no slower.
+    shows_a_gain: Callable[[Standing, Run, Run], bool] | None = None
     varies_drafter: bool = False  # its proposals are held against the best drafter
     only_saves_time: bool = False  # and they accept no more than that does
 
@@ -151,6 +167,20 @@ def _may_set_margin(standing: Standing, margin: int) -> bool:
     return is_new and _is_spilled(standing) and _is_fitted(standing) and standing.may_set(FIT_MARGIN)
 
 
+def _moves_more_to_gpus(standing: Standing, old: Run, new: Run) -> bool:
+    return new.placement != old.placement and standing.value(FIT_MARGIN) is None
+
+
+def _may_pin(standing: Standing) -> bool:
+    return _is_spilled(standing) and standing.may_set(LOADING)
+
+
+def _reads_faster(standing: Standing, old: Run, new: Run) -> bool:
+    """A restored prompt shows nothing. The verdict reads it, and then is the only judge."""
+    before, after = (total(run.samples, "prompt_seconds") for run in (old, new))
+    return standing.has_long_prompts or before > after * _READS_FASTER
+
+
 def _is_small_margin_too_small(standing: Standing) -> bool:
     """It has failed or lost, as where Windows moves what overflows into RAM. Else a larger one can't gain more."""
     small, estimator = varied(standing.plain, {FIT_MARGIN: _SMALL_MARGIN_MIB}), standing.estimator
@@ -170,14 +200,12 @@ def _server_row(
     name: str,
     alternatives: Callable[[Standing], Iterable[Options]],
     applies: Callable[[Standing], bool],
-    *,
-    needs_idle_cpu: bool = False,
-    is_likely: bool = False,
+    **more: Any,
 ) -> Dimension:
     def propose(standing: Standing) -> Proposals:
         return [[varied(standing.plain, options)] for options in alternatives(standing)]
 
-    return Dimension(name, propose, applies, changes_baseline=True, needs_idle_cpu=needs_idle_cpu, is_likely=is_likely)
+    return Dimension(name, propose, applies, changes_baseline=True, **more)
 
 
 # Those that leave no margin come last, so that they can be taken back.
@@ -199,11 +227,13 @@ SERVER = (
         lambda s: s.may_set(THREADS) and bool(_thread_counts(s.host, s.host.threads)) and _computes_on_cpu(s),
         needs_idle_cpu=True,
     ),
+    _server_row("pinned memory", lambda s: [_PINNED], _may_pin, shows_a_gain=_reads_faster),
     _server_row(
         "a small margin",
         lambda s: [{FIT_MARGIN: _SMALL_MARGIN_MIB}],
         lambda s: _may_set_margin(s, _SMALL_MARGIN_MIB),
         is_likely=True,
+        shows_a_gain=_moves_more_to_gpus,
     ),
     _server_row("a middling margin", lambda s: [{FIT_MARGIN: _MIDDLE_MARGIN_MIB}], _is_small_margin_too_small),
     _server_row(
@@ -254,6 +284,48 @@ def _lengths_with_room(standing: Standing) -> Proposals:
     return [standing.on_server(series, {**_fitted(standing), **kept}) for series in standing.plan.lengths]
 
 
+def _may_stream(standing: Standing) -> bool:
+    """A longer draft wakes more experts, so only a dense model's round then costs the same at any length."""
+    is_dense = not standing.host.has_experts
+    return is_dense and _is_spilled(standing) and standing.may_set(STREAM_BATCH) and bool(standing.plan.lengths)
+
+
+def _streamed(standing: Standing) -> Proposals:
+    if not standing.host.takes_variables:
+        raise InputError(
+            "this kind of file can't set a variable",
+            fix=f"Start the server with {STREAM_VARIABLE}={_STREAMED_FROM}, and tune it while it runs",
+        )
+    options = {**standing.server, **(_PINNED if _may_pin(standing) else {}), STREAM_BATCH: _STREAMED_FROM}
+    longest = (series[-1:] for series in standing.plan.lengths if series[-1].n_max + 1 >= _STREAMED_FROM)
+    return [standing.on_server(series, options) for series in longest]
+
+
+def _streaming_pays(standing: Standing) -> bool:
+    drafter = standing.drafter
+    return bool(drafter and STREAM_BATCH in drafter.options and standing.estimator.speedup(drafter) > 1)
+
+
+def _lengths(standing: Standing) -> Proposals:
+    """Long drafts are slow to try on the CPU. They can beat streaming only if the shortest that it covers does."""
+    longest = _STREAMED_FROM - 1 if _streaming_pays(standing) else math.inf
+    return [standing.on_server(each for each in series if each.n_max <= longest) for series in standing.plan.lengths]
+
+
+def _lacks_long_drafts(standing: Standing) -> bool:
+    estimator = standing.estimator
+    tried = {*estimator.known, *(setting.id for setting, _ in estimator.failures)}
+    has_streamed = any(STREAM_BATCH in setting.options for setting in estimator.known.values())
+    return has_streamed and any(series[-1].id not in tried for series in _lengths(standing))
+
+
+def _without_a_drafter(standing: Standing) -> Proposals:
+    """N-grams, and no drafting where the user's server drafts. On the built-in prompts n-grams gain little."""
+    is_beaten = standing.drafter and standing.estimator.speedup(standing.drafter) > _BEYOND_NGRAMS
+    others = standing.on_server(standing.plan.listed[1:])
+    return [[each] for each in others if standing.has_own_prompts or not (is_beaten and each.looks_up)]
+
+
 def _stack(standing: Standing) -> Proposals:
     drafter, lookup = standing.drafter, standing.best_lookup
     return [[stacked_as(drafter, lookup)]] if drafter and lookup else []
@@ -300,15 +372,23 @@ def _batch_thread_counts(standing: Standing) -> list[int]:
     return [count for count in dict.fromkeys((host.cores, host.hardware_threads)) if count > present > 0]
 
 
+def _verifies_on_cpu(standing: Standing) -> bool:
+    return _computes_on_cpu(standing) and not _streaming_pays(standing)
+
+
 def _draft_devices(standing: Standing) -> list[str]:
     """On the CPU it leaves its memory to the target. On one of several GPUs it need not wait for the others."""
     gpus, has_file = standing.host.gpus, bool(standing.drafter and standing.drafter.drafter)
     return [*["none"] * _is_spilled(standing), *gpus[1:][-1:]] if has_file else []
 
 
-LENGTH = Dimension("the draft length", lambda s: [s.on_server(series) for series in s.plan.lengths])
-# N-grams, and no drafting where the user's server drafts.
-WITHOUT_A_DRAFTER = Dimension("n-grams", lambda s: [[setting] for setting in s.on_server(s.plan.listed[1:])])
+LENGTH = Dimension("the draft length", _lengths, is_always_tried=True)
+DRAFTING = (
+    Dimension("weights streamed to the GPU", _streamed, _may_stream),
+    LENGTH,
+    Dimension("longer drafts", _lengths, _lacks_long_drafts),
+    Dimension("n-grams", _without_a_drafter),
+)
 
 # These need a recent llama.cpp.
 VARIATIONS = (
@@ -328,7 +408,7 @@ VARIATIONS = (
     # Where weights lie in RAM beside a GPU, each drafted token is dear, and a draft of one is seldom worth its round.
     _drafter_row("a higher p-min", P_MIN, lambda s: [0.75], _is_spilled, longer=2),
     _drafter_row("n-min", N_MIN, lambda s: [2], lambda s: _has_drafts_of_many_lengths(s) and _is_spilled(s)),
-    _drafter_row("batch threads", BATCH_THREADS, _batch_thread_counts, _computes_on_cpu),
+    _drafter_row("batch threads", BATCH_THREADS, _batch_thread_counts, _verifies_on_cpu),
     _drafter_row("the drafter's device", "spec-draft-device", _draft_devices),
     _drafter_row(
         "sampling on the GPU",

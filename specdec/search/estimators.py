@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from specdec import progress
-from specdec.catalog import N_MIN, NO_DRAFTING, P_MIN
+from specdec.catalog import N_MIN, NO_DRAFTING, P_MIN, STREAM_BATCH
 from specdec.engines.protocol import Setting
 from specdec.measure.measurements import Run, RunSpec, accepted_at, seconds_a_step, tokens_a_step, total
 from specdec.measure.runs import Runs
@@ -67,7 +67,7 @@ class Estimator(ABC):
         self.known: dict[str, Setting] = {}  # those that have an estimate
         self.failures: list[tuple[Setting, str]] = []
         self.answering_seconds = 0.0  # of the latest run of all its prompts
-        self._answers: dict[str, Sequence[Sample]] = {}
+        self.answers: dict[str, Run] = {}  # of those that ran all its prompts
         self._tokens: dict[str, tuple[float, float]] = {}  # a step, and a round: a step that drafts nothing is none
 
     @abstractmethod
@@ -109,7 +109,7 @@ class Estimator(ABC):
             estimated_speedup=self.speedup(setting) * correction,
             estimated_accepted_length=self._tokens[setting.id][0 if setting.looks_up else 1],
             estimated_round_cost=cost if _drafts_in_full(setting) else None,
-            samples=list(self._answers.get(setting.id, ())),
+            samples=self.answers[setting.id].samples if setting.id in self.answers else [],
         )
 
     def _run(self, spec: RunSpec) -> Run | None:
@@ -120,24 +120,25 @@ class Estimator(ABC):
         return None if run.error else run
 
     def _answer(self, setting: Setting, series: Collection[Setting] = ()) -> Run | None:
-        """Run all prompts, as pass 0 so that sampled answers have the same seeds for every setting.
-
-        A shorter draft of the `series` accepts what the first positions of this one accepted.
-        """
+        """Run all prompts, as pass 0 so that sampled answers have the same seeds for every setting."""
         if not (run := self._run(RunSpec(setting, 0, self._prompts))):
             return None
         self.answering_seconds, samples = run.seconds, run.samples
+        self._infer(samples, [each for each in series if each.n_max < setting.n_max and each.id not in self.answers])
+        rounds, accepted = total(samples, "rounds"), total(samples, "accepted")
+        self._tokens[setting.id] = tokens_a_step(samples), 1 + accepted / rounds if rounds else tokens_a_step(samples)
+        self.answers[setting.id], self.known[setting.id] = run, setting
+        return run
+
+    def _infer(self, samples: Sequence[Sample], settings: Sequence[Setting]) -> None:
+        """A draft that is no longer accepts what the first positions of these accepted."""
         rounds, accepted, by_position = total(samples, "rounds"), total(samples, "accepted"), accepted_at(samples)
         plain_steps = max(sum(map(steps_of, samples)) - rounds, 0)
-        for shorter in series if rounds and by_position else ():
-            if shorter.n_max < setting.n_max and shorter.id not in self._answers:
-                a_round = 1 + sum(by_position[: shorter.n_max]) / rounds
-                steps = plain_steps + (rounds + accepted) / a_round  # the text that was drafted takes more rounds
-                self._tokens[shorter.id] = (plain_steps + rounds + accepted) / steps, a_round
-                self.known[shorter.id] = shorter
-        self._tokens[setting.id] = tokens_a_step(samples), 1 + accepted / rounds if rounds else tokens_a_step(samples)
-        self._answers[setting.id], self.known[setting.id] = samples, setting
-        return run
+        for setting in settings if rounds and by_position else ():
+            a_round = 1 + sum(by_position[: setting.n_max]) / rounds
+            steps = plain_steps + (rounds + accepted) / a_round  # the text that was drafted takes more rounds
+            self._tokens[setting.id] = (plain_steps + rounds + accepted) / steps, a_round
+            self.known[setting.id] = setting
 
 
 class TimedRounds(Estimator):
@@ -192,7 +193,7 @@ class TimedRounds(Estimator):
         if setting.method == NO_DRAFTING:
             return 1
         if setting.looks_up:  # against a plain step of another start, so it is rough
-            return max(seconds_a_step(self._answers[setting.id]) / (self._plain_seconds or math.inf), 1)
+            return max(seconds_a_step(self.answers[setting.id].samples) / (self._plain_seconds or math.inf), 1)
         return self._alone(setting)
 
     def error(self, setting: Setting, other: Setting) -> float:
@@ -209,7 +210,7 @@ class TimedRounds(Estimator):
         drafter, n_max = _drafter_of(setting), setting.n_max
         if not n_max or _drafts_in_full(setting):
             return max(self._fit.value({(drafter, n_max): _ANYTHING}), 0.5) if n_max else 1
-        samples, waste = self._answers[setting.id], max(self._fit.value({drafter: _WASTE}), 0)
+        samples, waste = self.answers[setting.id].samples, max(self._fit.value({drafter: _WASTE}), 0)
         costs = [self._fit.value({(drafter, n): _ANYTHING}) + waste * (n_max - n) for n in range(1, n_max + 1)]
         undrafted = max(costs[0] - (costs[-1] - costs[0]) / max(n_max - 1, 1), 1)
         drafted = total(samples, "drafted") / sum(map(steps_of, samples))
@@ -242,7 +243,9 @@ class TimedRounds(Estimator):
         """
         if not (self._plain_seconds and _drafts_in_full(setting) and self._answer(setting)):
             return None
-        errors = [math.log(seconds_a_step(self._answers[setting.id]) / self._plain_seconds / self._alone(setting))]
+        errors = [
+            math.log(seconds_a_step(self.answers[setting.id].samples) / self._plain_seconds / self._alone(setting))
+        ]
         if abs(errors[0]) > math.log(_MISLEADING):  # one start may only have been unlucky
             few = self._runs.few_prompts(1, len(self._prompts))
             drafted, plain = (self._run(RunSpec(each, 1, few)) for each in (setting, self.plain))
@@ -270,7 +273,19 @@ class WholeAnswers(Estimator):
 
     def scout(self, series: Sequence[Setting], parent: Setting | None = None, *, only_saves_time: bool = False) -> None:
         first = [setting for setting in series[:-1] if setting.n_max in _FIRST_LENGTHS]
-        self._beside(parent or self.plain, [series[-1], *first], [series[-1], *filter(None, [parent])], series)
+        if not parent and (streamed := self._streamed_answers(series[-1])):
+            self._infer(streamed.samples, series)  # so that luck in their texts does not choose between the two
+        in_full = [parent, series[-1]] if parent else [series[-1]] * (series[-1].id not in self._tokens)
+        self._beside(parent or self.plain, [series[-1], *first], in_full, series)
+        timed = {setting.series for setting, _, _ in self._timings}
+        for setting in series if series[-1].series not in timed else ():
+            self.known.pop(setting.id, None)
+
+    def _streamed_answers(self, setting: Setting) -> Run | None:
+        """Of the same drafter. Streaming changes only what a round costs."""
+        streamed = (each for each in self.known.values() if STREAM_BATCH in each.options and each.id in self.answers)
+        alike = (each for each in streamed if (each.method, each.drafter) == (setting.method, setting.drafter))
+        return next((self.answers[each.id] for each in alike if each.n_max >= setting.n_max), None)
 
     def scout_beside(self, parent: Setting, others: Sequence[Setting]) -> None:
         """In one pass, for settings that each differ from `parent` in one way."""
@@ -295,7 +310,7 @@ class WholeAnswers(Estimator):
     ) -> None:
         """They join the latest pass if the parent has just run in it, which saves a start."""
         latest = [setting for setting, number, _ in self._timings if number == self._passes]
-        is_answered = parent not in in_full or parent.id in self._answers
+        is_answered = parent not in in_full or parent.id in self.answers
         if parent not in latest or not is_answered or len(latest) + len(others) > _LONGEST_PASS:
             self._passes += 1
             others = [*others, parent]
@@ -306,7 +321,7 @@ class WholeAnswers(Estimator):
         few = self._runs.few_prompts(self._passes, len(self._prompts))
         for setting in settings:
             is_unknown = setting.id not in self._tokens and setting is not self.plain
-            if is_unknown or (setting in in_full and setting.id not in self._answers):
+            if is_unknown or (setting in in_full and setting.id not in self.answers):
                 run = self._answer(setting, series)
             else:
                 run = self._run(RunSpec(setting, self._passes, self._prompts if setting.looks_up else few))

@@ -54,8 +54,10 @@ class Search:
                 continue
             if dimension.needs_idle_cpu and self._is_machine_busy:
                 self._untried.append(Skipped(what=dimension.name, reason="other programs were using the CPU"))
-            elif self._has_time(dimension.name):
-                rows_left = sum(row.applies(self._standing) for row in dimensions[number:])
+            elif dimension.is_always_tried or self._has_time(dimension.name):
+                rows_left = 1 + sum(
+                    row.applies(self._standing) and not row.shows_a_gain for row in dimensions[number + 1 :]
+                )
                 self._try(dimension, min(closer_seconds, (self._deadline - self._runs.seconds) / rows_left))
 
     def confirm(self, passes: Passes, *, confirms_all: bool) -> Findings:
@@ -97,11 +99,10 @@ class Search:
         holder = standing.plain if dimension.changes_baseline else standing.leader
         is_scouted = self._scout(dimension, proposals)
         while is_scouted and self._runs.seconds < min(began + closer_seconds, self._deadline):
-            if not self._look_closer([*proposed(), *filter(None, [holder])]):
+            if self._is_settled(dimension, proposed()) or not self._look_closer([*proposed(), *filter(None, [holder])]):
                 break
         if dimension.changes_baseline:
-            others = [setting for setting in proposed() if setting is not holder]
-            self._choose_server(others, 0 if dimension.is_likely else _CLEARLY)
+            self._choose_server(dimension, [setting for setting in proposed() if setting is not holder])
         elif is_scouted and not any(map(self._changes_estimator, self._to_check(proposed()))):
             self._choose(proposed())
         else:
@@ -140,8 +141,24 @@ class Search:
         self._standing.estimator = successor
         return True
 
-    def _choose_server(self, proposed: Sequence[Setting], errors: float) -> None:
-        """A change of the user's flags must be worth it, and lead by so many standard `errors`."""
+    def _is_settled(self, dimension: Dimension, proposed: Sequence[Setting]) -> bool:
+        """The server's flags change only for a clear lead, which one that is behind will hardly reach."""
+        if dimension.shows_a_gain or dimension.is_likely or not dimension.changes_baseline:
+            return self._sure_gain(dimension, proposed)
+        present = self._standing.plain
+        return present.id in self._estimator.known and self._best([present, *proposed]) is present
+
+    def _sure_gain(self, dimension: Dimension, proposed: Sequence[Setting]) -> bool:
+        estimator, present = self._estimator, self._standing.plain
+        best = self._best([setting for setting in proposed if setting is not present])
+        if not (dimension.shows_a_gain and best and {best.id, present.id} <= estimator.answers.keys()):
+            return False
+        is_no_slower = estimator.speedup(best) * math.exp(estimator.error(best, present)) > estimator.speedup(present)
+        runs = estimator.answers[present.id], estimator.answers[best.id]
+        return is_no_slower and dimension.shows_a_gain(self._standing, *runs)
+
+    def _choose_server(self, dimension: Dimension, proposed: Sequence[Setting]) -> None:
+        """A change of the user's flags must be worth it, and lead clearly unless it was likely to."""
         standing, estimator, present = self._standing, self._estimator, self._standing.plain
         while estimator.failures:
             setting, error = estimator.failures.pop()
@@ -149,7 +166,8 @@ class Search:
         if not (best := self._best(proposed)) or present.id not in estimator.known:
             return
         gain = estimator.speedup(best) / estimator.speedup(present)
-        if gain > max(math.exp(errors * estimator.error(best, present)), WORTHWHILE_SPEEDUP):
+        lead = 1 if dimension.is_likely else math.exp(_CLEARLY * estimator.error(best, present))
+        if gain > max(lead, WORTHWHILE_SPEEDUP) or self._sure_gain(dimension, proposed):
             standing.plain, standing.server, self._server_gain = best, best.options, estimator.speedup(best)
             self._with_margin = self._with_margin if leaves_no_margin(best.options) else best.options
             self._runs.show_leader(best.id, self._server_gain)

@@ -26,10 +26,9 @@ from specdec.results.verdict import judge
 from specdec.search.budget import Budget
 from specdec.search.confirm import Passes, compare
 from specdec.search.dimensions import (
-    LENGTH,
+    DRAFTING,
     SERVER,
     VARIATIONS,
-    WITHOUT_A_DRAFTER,
     Dimension,
     Standing,
     leaves_no_margin,
@@ -45,7 +44,7 @@ _LONGEST_WITHOUT_A_BLOCK = 8  # such a drafter pays for every token
 
 def measure_tuned(sweep: Sweep, result_file: Path | None) -> SweepResult:
     """Search beyond the plan, and confirm the leader."""
-    prepared, dimensions = sweep.prepared, [*SERVER, LENGTH, WITHOUT_A_DRAFTER]
+    prepared, dimensions = sweep.prepared, [*SERVER, *DRAFTING]
     if prepared.single_rounds:
         dimensions += VARIATIONS
     elif prepared.plan.lengths:
@@ -130,6 +129,7 @@ def _search(sweep: Sweep, runs: Runs, dimensions: Sequence[Dimension]) -> SweepR
     began, sizes = runs.seconds, budget.for_the_server()
     standing = Standing(plan, WholeAnswers(runs, PLAIN, sizes.prompts, sizes.tokens), PLAIN, sweep.prepared.host)
     standing.samples = any(request.temperature for request in sweep.workload.requests)
+    standing.has_own_prompts, standing.has_long_prompts = sweep.options.prompts is not None, budget.has_long_prompts
     standing.spare_mib, standing.convert = runs.spare_mib, _Converter(sweep).convert
     search = Search(standing, runs, is_machine_busy=is_busy)
     runs.expect(budget.seconds)

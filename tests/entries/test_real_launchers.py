@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from specdec.entries.change import Change
 from specdec.entries.settings_file import open_settings
 from specdec.toolchain.llamacpp.flags import words_of
 from tests.support.entries import settings_with, with_drafting
@@ -18,7 +19,8 @@ from tests.windows.wine import Wine
 OLD = "--spec-type ngram-mod --spec-ngram-mod-n-max 32"
 # In turn: one changed, one dropped and two added; all dropped; all added.
 DRAFTING = ["""--spec-type draft-dflash -md "/my 100% $d & (it's)/d.gguf" --spec-draft-n-max 4""", "", OLD]
-PRINTS = "import json, sys; print('ARGUMENTS' + json.dumps(sys.argv[1:]))"
+VARIABLE = "GGML_OP_OFFLOAD_MIN_BATCH"
+PRINTS = f"import json, os, sys; print('ARGUMENTS' + json.dumps([os.getenv('{VARIABLE}'), *sys.argv[1:]]))"
 
 BASH = [
     f"""D=$(cd "$(dirname "${{BASH_SOURCE[0]}}")" && pwd); : "${{C:=512}}"; K='{{"a": 1}}'; K+=" "
@@ -129,6 +131,14 @@ def versions_of(file, text):
         assert sorted(settings.entry(None).drafting) == sorted(shlex.split(drafting))
         assert settings.text.count("#") == text.count("#")
         yield settings.entry(None)
+    settings.save_as(settings.with_change(settings.names[-1], Change(variables={VARIABLE: "4"})))
+    entry = open_settings(file).entry(None)
+    assert entry.environment[VARIABLE] == "4"
+    yield entry
+
+
+def passed_by(entry):
+    return [entry.environment.get(VARIABLE), *words_of(entry.arguments)]
 
 
 def printed_by(command, folder):
@@ -147,14 +157,14 @@ def folder(tmp_path):
 @pytest.mark.parametrize("text", BASH, ids=range(len(BASH)))
 def test_bash(folder, text):
     for entry in versions_of(folder / "a.sh", text):
-        assert printed_by(["bash", folder / "a.sh"], folder) == words_of(entry.arguments)
+        assert printed_by(["bash", folder / "a.sh"], folder) == passed_by(entry)
 
 
 @pytest.mark.parametrize("text", POWERSHELL, ids=range(len(POWERSHELL)))
 def test_powershell(folder, text):
     entries = []
     for number, entry in enumerate(versions_of(folder / "a.ps1", text.replace("\n", "\r\n"))):
-        entries.append(words_of(entry.arguments))
+        entries.append(passed_by(entry))
         shutil.copy(folder / "a.ps1", folder / f"{number}.ps1")
     command = [named_by("SPECDEC_TEST_PWSH"), "-NoProfile", "-File"]
     assert [printed_by([*command, f"{number}.ps1"], folder) for number in range(len(entries))] == entries
@@ -169,7 +179,7 @@ def test_cmd(tmp_path, text):
         wine.make_program(tmp_path / "llama-server.exe", PRINTS)
         wine.run("cmd", "/c", "a.bat <nul >printed 2>errors", cwd=tmp_path)
         printed = (tmp_path / "printed").read_text()
-        assert json.loads(printed.partition("ARGUMENTS")[2]) == words_of(entry.arguments)
+        assert json.loads(printed.partition("ARGUMENTS")[2]) == passed_by(entry)
 
 
 @pytest.mark.parametrize("text", COMPOSE, ids=range(len(COMPOSE)))

@@ -171,7 +171,7 @@ def test_it_scouts_on_short_answers_and_confirms_on_ordinary_ones_with_new_seeds
     assert baseline == leader == [(number, number % simulation.PROMPTS) for number in range(len(leader))]
 
 
-@pytest.mark.parametrize(("speed", "asked", "timed"), [(8, 192, 32), (20, 192, 56), (100, 192, 192), (20, 1000, 840)])
+@pytest.mark.parametrize(("speed", "asked", "timed"), [(8, 192, 16), (20, 192, 56), (100, 192, 192), (20, 1000, 824)])
 def test_plain_decoding_is_timed_briefly_and_counts_as_whole_answers(speed, asked, timed):
     result, engine = tune(drafter(0.8), replace(QUIET, tokens_per_second=speed), max_tokens=asked)
     plain, leader = result.trials

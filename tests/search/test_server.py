@@ -8,7 +8,7 @@ import specdec
 from specdec.engines.protocol import Host
 from specdec.errors import ExternalError
 from tests.support import simulation
-from tests.support.simulation import EVERY_KEY, Machine, drafter, small_card, tune
+from tests.support.simulation import EVERY_KEY, Machine, dense_card, drafter, small_card, tune
 
 LOSING = drafter(cost=lambda n: 2 + 0.9 * n)
 ONE_THREAD = Machine(
@@ -158,10 +158,73 @@ def test_each_row_wins_where_it_gains(key, value, machine):
     assert winner_of(result).settings.get(key) == value, result.untried
 
 
+def dense(own=None, prompts=None, **changes):
+    usual, machine = dense_card(**changes)
+    return tune(own or usual, machine, seed=1, prompts=prompts)
+
+
+def test_a_dense_model_in_ram_is_streamed_from_pinned_memory_and_no_long_draft_runs_on_the_cpu():
+    result, engine = dense()
+    assert winner_of(result).id == "dflash-7,load-mode=none,fit-target=256,stream-batch=4"
+    assert result.trial(result.recommendation.tuned_baseline).settings == {"load-mode": "none", "fit-target": 256}
+    assert max(setting.n_max for setting in engine.starts if "stream-batch" not in setting.options) == 3
+    assert (len(engine.starts) <= 28, engine.clock < 620) == (True, True)
+
+
+@pytest.mark.parametrize("streamed_cost", [1.5, 4])
+def test_where_the_cpu_beats_the_bus_its_long_drafts_are_tried_too(streamed_cost):
+    own = drafter(0.85, cost=lambda n: 1.02 + 0.01 * n, streamed=drafter(0.85, cost=lambda n: streamed_cost * 1.5))
+    result, _ = dense(own, tokens_per_second=30, start_seconds=1, loading=lambda setting: 0)
+    assert (winner_of(result).n_max, "stream-batch" in winner_of(result).settings) == (7, False)
+
+
+def test_the_lengths_are_tried_even_if_streaming_has_used_up_the_time():
+    own, machine = dense_card()
+    result, _ = tune(replace(own, streamed=replace(own, burden=3)), machine, budget=300)
+    assert (result.trials[-1].n_max, "stream-batch" in result.trials[-1].settings) == (1, False)
+
+
+def test_slow_starts_leave_none_of_the_servers_rows_out():
+    assert winner_of(dense(start_seconds=40)[0]).settings["fit-target"] == 256
+
+
+def test_a_file_without_a_place_for_the_variable_is_told_how_to_try_streaming():
+    result, engine = dense(host=replace(dense_card()[1].host, takes_variables=False))
+    assert not [setting for setting in engine.starts if "stream-batch" in setting.options]
+    assert "GGML_OP_OFFLOAD_MIN_BATCH=4" in result.untried[0].reason
+
+
+@pytest.mark.parametrize(("reading", "steps", "is_kept"), [(1.4, 0.98, True), (10, 1, False), (1.4, 0.6, False)])
+def test_pinned_memory_is_kept_if_prompts_are_read_faster_and_steps_are_no_slower(reading, steps, is_kept):
+    result, _ = tune(
+        LOSING,
+        replace(
+            machine := small_card(noise=0.005),
+            reading=lambda setting: reading if "load-mode" in setting.options else 10,
+            speed=lambda setting: machine.speed(setting) * (steps if "load-mode" in setting.options else 1),
+        ),
+    )
+    assert ("load-mode" in winner_of(result).settings) == is_kept
+
+
+@pytest.mark.parametrize(("prompts", "tokens"), [(None, 96), ([f"Prompt {n}" for n in range(10)], 192)])
+def test_a_slow_models_answers_are_halved_only_on_the_built_in_prompts(prompts, tokens):
+    assert dense(prompts=prompts)[0].workload.max_tokens == tokens
+
+
+def test_a_large_gain_that_is_not_shown_yet_gets_more_passes_unless_the_budget_is_the_users():
+    own, machine = dense_card(noise=0.15)
+    passes = [
+        max(len(tune(own, machine, seed, **given)[0].trials[-1].speed_by_start) for seed in range(6))
+        for given in ({}, {"budget": 500})
+    ]
+    assert passes[0] > 6 > passes[1]
+
+
 def test_no_row_touches_the_answers_or_the_capacity():
     _, engine = tune({"draft": drafter(0.75, foresight=0.8)}, small_card(), budget=2000)
     varied = {key for setting in engine.starts for key in setting.options} - {"spec-synth-rates"}
-    assert varied == EVERY_KEY - {"split-mode"} | {"p-min"}
+    assert varied == EVERY_KEY - {"split-mode", "stream-batch"} | {"p-min"}
 
 
 def test_with_every_row_and_none_that_gains_it_seldom_says_faster():

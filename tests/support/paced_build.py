@@ -7,6 +7,7 @@ With p-min, the drafter leaves out the share `foresight` of the tokens that woul
 """
 
 import json
+import os
 import runpy
 import threading
 import time
@@ -29,6 +30,7 @@ USUAL = {
     "context_left": 1.0,  # with a drafter
     "foresight": 0.0,
     "busy_slowdown": 1.0,
+    "unstreamed": 1.0,  # times a round's cost, unless the variable for streaming is set
     "slots": 1,  # without -np
     "threads": 0,  # without -t, if it is to log them. Its speed is then in proportion to them
     "reasons_for": 0,  # tokens before the answer
@@ -55,6 +57,7 @@ def _timings(server, request, is_busy):
     cost = 1 + pace["drafting"] * (1 - pace["cut_head_saves"] * is_cut) + pace["each_token"] * length if n else 1
     cost *= pace["busy_slowdown"] if n and is_busy else 1
     cost *= pace["answer_slowdown"] if n and not is_single else 1
+    cost *= pace["unstreamed"] if n and "GGML_OP_OFFLOAD_MIN_BATCH" not in os.environ else 1
     cost *= pace["burden"] if drafter else 1
     copies = "ngram" in flags.get("--spec-type", "") and "edit" in json.dumps(request["messages"])
     steps = round(timed / (1 + sum(shares)) / (1 + copies))

@@ -8,7 +8,7 @@ from specdec.results.result import SweepResult
 from specdec.results.statistics import Comparison, Observation
 from specdec.results.verdict import judged
 from specdec.toolchain.llamacpp.drafting import llama_flags
-from specdec.toolchain.llamacpp.flags import option_flags
+from specdec.toolchain.llamacpp.flags import option_flags, variables_of, with_variables
 from tests.support.models import DATA
 
 COMMIT = "0123456789abcdef0123456789abcdef01234567"
@@ -38,7 +38,8 @@ def make_result(
         trial.drafter, trial.settings = str(drafter) if trial.n_max else None, settings or {}
         drafting = llama_flags(trial.method, trial.n_max, trial.drafter) if trial.n_max else []
         varied = option_flags(trial.settings)
-        trial.command = [str(program), "-m", str(target), *drafting, *engine_flags, *varied]
+        words = [str(program), "-m", str(target), *drafting, *engine_flags, *varied]
+        trial.command = with_variables(variables_of(trial.settings), words)
     advice = {"leader": "dflash-4", "best_drafting": "dflash-4", "others_ruled_out": True, "ties": []}
     result.recommendation = result.recommendation.model_copy(update=advice)
     set_speeds(result.trials, speeds)

@@ -24,11 +24,13 @@ from specdec.results.result import EngineInfo, MeasuredEntry, Measurement, Pinne
 from specdec.search import tuned_sweep
 from specdec.search.sweep import Sweep
 from specdec.toolchain.hardware import describe_hardware
+from specdec.workload.prompts import load_prompts
 from specdec.workload.workload import Workload
 
 LONGEST, PROMPTS = 15, 10
 RECORDED = json.loads((Path(__file__).parents[1] / "data" / "recorded-rounds.json").read_text())
 _HARDWARE = describe_hardware()
+_BUILT_IN = {dict(prompt.messages[-1])["content"]: number for number, prompt in enumerate(load_prompts(None))}
 
 
 @dataclass(frozen=True)
@@ -48,11 +50,14 @@ class Machine:
     spare_mib: Callable = lambda setting: None
     survives: Callable = lambda setting: True  # a full context
     cpu_in_use: float = 0.0
+    loading: Callable = lambda setting: 0.0  # seconds, on top of the start's
+    reading: Callable = lambda setting: 2.0  # plain steps for a prompt
+    placement: Callable = lambda setting: None
 
 
 EVERY_KEY = {
     "threads", "threads-batch", "fit", "fit-target", "cpu-moe", "moe-cache-mib", "split-mode", "backend-sampling",
-    "spec-draft-n-min", "spec-draft-device", "spec-draft-sampling"
+    "spec-draft-n-min", "spec-draft-device", "spec-draft-sampling", "load-mode", "stream-batch"
 }  # fmt: skip
 
 
@@ -71,6 +76,28 @@ def small_card(**changes):
     return replace(usual, **changes)
 
 
+def dense_card(**changes):
+    """A dense model that is half in RAM, and its drafter. Its figures are those of a twin with 10 GB free."""
+
+    def is_pinned(setting):
+        return "load-mode" in setting.options
+
+    def speed(setting):
+        threads = {8: 0.8, 14: 0.97}.get(setting.options.get("threads"), 1)
+        return threads * {512: 1.06, 256: 1.1}.get(setting.options.get("fit-target"), 1)
+
+    host = Host(EVERY_KEY, {}, ["CUDA0"], True, False, 16, 16, 16, 16)
+    usual = Machine(0.02, 5, 5.2, slots=4, temperature=0.8, host=host, speed=speed, spare_mib=lambda setting: -7000)
+    usual = replace(
+        usual,
+        loading=lambda setting: 6.0 * is_pinned(setting),
+        reading=lambda setting: 1.4 if is_pinned(setting) else 10,
+        placement=lambda setting: str(setting.options.get("fit-target")),
+    )
+    own = replace(recorded("360M F16", foresight=0.6), costs=[1, 1.2, 2, 1.75, 2.5, 2.2, 2.9, 2.6], burden=1.03)
+    return replace(own, streamed=replace(own, costs=[1, 1.2, 2, *[1.4] * 5])), replace(usual, **changes)
+
+
 @dataclass(frozen=True)
 class Drafter:
     shares: list[list[float]]  # for each prompt and position: of the rounds that accept that far
@@ -82,6 +109,10 @@ class Drafter:
     alone: Callable = lambda n: 1.0  # what a single round costs, over one within an answer
     fails_above: int = LONGEST
     files: dict[str, "Drafter"] = field(default_factory=dict)  # as it is when converted with "draft_vocab" or "quant"
+    streamed: "Drafter | None" = None  # as it is with the weights streamed from pinned memory
+
+    def with_options(self, options):
+        return self.streamed if self.streamed and {"stream-batch", "load-mode"} <= options.keys() else self
 
     def round(self, n, prompt, p_min=False):
         """Its mean tokens, drafted tokens and cost."""
@@ -157,8 +188,6 @@ def drafters(each, seed=0, bests=range(LONGEST + 1)):
 class Engine:
     """It is its own session, since one runs at a time."""
 
-    placement = None
-
     def __init__(self, by_name, machine, seed):
         self.by_name, self.machine, self.seed, self._chance = dict(by_name), machine, seed, random.Random(seed)
         self._period, self._phase = self._chance.uniform(120, 1200), self._chance.uniform(0, 2 * math.pi)
@@ -172,14 +201,15 @@ class Engine:
 
     def truth(self, trial):
         own = self.by_name.get(trial.drafter)
-        speedup = own.speedup(trial.n_max, "p-min" in trial.settings) if own else 1
+        speedup = own.with_options(trial.settings).speedup(trial.n_max, "p-min" in trial.settings) if own else 1
         options = SimpleNamespace(options=trial.settings, drafter=trial.drafter, n_max=trial.n_max)
         return speedup * (self.machine.ngram_gain if trial.looks_up else 1) * self.machine.speed(options)
 
     def start(self, setting):
         self.starts.append(setting)
-        self.clock += self.machine.start_seconds
-        self._setting, self._drafter = setting, self.by_name.get(str(setting.drafter))
+        self.clock += self.machine.start_seconds + self.machine.loading(setting)
+        own, self.placement = self.by_name.get(str(setting.drafter)), self.machine.placement(setting)
+        self._setting, self._drafter = setting, own and own.with_options(setting.options)
         self._luck = self._chance.gauss(0, self.machine.noise)
         self._speed, self.spare_mib = self.machine.speed(setting), self.machine.spare_mib(setting)
         if not self._speed or (self._drafter and setting.n_max > self._drafter.fails_above):
@@ -207,8 +237,8 @@ class Engine:
 
     def _answer(self, request, batch):
         setting, own, timed = self._setting, self._drafter, request.max_tokens - 1
-        word = request.messages[-1]["content"].split()[-1]
-        prompt = int(word) if word.isdecimal() else 0
+        text = request.messages[-1]["content"]
+        prompt = int(word) if (word := text.split()[-1]).isdecimal() else _BUILT_IN.get(text, 0)
         tokens, drafted, cost = own.round(setting.n_max, prompt, "p-min" in setting.options) if own else (1, 0, 1)
         cost *= math.sqrt(batch) * (own.busy_slowdown if own and batch > 1 else 1)
         tokens *= self.machine.ngram_gain if setting.looks_up else 1
@@ -230,7 +260,7 @@ class Engine:
         drift = noise * math.sqrt(2) * math.sin(2 * math.pi * self.clock / self._period + self._phase)
         step = math.exp(self._luck + drift + self._chance.gauss(0, noise)) / self.machine.tokens_per_second
         step /= self._speed
-        prompt = {"prompt_tokens": 50, "prompt_seconds": 2 * step}
+        prompt = {"prompt_tokens": 50, "prompt_seconds": self.machine.reading(self._setting) * step}
         return Measurement(**prompt, **counts, tokens=tokens + 1, timed_tokens=tokens, seconds=plain_steps * step)
 
     def converted(self, options, context):

@@ -40,3 +40,12 @@ def test_powershell_passes_on_the_words_of_a_printed_command(shell, passing, tmp
     line = quoting.typed_line([str(program), "-c", "import json, sys; print(json.dumps(sys.argv[1:]))", *words])
     (script := tmp_path / "typed.ps1").write_text(f"$PSNativeCommandArgumentPassing = '{passing}'\n{line}\n")
     assert json.loads(subprocess.check_output([powershell, "-NoProfile", "-File", script])) == words
+
+
+def test_powershell_sets_the_variable_of_a_printed_command(tmp_path, monkeypatch):
+    monkeypatch.setattr(quoting, "_windows_shell", lambda: "pwsh.exe")
+    line = quoting.typed_line(["env", "GGML_X=4", sys.executable, "-c", "import os; print(os.getenv('GGML_X'))"])
+    assert line.startswith("$env:GGML_X=4; ")
+    if powershell := os.environ.get("SPECDEC_TEST_PWSH"):
+        (script := tmp_path / "typed.ps1").write_text(line)
+        assert subprocess.check_output([powershell, "-NoProfile", "-File", script], text=True).strip() == "4"

@@ -108,6 +108,13 @@ def test_cmd_passes_on_the_words_of_a_printed_command(wine, place):
     assert json.loads(wine.run(*typed(wine, line))[0]) == ODD_WORDS
 
 
+def test_cmd_sets_the_variable_of_a_printed_command(wine, place):
+    program = wine.make_program(place / "show.exe", "import os; print(repr(os.getenv('GGML_X')))")
+    script = "import json, sys; from specdec.quoting import typed_line; print(json.dumps(typed_line(sys.argv[1:])))"
+    line = json.loads(wine.run(wine.python, "-c", script, "env", "GGML_X=4", program)[0])
+    assert wine.run(*typed(wine, line))[0].strip() == "'4'"
+
+
 def test_doctor_quotes_its_advice(wine, server_exe):
     printed, _ = wine.specdec("doctor", "--server", server_exe)
     assert windows_path(server_exe) in printed

@@ -1,5 +1,6 @@
 """The adapter for the llama-server of llama.cpp or of ik_llama.cpp."""
 
+import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -8,7 +9,18 @@ from pathlib import Path
 
 import psutil
 
-from specdec.catalog import ALL_CPU_EXPERTS, AUTO, CPU_EXPERTS, IK, LLAMA_CPP, LLAMA_SERVER, EngineName
+from specdec.catalog import (
+    ALL_CPU_EXPERTS,
+    AUTO,
+    CPU_EXPERTS,
+    IK,
+    LLAMA_CPP,
+    LLAMA_SERVER,
+    LOADING,
+    STREAM_BATCH,
+    STREAM_VARIABLE,
+    EngineName,
+)
 from specdec.conversion.gguf.drafter import GgufOptions, require_splittable
 from specdec.conversion.gguf.head import require_cuttable
 from specdec.conversion.gguf.target import approve_target, runnable_target
@@ -30,18 +42,21 @@ from specdec.engines.models import (
 from specdec.engines.options import SweepOptions, flag_of
 from specdec.engines.plan import held_against, make_plan
 from specdec.engines.protocol import Candidate, Host, Setting
+from specdec.entries.entry import Entry
 from specdec.entries.launch import server_of
 from specdec.errors import ExternalError, InputError
+from specdec.kept_files import shards_of
 from specdec.numbering import numbered_apart
 from specdec.pairing.pairs import require_compatible
 from specdec.progress import Consent
 from specdec.results.result import MeasuredEntry, Skipped
 from specdec.toolchain import hardware
 from specdec.toolchain.llamacpp import binary
-from specdec.toolchain.llamacpp.flags import flag_name, last_value, parse_flags, values_of
+from specdec.toolchain.llamacpp.flags import flag_name, last_value, parse_flags, replaced_flags, values_of
 from specdec.workload.requests import TEMPLATED
 
 _SERVERS: dict[EngineName, type[LlamaServer]] = {LLAMA_CPP: LlamaServer, IK: IkServer}
+_MOST_PINNED = 0.75  # of the available RAM, since the system can't page it out
 
 
 class LlamaServerAdapter(Adapter):
@@ -143,6 +158,11 @@ class LlamaServerAdapter(Adapter):
 def _host(engine: LlamaServer, options: SweepOptions, *, has_experts: bool) -> Host:
     server, values = engine.binary, {name[2:]: value for name, value in values_of(parse_flags(engine.flags)).items()}
     free = {*re.findall(r"--([a-z][a-z-]+)", server.help)} - {flag_name(word)[2:] for word in options.typed_flags}
+    entry = engine.entry or Entry(None, [])
+    if server.flavour == LLAMA_CPP and STREAM_VARIABLE not in {*entry.environment, *os.environ}:
+        free.add(STREAM_BATCH)
+    if not _may_pin_weights(engine):
+        free.discard(LOADING)
     on_cpu = (values.get(key, "0") != "0" for key in (ALL_CPU_EXPERTS, CPU_EXPERTS, "n-cpu-ffn", "override-tensor"))
     is_bound = not values.keys().isdisjoint(("cpu-mask", "cpu-range", "numa"))
     return Host(
@@ -155,7 +175,17 @@ def _host(engine: LlamaServer, options: SweepOptions, *, has_experts: bool) -> H
         batch_threads=engine.threads[1],
         cores=0 if is_bound else min(psutil.cpu_count(logical=False) or 0, hardware.usable_cores()),
         hardware_threads=0 if is_bound else hardware.usable_cores(),
+        takes_variables=entry.takes_variables,
     )
+
+
+def _may_pin_weights(engine: LlamaServer) -> bool:
+    """Those on no GPU, unless the user has said how to load them."""
+    given = parse_flags(engine.flags)
+    if replaced_flags(given) or f"--{LOADING}" in values_of(given):
+        return False
+    size = sum(file.stat().st_size for file in shards_of(engine.target))
+    return bool(size - engine.room.memory.gpu_weights_mib * 2**20 < _MOST_PINNED * psutil.virtual_memory().available)
 
 
 def _within_memory(candidates: Sequence[Candidate], engine: LlamaServer) -> tuple[list[Candidate], list[Skipped]]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
-from specdec.catalog import NO_DRAFTING, P_MIN, Option
+from specdec.catalog import NO_DRAFTING, P_MIN, STREAM_BATCH, Option
 from specdec.engines.protocol import Setting
 from specdec.errors import InputError
 from specdec.toolchain.llamacpp.flags import (
@@ -61,6 +61,8 @@ def check_options(vary: Mapping[str, Sequence[Option]]) -> None:
     for key, values in vary.items():
         if not re.fullmatch(r"[a-z][a-z0-9-]*", key):
             raise InputError(f"{key!r} is not a setting's name", fix="Use a long engine flag without its dashes.")
+        if key == STREAM_BATCH and not all(re.fullmatch(r"[1-9][0-9]*", str(value)) for value in values):
+            raise InputError(f"{key} is a number of tokens", fix=f"For example: --vary {key}=4,32")
         check_user_flags(word for value in values for word in option_flags({key: value}))
 
 

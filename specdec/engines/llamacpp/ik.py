@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Any
 
-from specdec.catalog import DFLASH, DRAFT_MODEL, IK, MTP, P_MIN
+from specdec.catalog import DFLASH, DRAFT_MODEL, IK, MTP, P_MIN, STREAM_BATCH, STREAM_VARIABLE
 from specdec.engines.adapter import refuse_ngram_kinds
 from specdec.engines.llamacpp import flags
 from specdec.engines.llamacpp.server import LlamaServer
@@ -27,6 +27,8 @@ def check_ik(options: SweepOptions, families: Collection[str]) -> None:
     if options.concurrency > 1 and (MTP in families or DFLASH in families):
         raise InputError(f"{IK} drafts with MTP or DFlash for one request at a time", fix="Leave out --concurrency.")
     flags.check_user_flags((*options.engine_flags, *(f"--{key}" for key in options.vary)), _RESERVED)
+    if STREAM_BATCH in options.vary:
+        raise InputError(f"{IK} does not read {STREAM_VARIABLE}", fix=f"Leave out --vary {STREAM_BATCH}.")
     if P_MIN in options.vary and not (MTP in families or DRAFT_MODEL in families):
         raise InputError(f"{IK} uses p-min only for MTP and draft models", fix="Leave out --vary p-min.")
 

@@ -15,7 +15,7 @@ from specdec.entries.entry import Entry
 from specdec.results.result import EngineInfo, Served
 from specdec.toolchain.llamacpp.binary import Binary
 from specdec.toolchain.llamacpp.drafting import llama_flags, read_drafting
-from specdec.toolchain.llamacpp.flags import flag_name, last_value, parse_flags
+from specdec.toolchain.llamacpp.flags import flag_name, last_value, parse_flags, variables_of, with_variables
 
 
 class LlamaServer:
@@ -44,6 +44,9 @@ class LlamaServer:
         return EngineInfo(name=self.name, version=self.binary.version, devices=self.binary.devices, flags=self.flags)
 
     def command(self, setting: Setting) -> list[str]:
+        return with_variables(variables_of(setting.options), self._words(setting))
+
+    def _words(self, setting: Setting) -> list[str]:
         start = [*self.binary.command, "-m", str(self.target)]
         if not (self.entry and is_current(setting.id)):
             return [*start, *self.flags_for(setting)]
@@ -90,9 +93,11 @@ class LlamaServer:
 
     @contextmanager
     def start(self, setting: Setting) -> Iterator[ServerSession]:
-        command = [*self.command(setting), *self.measuring_flags()]
+        command = [*self._words(setting), *self.measuring_flags()]
         command += [contexts.FLAG, str(self._saved.path)] if self._saved else []
-        with serving(command, self.entry or Entry(None, []), setting.id, self.session_type) as session:
+        entry = self.entry or Entry(None, [])
+        entry = replace(entry, environment={**entry.environment, **variables_of(setting.options)})
+        with serving(command, entry, setting.id, self.session_type) as session:
             if not is_current(setting.id):  # that one is measured as it runs, however it was meant
                 session.require_as_asked()
             session.contexts = contexts.OpenContexts(self._saved, session, setting) if self._saved else None

@@ -41,7 +41,7 @@ def edit(text: str, path: Path, name: str, change: Change) -> str:
     project = Project(text, path)
     service = project.service(name)
     before = listed(service.get("entrypoint")) or project.run_words(name, service)
-    node = yaml_text.item(yaml_text.item(yaml_text.nodes(text), "services")[1], name)[1]
+    node = _node_of(text, name)
     command = yaml_text.item(node, "command")[1]
     if isinstance(command, yaml.ScalarNode) and command.value:
 
@@ -69,6 +69,14 @@ def edit(text: str, path: Path, name: str, change: Change) -> str:
     if old | {name: old[name] | {"command": None}} != changed | {name: changed[name] | {"command": None}}:
         raise ValueError(yaml_text.BEYOND_EDITING)
     return new
+
+
+def with_variable(text: str, path: Path, name: str, variable: str, value: str) -> str:
+    return yaml_text.with_variable(text, _node_of(text, name), "environment", variable, value)
+
+
+def _node_of(text: str, name: str) -> yaml.Node | None:
+    return yaml_text.item(yaml_text.item(yaml_text.nodes(text), "services")[1], name)[1]
 
 
 def lines(text: str, path: Path, name: str, flags: Sequence[Flag]) -> list[str]:

@@ -22,7 +22,7 @@ from specdec.entries.formats.words import Syntax
 from specdec.entries.formats.yaml_text import BEYOND_EDITING, item, nodes, quoted
 from specdec.errors import InputError
 from specdec.quoting import shell_line
-from specdec.toolchain.llamacpp.flags import Flag, split_command
+from specdec.toolchain.llamacpp.flags import Flag, split_command, variables_in
 
 _WINDOWS_PROGRAM = re.compile(r"""\s*["']?([A-Za-z]:[\\/]|\.\\|\S*\.exe\b)""")
 
@@ -43,11 +43,14 @@ def add(text: str, name: str, command: Sequence[str]) -> str:
     for word in (*command, name):
         if "${" in word or not word.isprintable():
             raise cannot_express("llama-swap", repr(word), "It reads ${...} as a macro, and a command line by line.")
-    return _proven(text, _with_new_entry(text, name, command), name)
+    text = _proven(text, _with_new_entry(text, name, command), name)
+    for variable, value in variables_in(command).items():
+        text = with_variable(text, Path(), name, variable, value)
+    return text
 
 
 def edit(text: str, path: Path, name: str, change: Change) -> str:
-    _, cmd = item(item(item(nodes(text), "models")[1], name)[1], "cmd")
+    _, cmd = item(_node_of(text, name), "cmd")
     if not isinstance(cmd, yaml.ScalarNode):
         raise ValueError(BEYOND_EDITING)
     file = read_swap(text)
@@ -58,6 +61,14 @@ def edit(text: str, path: Path, name: str, change: Change) -> str:
 
     spell = windows_word if is_for_windows else shlex.quote
     return _proven(text, yaml_text.with_command(text, cmd, change, meaning, spell, []), name)
+
+
+def with_variable(text: str, path: Path, name: str, variable: str, value: str) -> str:
+    return yaml_text.with_variable(text, _node_of(text, name), "env", variable, value)
+
+
+def _node_of(text: str, name: str) -> yaml.Node | None:
+    return item(item(nodes(text), "models")[1], name)[1]
 
 
 def lines(text: str, path: Path, name: str, flags: Sequence[Flag]) -> list[str]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from specdec.catalog import NO_DRAFTING
-from specdec.entries.change import Change, appended, cannot_express, newline_at
+from specdec.entries.change import Change, appended, cannot_express, newline_at, require_no_variables
 from specdec.entries.entry import Entry, sets_drafting
 from specdec.entries.flag_keys import flag_of_key, on_command_line
 from specdec.toolchain.llamacpp.drafting import SPEC_TYPE
-from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, split_command, usual_name, values_of
+from specdec.toolchain.llamacpp.flags import MODEL_FLAGS, Flag, split_command, usual_name, values_of, variables_in
 
 DEFAULT = "default"  # the section of the keys that come before any header
 _SERVER = "the router's INI"
@@ -55,6 +55,7 @@ def read(text: str, path: Path) -> dict[str, Entry]:
 
 def add(text: str, name: str, command: Sequence[str]) -> str:
     """What the file sets for all its models holds for this one too, except for its drafting."""
+    require_no_variables(_SERVER, variables_in(command))
     shared, flags = _shared(_sections(_LINE.findall(text))), split_command(command)[1]
     own = [flag for flag in flags if flag.name not in shared or flag.name == "--model" or sets_drafting(flag.name)]
     unwanted = Change(dropped={*filter(sets_drafting, shared)} - {flag.name for flag in own})

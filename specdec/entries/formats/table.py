@@ -20,7 +20,7 @@ from specdec.entries.formats import (
     systemd,
 )
 from specdec.entries.formats.command import NAME, Command
-from specdec.entries.formats.words import edited
+from specdec.entries.formats.words import edited, with_line_before, with_run_option
 from specdec.toolchain.llamacpp.flags import Flag
 
 
@@ -37,6 +37,7 @@ class Format:
     add: Callable[[str, str, Sequence[str]], str] | None = None
     key_of: Callable[[str], str] = str  # what `read` may call an entry that the user calls so
     holder: Callable[[str, Path], Path] | None = None  # the file that has the command, where several make up one
+    with_variable: Callable[[str, Path, str, str, str], str] | None = None  # for an entry: a name and a value
 
 
 def _has(pattern: str) -> Callable[[str, Path], bool]:
@@ -47,8 +48,13 @@ def _only_name(name: str) -> str:
     return NAME
 
 
-def _one_command(kind: str, suffixes: tuple[str, ...], sign: str, find: Callable[[str, Path], Command]) -> Format:
-    """A script or a service: its reader finds the command's words, and the rest is the same for all."""
+def _one_command(
+    kind: str, suffixes: tuple[str, ...], sign: str, find: Callable[[str, Path], Command], assignment: str = ""
+) -> Format:
+    """A script or a service: its reader finds the command's words, and the rest is the same for all.
+
+    `assignment` is the line that sets a variable.
+    """
 
     def read(text: str, path: Path) -> dict[str, Entry]:
         return {NAME: replace(find(text, path).entry, name=NAME)} if text.strip() else {}
@@ -59,14 +65,27 @@ def _one_command(kind: str, suffixes: tuple[str, ...], sign: str, find: Callable
     def lines(text: str, path: Path, name: str, flags: Sequence[Flag]) -> list[str]:
         return [line for last in find(text, path).words[-1:] for line in last.syntax.by_hand(flags)]
 
-    return Format(kind, suffixes, _has(sign), read, edit, lines, key_of=_only_name)
+    def with_variable(text: str, path: Path, name: str, variable: str, value: str) -> str:
+        command = find(text, path)
+        if command.entry.container:
+            return with_run_option(text, command.words, Flag("-e", (f"{variable}={value}",)))
+        return with_line_before(text, command.words, assignment.format(variable, value))
+
+    plain = Format(kind, suffixes, _has(sign), read, edit, lines, key_of=_only_name)
+    return replace(plain, with_variable=with_variable) if assignment else plain
 
 
 _YAML = (".yaml", ".yml")
 # Of the kinds that a suffix allows, the first that fits is taken, or else the last.
 FORMATS = {
     "compose": Format(
-        "a compose file", _YAML, _has(r"""^["']?services["']? *:"""), compose.read, compose.edit, compose.lines
+        "a compose file",
+        _YAML,
+        _has(r"""^["']?services["']? *:"""),
+        compose.read,
+        compose.edit,
+        compose.lines,
+        with_variable=compose.with_variable,
     ),
     "llama-swap": Format(
         "llama-swap's YAML",
@@ -76,9 +95,11 @@ FORMATS = {
         llama_swap.edit,
         llama_swap.lines,
         llama_swap.add,
+        with_variable=llama_swap.with_variable,
     ),
     "systemd": replace(
-        _one_command("a systemd service", (".service",), r"^\[Service\]", systemd.find), holder=systemd.holder
+        _one_command("a systemd service", (".service",), r"^\[Service\]", systemd.find, "Environment={}={}"),
+        holder=systemd.holder,
     ),
     "launchd": _one_command("a launchd job", (".plist",), r"<plist\b", launchd.find),
     "lm-studio": Format(
@@ -99,8 +120,10 @@ FORMATS = {
         router_ini.key_lines,
         key_of=_only_name,
     ),
-    "batch": _one_command("a batch file", (".bat", ".cmd"), r"(?i)^@echo off|\s\^\r?$", batch.find),
-    "powershell": _one_command("a PowerShell script", (".ps1",), r"^\$[\w:]+ *=|\s`\r?$", powershell.find),
+    "batch": _one_command("a batch file", (".bat", ".cmd"), r"(?i)^@echo off|\s\^\r?$", batch.find, 'set "{}={}"'),
+    "powershell": _one_command(
+        "a PowerShell script", (".ps1",), r"^\$[\w:]+ *=|\s`\r?$", powershell.find, "$env:{} = '{}'"
+    ),
     "ini": Format(
         "a router's INI",
         (".ini",),
@@ -111,5 +134,7 @@ FORMATS = {
         router_ini.add,
         router_ini.as_listed,
     ),
-    "command": replace(_one_command("a saved command line", (".sh", ".command"), "", shell.find), add=shell.add),
+    "command": replace(
+        _one_command("a saved command line", (".sh", ".command"), "", shell.find, "export {}={}"), add=shell.add
+    ),
 }

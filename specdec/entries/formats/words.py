@@ -3,10 +3,10 @@
 import re
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from specdec.entries.change import Change, newline_at
-from specdec.entries.entry import flags_start, is_server
+from specdec.entries.entry import SUDO, flags_start, is_server
 from specdec.quoting import file_name
 from specdec.toolchain.llamacpp.flags import Flag, is_flag, usual_name, words_of
 
@@ -88,6 +88,24 @@ def edited(text: str, words: Sequence[Word], change: Change, before: Sequence[st
         elif word in new:
             text = _without(text, word, steps[place - 1].end if place else 0)
     return text
+
+
+def with_line_before(text: str, words: Sequence[Word], line: str) -> str:
+    """Before the line where the command begins, and indented as that is."""
+    start = max(text.rfind("\n", 0, words[0].start) + 1, text.startswith("\ufeff"))
+    if any(file_name(value) in SUDO for value in values_in(words)):
+        raise ValueError("It changes the user, which drops the variables")
+    if re.search(r"[\\^`&|,]\s*\Z", text[:start]):
+        raise ValueError("Its command continues the line before it")
+    indent: str = re.findall(r"^[ \t]*", text[start:])[0]
+    return text[:start] + indent + line + newline_at(text, start) + text[start:]
+
+
+def with_run_option(text: str, words: Sequence[Word], option: Flag) -> str:
+    """For the engine that starts a container."""
+    if not (run := next((word for word in words if word.values == ("run",)), None)):
+        raise ValueError("Its layout is beyond specdec's editor")
+    return _appended(text, replace(run, syntax=replace(run.syntax, mark=None)), [option])
 
 
 def script_in(words: Sequence[str]) -> str | None:

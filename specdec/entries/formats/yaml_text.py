@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import yaml
 
-from specdec.entries.change import Change
+from specdec.entries.change import Change, newline_at
 from specdec.entries.formats.windows_text import WINDOWS_WORD, windows_word, windows_words
 from specdec.entries.formats.words import Syntax, Word, edited
 
@@ -45,6 +45,28 @@ def _pieces(command: str, is_for_windows: bool) -> list[re.Match[str]]:
     """Without comment lines and continuation marks."""
     pattern = rf"^[ \t]*#.*|\\(?=\s*$)|(?P<word>{WINDOWS_WORD if is_for_windows else _POSIX_WORD})"
     return [piece for piece in re.finditer(pattern, command, re.MULTILINE) if piece["word"]]
+
+
+def with_variable(text: str, node: yaml.Node | None, key: str, name: str, value: str) -> str:
+    """As the first of the list or table under `key`, which is made if `node` has none."""
+    if not isinstance(node, yaml.MappingNode) or node.flow_style:
+        raise ValueError(BEYOND_EDITING)
+    held, listed = item(node, key)[1], quoted(f"{name}={value}")
+    if held is None:
+        return _with_first_line(text, node.value[0][0], f"{key}: [{listed}]")
+    if not isinstance(held, yaml.CollectionNode):
+        raise ValueError(BEYOND_EDITING)
+    is_table = isinstance(held, yaml.MappingNode)
+    new, inside = f"{name}: {quoted(value)}" if is_table else listed, held.start_mark.index + 1
+    if held.flow_style:
+        return text[:inside] + new + ", " * bool(held.value) + text[inside:]
+    return _with_first_line(text, held.value[0][0] if is_table else held.value[0], new)
+
+
+def _with_first_line(text: str, first: yaml.Node, line: str) -> str:
+    """It gets the indent and the dash that `first` has."""
+    at = first.start_mark.index
+    return text[:at] + line + newline_at(text, at) + text[text.rfind("\n", 0, at) + 1 :]
 
 
 def with_command(

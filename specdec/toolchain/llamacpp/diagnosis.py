@@ -42,6 +42,7 @@ class Memory:
     state_mib: float = 0  # of a hybrid, over all slots: what each drafted token adds
     snapshots: int = 0  # for how many drafted tokens that start had it
     is_spilled: bool = False  # layers stayed off the GPU, or --fit moved experts off it
+    gpu_weights_mib: float = 0  # of the target
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,13 @@ def require_as_asked(log: str) -> None:
 
 def placement(log: str) -> str | None:
     """Where the target's weights went. Their size shows moved experts, which the count of layers does not."""
+    layers, on_gpu_mib = _on_gpus(log)
+    weights = f", {on_gpu_mib / 1024:.2f} GiB of weights off the CPU" if on_gpu_mib else ""
+    return layers and f"{layers} layers on GPU{weights}"
+
+
+def _on_gpus(log: str) -> tuple[str | None, float]:
+    """The target's layers, such as 20/33, and MiB of its weights."""
     layers, unused_mib, buffers = None, 0.0, list[tuple[str, float]]()
     for line in log.splitlines():
         if found := _WEIGHTS.search(line):
@@ -110,11 +118,8 @@ def placement(log: str) -> str | None:
             layers = layers or found[1]
         elif found := _UNUSED.search(line):  # an MTP head, which other trials load
             unused_mib += int(found[1]) / 2**20
-    if layers is None:
-        return None
     on_gpu = sum(size for name, size in buffers if not name.startswith(("CPU", "AMX")) and not name.endswith("_Host"))
-    weights = f", {(on_gpu + unused_mib) / 1024:.2f} GiB of weights off the CPU" if on_gpu else ""
-    return f"{layers} layers on GPU{weights}"
+    return layers, on_gpu and on_gpu + unused_mib
 
 
 def memory(log: str) -> Memory:
@@ -128,7 +133,8 @@ def memory(log: str) -> Memory:
     if not spare and (found := _SPARE_OF_ONE.search(log)):
         free, margin, lacking = (int(number or 0) for number in found.groups())
         spare = {first(r"using device (\w+)", HOST): free - margin - lacking}
-    on_gpu, _, layers = (placement(log) or "").partition(" ")[0].partition("/")
+    offloaded, gpu_weights_mib = _on_gpus(log)
+    on_gpu, _, layers = (offloaded or "").partition("/")
     states = _STATES.search(log) if _ROLLS_BACK.search(log) else None
     snapshots = int(states[2]) if states else 0
     return Memory(
@@ -139,6 +145,7 @@ def memory(log: str) -> Memory:
         state_mib=float(states[1].replace(",", ".")) / (1 + snapshots) if states else 0,
         snapshots=snapshots,
         is_spilled=on_gpu != layers or bool(_OVERFLOWING.search(log)),
+        gpu_weights_mib=gpu_weights_mib,
     )
 
 

@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from itertools import pairwise, takewhile
 from pathlib import PureWindowsPath
 
-from specdec.catalog import CACHE_TYPE, DRAFT_CACHE_TYPE, GPU_LAYERS, LLAMA_SERVER, P_MIN, Option
+from specdec.catalog import (
+    CACHE_TYPE,
+    DRAFT_CACHE_TYPE,
+    GPU_LAYERS,
+    LLAMA_SERVER,
+    P_MIN,
+    STREAM_BATCH,
+    STREAM_VARIABLE,
+    Option,
+)
 
 # In each row the first is the usual name.
 _SPELLINGS = """
@@ -102,12 +111,14 @@ MODEL_FLAGS = ("--model", "--hf-repo", "--hf-file", "--model-url", "--docker-rep
 # The engine joins their repeats with commas. Of any other flag the last counts.
 LIST_FLAGS = ("--override-tensor", "--spec-draft-override-tensor", "--override-kv", "--lora", "--spec-type")
 # Any other key of --vary is the long flag of that name.
-_KEY_FLAGS = {
+_KEY_FLAGS: dict[str, tuple[str, ...]] = {
     P_MIN: ("--spec-draft-p-min",),
     CACHE_TYPE: ("--cache-type-k", "--cache-type-v"),
     DRAFT_CACHE_TYPE: ("--cache-type-k-draft", "--cache-type-v-draft"),
     GPU_LAYERS: ("--n-gpu-layers",),
+    STREAM_BATCH: (),
 }
+_OWN_VARIABLE = re.compile(rf"env ({STREAM_VARIABLE})=([0-9]+)")
 
 
 @dataclass(frozen=True)
@@ -165,8 +176,23 @@ def values_of(flags: Iterable[Flag]) -> dict[str, str]:
 
 def split_command(command: Sequence[str]) -> tuple[list[str], list[Flag]]:
     """The words that start the program, such as `llama serve`, and its flags."""
-    program = list(takewhile(lambda word: not is_flag(word), command))
-    return program, parse_flags(command[len(program) :])
+    words = command[2:] if variables_in(command) else command
+    program = list(takewhile(lambda word: not is_flag(word), words))
+    return program, parse_flags(words[len(program) :])
+
+
+def variables_of(options: Mapping[str, Option]) -> dict[str, str]:
+    return {STREAM_VARIABLE: str(options[STREAM_BATCH])} if STREAM_BATCH in options else {}
+
+
+def with_variables(variables: Mapping[str, str], command: Sequence[str]) -> list[str]:
+    return [*["env"] * bool(variables), *(f"{name}={value}" for name, value in variables.items()), *command]
+
+
+def variables_in(command: Sequence[str]) -> dict[str, str]:
+    """Only what a setting can have put there. Any other is part of the program, and is judged as that."""
+    found = _OWN_VARIABLE.fullmatch(" ".join(command[:2]))
+    return {found[1]: found[2]} if found and command[0] == "env" else {}
 
 
 def starts_server(program: Sequence[str]) -> bool:
