@@ -44,7 +44,7 @@ ENTRIES = {
 CHATS = [[*map(dict, prompt.messages)] for prompt in load_prompts(None)]
 ONE_OF_A_KIND = [CHATS[index] for index in (0, 2, 4, 5)]  # code, maths, advice and an explanation
 TOKENS, WORTH_A_STEP = 192, 1.01
-PLAIN_SECONDS, DRAFTING_SECONDS = 3, 4  # an answer: of two, and of four
+ANSWER_SECONDS = 3
 _ACCEPTANCE = re.compile(r"--spec-draft-(model|n-max|n-min|p-min)")
 
 
@@ -119,13 +119,13 @@ class Case:
     def speed(self, name: str, command: Sequence[str], seed: int = 0) -> float:
         """The twin shows a step's time. The small model writes the same far faster, and so shows all acceptance."""
         if "--spec-type" not in command:
-            return shown(name, pace_of(command, ONE_OF_A_KIND[::2], PLAIN_SECONDS, seed)).speed
+            return shown(name, pace_of(command, ONE_OF_A_KIND[::2], ANSWER_SECONDS, seed)).speed
         flags = values_of(split_command(command)[1])
         key = tuple(sorted(item for item in flags.items() if _ACCEPTANCE.fullmatch(item[0])))
         if key not in self._acceptance:
             on_small = [str(self.small) if word == str(self.target) else word for word in command]
             self._acceptance[key] = pace_of(on_small, CHATS * 2, seed=-1).tokens_a_step
-        pace = pace_of(command, ONE_OF_A_KIND, DRAFTING_SECONDS, seed)
+        pace = pace_of(command, ONE_OF_A_KIND, ANSWER_SECONDS, seed)
         return shown(name, replace(pace, tokens_a_step=self._acceptance[key])).speed
 
     def tune(self) -> None:
@@ -173,7 +173,7 @@ class Case:
         others = [varied(leader, row) for row in rows] + [varied(drafting(4, 0.75), {"spec-draft-n-min": 2})]
         others += [varied(drafting(leader.n_max, 0, "cut-q4_0", quant="q4_0", draft_vocab="auto"), leader.options)]
         fastest = best([*others, leader, plain])
-        self.race({fastest.id: engine.command(fastest)})
+        self.race({f"the sweep's {fastest.id}": engine.command(fastest)})
 
     def climb(self) -> None:
         """As spilltune does by default: its order, four answers a step, and a step is kept if they are 1% faster."""
@@ -218,7 +218,7 @@ class Case:
         result = json.loads(self.after.with_suffix(".json").read_text())
         tuned = [trial for trial in result["trials"] if trial["id"] == result["recommendation"]["tuned_baseline"]]
         commands = {"the entry before": command_of(self.before), "tune's entry": command_of(self.after)}
-        commands |= {"tune's flags alone": trial["command"] for trial in tuned} | peers
+        commands |= {trial["id"]: trial["command"] for trial in tuned} | peers
         seconds = dict.fromkeys(commands, 0.0)  # a token
         for number in (0, 1):
             for name, command in [*commands.items()][:: -1 if number else 1]:
