@@ -36,10 +36,10 @@ from tests.support.servers import serving
 
 FREE_BYTES, TARGET_FACTOR, DRAFTER_FACTOR = 10 * 10**9, 64, 16
 CONTEXT, LONGEST = 8192, 7  # of the model, and of its drafter's drafts
-# A file's suffix and text. Only a script can hold the variable that streams a dense model's weights.
+# A file's suffix, its text, and the context that it gets. An INI can't hold the variable that streams weights.
 ENTRIES = {
-    "experts": ("ini", "[twin]\nmodel = {model}\ncpu-moe = true\nthreads = 8\n"),
-    "dense": ("sh", 'exec {server} -m {model} "$@"\n'),
+    "experts": ("ini", "[twin]\nmodel = {model}\ncpu-moe = true\nthreads = 8\n", CONTEXT),
+    "dense": ("sh", 'exec {server} -m {model} "$@"\n', 4096),
 }
 CHATS = [[*map(dict, prompt.messages)] for prompt in load_prompts(None)]
 ONE_OF_A_KIND = [CHATS[index] for index in (0, 2, 4, 5)]  # code, maths, advice and an explanation
@@ -109,7 +109,7 @@ class Case:
 
     def __post_init__(self) -> None:
         self._acceptance: dict[object, float] = {}
-        suffix, text = ENTRIES[self.twin]
+        suffix, text, self.context = ENTRIES[self.twin]
         self.before, self.after = (self.target.with_suffix(f".{name}.{suffix}") for name in ("before", "after"))
         self.before.write_text(text.format(model=self.target, server=find_server(None, False).path))
 
@@ -145,7 +145,7 @@ class Case:
 
     def sweep(self) -> None:
         """Every row of tune's table, one after the other. The best goes into the race."""
-        flags = ["--ctx-size", str(CONTEXT)]
+        flags = ["--ctx-size", str(self.context)]
         engine = LlamaServer(find_server(None, False), self.target, flags, 0, entry=Entry(None, []))
         engine.inspect()
         speeds: dict[str, float] = {}
@@ -181,7 +181,7 @@ class Case:
         server, room = find_server(None, False).command, drafter.stat().st_size // 2**20 + 256
 
         def command(state: dict[str, object]) -> list[str]:
-            words = [*server, "-m", self.target, "-c", CONTEXT]
+            words = [*server, "-m", self.target, "-c", self.context]
             words += ["--fit-target", state["margin"] + room * ("n-max" in state)]
             words += ["--load-mode", state["load"]] if "load" in state else []
             if "n-max" in state:

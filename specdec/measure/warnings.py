@@ -1,5 +1,6 @@
 """What makes a sweep's figures less trustworthy than they look."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from statistics import fmean, median
@@ -40,8 +41,9 @@ def find_warnings(measurements: Measurements, places: Sequence[str], *, repeatab
     yield from _busy_machine(runs)
     if any(run.throttled for run in runs):
         yield "The GPU throttled, from heat or its power supply."
-    if not measurements.in_shares:  # else the passes differ in their prompts
-        yield from _slowing(measurements.comparison().pass_effects.tolist())
+    # Where the passes differ in their prompts, only plain decoding shows the machine's speed.
+    steady = [each for each in measurements.measured() if each.method == NO_DRAFTING or not measurements.in_shares]
+    yield from _slowing(measurements.comparison(steady).pass_effects.tolist() if steady else [])
     yield from _placement(measurements)
     if repeatable:
         yield from _changed_answers(measurements)
@@ -68,8 +70,11 @@ def _busy_machine(runs: Sequence[Run]) -> Iterator[str]:
 
 def _slowing(pass_effects: Sequence[float]) -> Iterator[str]:
     half = len(pass_effects) // 2
-    if half and (drop := fmean(pass_effects[:half]) - fmean(pass_effects[-half:])) > _SLOWDOWN:
-        yield f"The machine slowed by about {drop:.0%} during the sweep, as throttling does. Speed-ups allow for it."
+    if half and (drop := 1 - math.exp(fmean(pass_effects[-half:]) - fmean(pass_effects[:half]))) > _SLOWDOWN:
+        yield (
+            f"The machine slowed by about {drop:.0%} during the sweep, as throttling or a shared host does. "
+            "Speed-ups allow for that as far as all settings slowed alike."
+        )
 
 
 def _placement(measurements: Measurements) -> Iterator[str]:

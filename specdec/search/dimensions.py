@@ -35,11 +35,11 @@ from specdec.engines.plan import Plan, ngram_setting, renamed, stacked_as, varie
 from specdec.engines.protocol import Host, Setting
 from specdec.errors import InputError
 from specdec.measure.measurements import Run, total
+from specdec.results.statistics import WORTHWHILE_SPEEDUP
 from specdec.search.estimators import Estimator
 
 _NEARLY_PAYS = 0.8  # no variation lifts a drafter from below this share of the best speed
 _REPEATS = 1.12  # what n-grams gain where the text repeats itself
-_BEYOND_NGRAMS = 1.2  # where it does not
 _SAMPLE_THEIR_DRAFTS = (DRAFT_MODEL, MTP, "dflash2")
 _UNFITTED_SPLITS = ("row", "tensor")  # --fit does not work with these
 _SMALL_MARGIN_MIB, _MIDDLE_MARGIN_MIB = 256, 512
@@ -47,6 +47,7 @@ _CACHE_STEP_MIB = 512
 _MANY_CORES = 6  # from here on memory can be the limit, and fewer threads faster
 _PINNED: Mapping[str, Option] = {LOADING: "none"}  # a GPU copies from such memory far faster than from a mapped file
 _READS_FASTER = 1.25
+_CHEAP_ROUND, _SMALL_SHARE = 1.7, 0.1  # plain steps; of the weights in RAM, for those that a drafter has put there
 _STREAMED_FROM = 4  # tokens a batch. Memory limits a smaller one on the CPU too, and that is faster than the bus
 
 Proposals = Sequence[Sequence[Setting]]  # in groups that differ in their length alone, shortest first
@@ -260,7 +261,17 @@ def _text_repeats(standing: Standing) -> bool:
 
 def _drafter_may_pay(standing: Standing) -> bool:
     drafter, leader, speedup = standing.drafter, standing.leader, standing.estimator.speedup
-    return bool(drafter and leader and speedup(drafter) > _NEARLY_PAYS * max(speedup(leader), 1))
+    if not (drafter and leader) or _is_bound_by_the_bus(standing, drafter):
+        return False
+    return speedup(drafter) > _NEARLY_PAYS * max(speedup(leader), 1)
+
+
+def _is_bound_by_the_bus(standing: Standing, drafter: Setting) -> bool:
+    """A streamed round is one copy of the weights in RAM. Only fewer of those, or a dear copy left out, could gain."""
+    if not _streaming_pays(standing) or standing.estimator.cost(drafter) > _CHEAP_ROUND:
+        return False
+    alone, beside = (standing.spare_mib(setting) or 0 for setting in (standing.plain, drafter))
+    return alone - beside < _SMALL_SHARE * -beside
 
 
 def _may_be_converted(standing: Standing) -> bool:
@@ -321,7 +332,7 @@ def _lacks_long_drafts(standing: Standing) -> bool:
 
 def _without_a_drafter(standing: Standing) -> Proposals:
     """N-grams, and no drafting where the user's server drafts. On the built-in prompts n-grams gain little."""
-    is_beaten = standing.drafter and standing.estimator.speedup(standing.drafter) > _BEYOND_NGRAMS
+    is_beaten = standing.drafter and standing.estimator.speedup(standing.drafter) > WORTHWHILE_SPEEDUP
     others = standing.on_server(standing.plan.listed[1:])
     return [[each] for each in others if standing.has_own_prompts or not (is_beaten and each.looks_up)]
 

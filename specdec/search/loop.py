@@ -288,8 +288,8 @@ class Search:
             ]
             anchor = max(alike, key=lambda each: each.series == setting.series, default=None)
             correction = corrections[anchor.id] if anchor else usual
-            if anchor and anchor.series != setting.series and isinstance(estimator, WholeAnswers) and correction < 1:
-                # It had runs of its own. Part of the anchor's error is the luck that made it the leader.
+            if anchor and anchor.series != setting.series and isinstance(estimator, WholeAnswers):
+                # It had runs of its own. Part of the anchor's error is the anchor's alone, as is a leader's luck.
                 behind = estimator.speedup(anchor) / estimator.speedup(setting)
                 correction = min(math.sqrt(correction), correction * max(behind, 1))
             estimate = estimator.estimate(setting, correction, corrects_cost=is_comparable)

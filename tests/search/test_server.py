@@ -178,6 +178,14 @@ def test_where_the_cpu_beats_the_bus_its_long_drafts_are_tried_too(streamed_cost
     assert (winner_of(result).n_max, "stream-batch" in winner_of(result).settings) == (7, False)
 
 
+@pytest.mark.parametrize(("room", "cost", "is_varied"), [(400, 1.3, False), (1500, 1.3, True), (400, 2, True)])
+def test_a_streamed_drafter_is_varied_only_if_it_takes_much_room_or_its_rounds_are_dear(room, cost, is_varied):
+    own = drafter(0.85, cost=lambda n: 1 + n, streamed=drafter(0.85, cost=lambda n: cost))
+    _, machine = dense_card(spare_mib=lambda setting: -7000 - room * bool(setting.drafter))
+    _, engine = tune(own, machine, budget=3000)
+    assert any("p-min" in setting.options for setting in engine.starts) == is_varied
+
+
 def test_the_lengths_are_tried_even_if_streaming_has_used_up_the_time():
     own, machine = dense_card()
     result, _ = tune(replace(own, streamed=replace(own, burden=3)), machine, budget=300)
