@@ -9,7 +9,7 @@ import sys
 import tempfile
 from dataclasses import replace
 
-from tests.support.simulation import Machine, drafters, recorded, score, small_card, sweep, tune
+from tests.support.simulation import Machine, dense_card, drafters, recorded, score, small_card, sweep, tune
 
 
 def show(title, run, cases, machine, **options):
@@ -38,6 +38,8 @@ def main(each):
     show("tune, one among three that break even", tune, among, served)
     idle_rows = small_card(noise=0.1, speed=lambda setting: 1)
     show("tune, every row and none that gains", tune, even, idle_rows)
+    slow = dense_card(noise=0.1, speed=lambda setting: 1, reading=lambda setting: 2)[1]
+    show("tune, the same on a slow model", tune, even, slow, prompts=None)
     two_cores = replace(served, noise=0.04, start_seconds=1.5, tokens_per_second=20, slots=4)
     for gain in (1, 1.15, 1.3):
         show(f"tune, like the demo, gaining {gain}", tune, [recorded("360M F16").gaining(gain)] * len(usual), two_cores)

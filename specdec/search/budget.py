@@ -18,6 +18,7 @@ _LOAD_SHARE, _DECIDING_LOAD_SHARE = 0.14, 0.3
 _STARTS, _SCOUTING_RUNS = 40, 16  # that the usual budget must hold, and its time for scouting
 _SERVER_STARTS, _STARTS_A_SERVER_ROW = 10, 5  # that its time must hold, and the most for close settings
 _LOAD_OVERRUN = 1.5  # of its share. Beyond this, a load that decides nothing gets one pass
+_SLOW_ANSWER = 15  # seconds
 _UNCUT_PASSES = 2
 _FEWEST_TO_TELL = 4  # passes that the usual budget grows to hold, even if scouting has overrun
 _LONGEST_SCOUTED, _ORDINARY, _WITH_REASONING = 128, 192, 2048  # tokens an answer
@@ -143,7 +144,7 @@ class Budget:
             room = (entry.served.context if entry else self._sweep.workload.context) // 2
             tokens = pace.tokens_in(2 * a_run - pace.start, tokens, min(longest, max(room, tokens)))
         size = self._prompts_in(max(a_run - pace.start, pace.start), pace, tokens)  # a slow start is worth more
-        if size == 1 and tokens == _ORDINARY and self._may_halve:  # prompts differ far more than an answer's halves
+        if pace.request(tokens) > _SLOW_ANSWER and size == 1 and self._may_halve:
             size, tokens = 2, tokens // 2
         passes = self._in_shares(size, self.seconds - self._load_seconds, self._uncut, tokens)
         passes = replace(passes, may_overrun=self._may_overrun)
@@ -176,8 +177,8 @@ class Budget:
 
     @property
     def _may_halve(self) -> bool:
-        """Answers to the user's prompts often open by repeating them, which flatters drafting."""
-        return self._options.prompts is None and not (self._is_length_given or self._pace.reasons)
+        """Prompts differ far more than an answer's halves. But answers to the user's often open by repeating them."""
+        return not (self._sweep.workload.has_own_prompts or self._is_length_given or self._pace.reasons)
 
     @property
     def _slots(self) -> int:

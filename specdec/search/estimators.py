@@ -131,7 +131,7 @@ class Estimator(ABC):
         return run
 
     def _infer(self, samples: Sequence[Sample], settings: Sequence[Setting]) -> None:
-        """A draft that is no longer accepts what the first positions of these accepted."""
+        """A draft of at most their length accepts what the first positions of these answers accepted."""
         rounds, accepted, by_position = total(samples, "rounds"), total(samples, "accepted"), accepted_at(samples)
         plain_steps = max(sum(map(steps_of, samples)) - rounds, 0)
         for setting in settings if rounds and by_position else ():
@@ -243,9 +243,8 @@ class TimedRounds(Estimator):
         """
         if not (self._plain_seconds and _drafts_in_full(setting) and self._answer(setting)):
             return None
-        errors = [
-            math.log(seconds_a_step(self.answers[setting.id].samples) / self._plain_seconds / self._alone(setting))
-        ]
+        real_cost = seconds_a_step(self.answers[setting.id].samples) / self._plain_seconds
+        errors = [math.log(real_cost / self._alone(setting))]
         if abs(errors[0]) > math.log(_MISLEADING):  # one start may only have been unlucky
             few = self._runs.few_prompts(1, len(self._prompts))
             drafted, plain = (self._run(RunSpec(each, 1, few)) for each in (setting, self.plain))
@@ -277,9 +276,9 @@ class WholeAnswers(Estimator):
             self._infer(streamed.samples, series)  # so that luck in their texts does not choose between the two
         in_full = [parent, series[-1]] if parent else [series[-1]] * (series[-1].id not in self._tokens)
         self._beside(parent or self.plain, [series[-1], *first], in_full, series)
-        timed = {setting.series for setting, _, _ in self._timings}
-        for setting in series if series[-1].series not in timed else ():
-            self.known.pop(setting.id, None)
+        if all(timed.series != series[-1].series for timed, _, _ in self._timings):  # it failed, so it has no cost
+            for setting in series:
+                self.known.pop(setting.id, None)
 
     def _streamed_answers(self, setting: Setting) -> Run | None:
         """Of the same drafter. Streaming changes only what a round costs."""

@@ -13,8 +13,9 @@ from specdec.measure.runs import Runs
 from specdec.results.result import Estimate, Recommendation, Skipped
 from specdec.results.statistics import WORTHWHILE_SPEEDUP
 from specdec.search.confirm import CLOSE_ENOUGH, Passes, compare, recommend
-from specdec.search.dimensions import Dimension, Options, Standing, leaves_no_margin
+from specdec.search.dimensions import Dimension, Options, Standing
 from specdec.search.estimators import Estimator, WholeAnswers
+from specdec.search.server_rows import leaves_no_margin
 
 _PLAUSIBLE, _CLEARLY = 2, 1.5  # standard errors
 _SHORT_DRAFT = 2
@@ -55,9 +56,8 @@ class Search:
             if dimension.needs_idle_cpu and self._is_machine_busy:
                 self._untried.append(Skipped(what=dimension.name, reason="other programs were using the CPU"))
             elif dimension.is_always_tried or self._has_time(dimension.name):
-                rows_left = 1 + sum(
-                    row.applies(self._standing) and not row.shows_a_gain for row in dimensions[number + 1 :]
-                )
+                later = (row for row in dimensions[number + 1 :] if not row.shows_a_gain)  # those need no closer look
+                rows_left = 1 + sum(row.applies(self._standing) for row in later)
                 self._try(dimension, min(closer_seconds, (self._deadline - self._runs.seconds) / rows_left))
 
     def confirm(self, passes: Passes, *, confirms_all: bool) -> Findings:

@@ -27,7 +27,8 @@ from specdec.results.result import Load, Skipped, SweepResult
 from specdec.results.result_file import keep_result, write_result
 from specdec.results.verdict import judged
 from specdec.search.confirm import OPENING_PASSES, Passes
-from specdec.search.dimensions import LENGTH, Standing
+from specdec.search.dimensions import Standing
+from specdec.search.drafting_rows import LENGTH
 from specdec.search.estimators import Estimator, TimedRounds, WholeAnswers
 from specdec.search.expert_offload import fit_experts
 from specdec.search.loop import Findings, Search

@@ -25,17 +25,12 @@ from specdec.results.statistics import WORTHWHILE_SPEEDUP
 from specdec.results.verdict import judge
 from specdec.search.budget import Budget
 from specdec.search.confirm import Passes, compare
-from specdec.search.dimensions import (
-    DRAFTING,
-    SERVER,
-    VARIATIONS,
-    Dimension,
-    Standing,
-    leaves_no_margin,
-)
+from specdec.search.dimensions import Dimension, Standing
+from specdec.search.drafting_rows import DRAFTING, VARIATIONS
 from specdec.search.entry_options import with_entry
 from specdec.search.estimators import WholeAnswers
 from specdec.search.loop import Findings, Search
+from specdec.search.server_rows import SERVER, leaves_no_margin
 from specdec.search.sweep import Sweep, prepared_sweep
 from specdec.toolchain.llamacpp.flags import split_command
 
@@ -129,7 +124,7 @@ def _search(sweep: Sweep, runs: Runs, dimensions: Sequence[Dimension]) -> SweepR
     began, sizes = runs.seconds, budget.for_the_server()
     standing = Standing(plan, WholeAnswers(runs, PLAIN, sizes.prompts, sizes.tokens), PLAIN, sweep.prepared.host)
     standing.samples = any(request.temperature for request in sweep.workload.requests)
-    standing.has_own_prompts, standing.has_long_prompts = sweep.options.prompts is not None, budget.has_long_prompts
+    standing.has_own_prompts, standing.has_long_prompts = sweep.workload.has_own_prompts, budget.has_long_prompts
     standing.spare_mib, standing.convert = runs.spare_mib, _Converter(sweep).convert
     search = Search(standing, runs, is_machine_busy=is_busy)
     runs.expect(budget.seconds)

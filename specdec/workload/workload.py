@@ -117,6 +117,10 @@ class Workload:
         self._defaults, self._filters = defaults, filters
         vars(self).pop("requests", None)
 
+    @property
+    def has_own_prompts(self) -> bool:
+        return self.options.prompts is not None
+
     def in_mixed_order(self) -> "Workload":
         """With its categories taking turns, so that its first prompts stand for all."""
         mixed = copy.copy(self)
@@ -156,7 +160,7 @@ class Workload:
             prompts=len(self.requests),
             prompts_digest=storage.short_digest(*asked),
             categories=self.categories,
-            own_prompts=self.options.prompts is not None,
+            own_prompts=self.has_own_prompts,
             sampling_varies=len(set(samplings)) > 1,
             **dict(zip(Sampling.model_fields, mode(samplings), strict=True)),
             **self.options.model_dump(include={"max_tokens", "thinking", "depth", "concurrency"}),

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from specdec.catalog import DRAFT_MODEL, FIT_MARGIN, MTP, NO_DRAFTING, PLACED_BY_HAND, is_lookup, moves_weights
+from specdec.catalog import DRAFT_MODEL, FIT_MARGIN, LOADING, MTP, NO_DRAFTING, PLACED_BY_HAND, is_lookup, moves_weights
 from specdec.engines.protocol import Setting
 from specdec.formats.gguf_header import read_gguf
 from specdec.formats.tensor_layout import EMBEDDINGS, HEAD
@@ -250,6 +250,11 @@ def _read_shape(file: Path, modified: int, *, is_target: bool) -> _Shape:
 def _number(values: _Values, flag: str) -> int | None:
     value = values.get(flag, "")
     return int(value) if value.isdecimal() else None
+
+
+def cost_of_pinning(trials: Sequence[Trial]) -> list[str]:
+    is_pinned = any(trial.settings.get(LOADING) == "none" for trial in trials if not trial.error)
+    return [f"With {LOADING} none the server starts more slowly, and its weights in RAM stay there."] * is_pinned
 
 
 def cost_of_drafting(trials: Sequence[Trial]) -> list[str]:
