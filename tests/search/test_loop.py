@@ -261,3 +261,15 @@ def test_the_usual_budget_has_time_for_every_row(machine):
     whole = recorded("360M F16, one thread")
     cut = replace(whole.gaining(1.5), files={"quant": whole.gaining(1.5)})
     assert tune(replace(whole, files={"draft_vocab": cut}), machine)[0].untried == []
+
+
+@pytest.mark.parametrize(("slowdown", "is_told"), [(1, False), (2, True)])
+def test_a_machine_that_slows_under_the_verdicts_passes_is_named(slowdown, is_told):
+    passes = []
+
+    def speed(setting):
+        return 1 / slowdown if len(passes) > 4 else 1
+
+    with specdec.listening(lambda event: event.kind == "start" and "Measuring" in event.message and passes.append(1)):
+        result, _ = tune(drafter(0.8), replace(QUIET, speed=speed))
+    assert any("machine slowed" in warning for warning in result.warnings) == is_told
