@@ -14,7 +14,7 @@ from specdec.engines.several import SeveralEngines
 from specdec.errors import InputError
 from specdec.progress import Consent
 from specdec.results.result import EngineInfo
-from specdec.toolchain.llamacpp.flags import split_command
+from specdec.toolchain.llamacpp.flags import program_of
 
 _PROMPT = "Write a long, detailed essay on the history of the bicycle."
 _TOKENS, _PASSES = 256, 5
@@ -79,7 +79,7 @@ def _drafts(options: SweepOptions) -> bool:
 
 def _program(build: Prepared) -> str:
     """A server may be named by its folder."""
-    return split_command(build.engine.command(build.plan.settings[0]))[0][0]
+    return str(program_of(build.engine.command(build.plan.settings[0])))
 
 
 def _names_drafter(options: SweepOptions) -> bool:

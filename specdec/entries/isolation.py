@@ -72,9 +72,7 @@ def without_secrets(line: str, entries: Iterable[Entry]) -> str:
         kept, left_out = _parted(entry)
         public += [word for word in (*_start(entry), *words_of(kept)) if not _SECRET_VALUE.search(word)]
         public += [flag.spelling.partition("=")[0] for flag in left_out]
-        public += [
-            f"{name} {value}" for name, value in entry.environment.items() if shown_variable(name, value) == value
-        ]
+        public += [f"{name} {value}" for name, value in _public_variables(entry).items()]
         secrets |= {
             word for flag in left_out if _SECRET_FLAG.fullmatch(flag_name(flag.spelling)) for word in flag.values
         }
@@ -111,8 +109,11 @@ def fingerprint(entry: Entry, program: Sequence[str]) -> str:
 def without_keys(entry: Entry) -> Entry:
     """What may be kept on disk, and still be measured."""
     flags = [flag for flag in _parted(entry)[0] if not _SECRET_VALUE.search(" ".join(flag.words))]
-    environment = {name: value for name, value in entry.environment.items() if shown_variable(name, value) == value}
-    return replace(entry, flags=flags, environment=environment, flag_variables={})
+    return replace(entry, flags=flags, environment=_public_variables(entry), flag_variables={})
+
+
+def _public_variables(entry: Entry) -> dict[str, str]:
+    return {name: value for name, value in entry.environment.items() if shown_variable(name, value) == value}
 
 
 def shown_words(flags: Sequence[Flag]) -> list[str]:

@@ -102,9 +102,9 @@ class SettingsFile:
                 changed = changed._with_variable(name, variable, value)
         except (ValueError, LogicError) as error:
             reason = error if isinstance(error, ValueError) else "Its layout is beyond specdec's editor"
-            steps = [f"Set the server's variable {variable}={value}." for variable, value in change.variables.items()]
-            fix = " ".join([*steps, *[self._by_hand(name, change)] * bool(change.names or not steps)])
-            raise RefusedError(f"{name} in {self.path} can't be changed", detail=f"{reason}.", fix=fix) from error
+            raise RefusedError(
+                f"{name} in {self.path} can't be changed", detail=f"{reason}.", fix=self._by_hand(name, change)
+            ) from error
         return changed
 
     def _with_variable(self, name: str, variable: str, value: str) -> "SettingsFile":
@@ -120,6 +120,12 @@ class SettingsFile:
         return replace(self, text=text)
 
     def _by_hand(self, name: str, change: Change) -> str:
+        steps = [f"Set the server's variable {variable}={value}." for variable, value in change.variables.items()]
+        if change.names or not steps:
+            steps.append(self._flags_by_hand(name, change))
+        return " ".join(steps)
+
+    def _flags_by_hand(self, name: str, change: Change) -> str:
         try:
             lines = self.format.lines(self.text, self.path, name, change.wanted)
         except ValueError:

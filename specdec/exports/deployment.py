@@ -15,6 +15,7 @@ from specdec.toolchain.llamacpp.flags import (
     flags_of_key,
     is_about_drafting,
     parse_flags,
+    program_of,
     split_command,
     usual_name,
     variables_in,
@@ -82,7 +83,7 @@ class Deployment:
 
     @property
     def program(self) -> str | None:
-        return next(iter(split_command(self.trial.command)[0]), None)
+        return program_of(self.trial.command)
 
     @property
     def own_program(self) -> str | None:

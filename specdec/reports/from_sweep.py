@@ -16,14 +16,14 @@ from specdec.results.trust import needed_permissions
 from specdec.results.verdict import judge
 from specdec.toolchain.acceptance import near_zero_warning
 from specdec.toolchain.hardware import Gpu
-from specdec.toolchain.llamacpp.flags import parse_flags, split_command
+from specdec.toolchain.llamacpp.flags import parse_flags, program_of
 
 _FIGURES = set(Row.model_fields) & set(Trial.model_fields) - {"id", "method", "series", "error", "acceptance_rate"}
 
 
 def sweep_section(result: SweepResult, source: str, permitted: Set[str], *, redact: bool) -> Section:
     places = [place for model in result.inputs.values() for place in (model.reference, model.file) if place]
-    places += [word for trial in result.trials for word in split_command(trial.command)[0][:1]]
+    places += [program for trial in result.trials if (program := program_of(trial.command))]
     urls = [str(trial.settings["url"]) for trial in result.trials if "url" in trial.settings]
     flags = parse_flags(result.engine.flags)
     urls += [host for flag in flags if flag.name == "--rpc" for host in ",".join(flag.values).split(",")]

@@ -202,7 +202,6 @@ class Budget:
         """Each pass takes the next prompts. All have their turn, if the time allows."""
         count = self._count
         shares = [sorted((number * size + at) % count for at in range(size)) for number in range(count)]
-        passes = Passes(
-            deadline, uncut, opening=max(OPENING_PASSES, -(-count // size)), follows_search=True, shares=shares
-        )
+        opening = max(OPENING_PASSES, -(-count // size))
+        passes = Passes(deadline, uncut, opening=opening, follows_search=True, shares=shares)
         return replace(passes, max_tokens=max_tokens, waits_for_all=True)

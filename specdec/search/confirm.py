@@ -55,12 +55,13 @@ def compare(settings: Sequence[Setting], runs: Runs, passes: Passes, tuned: Sett
         # Half a pass is of no use where its prompts are in no other. So such a pass must fit in whole.
         end = runs.seconds + sum(measurements.run_seconds(setting.id) for setting in chosen)
         has_whole_answers = any(setting.method != NO_DRAFTING for setting in chosen)
-        may_overrun = passes.may_overrun and number >= passes.uncut and end > passes.deadline
-        if overruns := may_overrun and _is_large_gain_unproven(measurements, number):
+        may_stop = number >= passes.uncut
+        if may_stop and passes.may_overrun and end > passes.deadline and _is_large_gain_unproven(measurements, number):
             progress.note("The time is up, but a large gain is likely, so one more pass is made to show it.")
+            may_stop = False
         for setting in _in_order(chosen, number):
             is_late = (end if passes.shares else runs.seconds) > passes.deadline
-            if is_late and number >= passes.uncut and not overruns and _has_a_comparison(measurements):
+            if is_late and may_stop and _has_a_comparison(measurements):
                 measurements.is_settled = False
                 return measurements
             prompts = some if setting.looks_up else few

@@ -6,9 +6,7 @@ No row changes the answers or the capacity: the model's type, the cache types, t
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from specdec.catalog import (
-    Option,
-)
+from specdec.catalog import Option
 from specdec.engines.plan import Plan, varied
 from specdec.engines.protocol import Host, Setting
 from specdec.measure.measurements import Run

@@ -1,7 +1,6 @@
 """The rows that tune the server itself, in the order in which they are tried."""
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 from specdec.catalog import (
     ALL_CPU_EXPERTS,
@@ -112,12 +111,23 @@ def _server_row(
     name: str,
     alternatives: Callable[[Standing], Iterable[Options]],
     applies: Callable[[Standing], bool],
-    **more: Any,
+    *,
+    needs_idle_cpu: bool = False,
+    is_likely: bool = False,
+    shows_a_gain: Callable[[Standing, Run, Run], bool] | None = None,
 ) -> Dimension:
     def propose(standing: Standing) -> Proposals:
         return [[varied(standing.plain, options)] for options in alternatives(standing)]
 
-    return Dimension(name, propose, applies, changes_baseline=True, **more)
+    return Dimension(
+        name,
+        propose,
+        applies,
+        changes_baseline=True,
+        needs_idle_cpu=needs_idle_cpu,
+        is_likely=is_likely,
+        shows_a_gain=shows_a_gain,
+    )
 
 
 # Those that leave no margin come last, so that they can be taken back.

@@ -52,7 +52,7 @@ from specdec.progress import Consent
 from specdec.results.result import MeasuredEntry, Skipped
 from specdec.toolchain import hardware
 from specdec.toolchain.llamacpp import binary
-from specdec.toolchain.llamacpp.flags import flag_name, last_value, parse_flags, replaced_flags, values_of
+from specdec.toolchain.llamacpp.flags import LOAD_MODE, flag_name, last_value, parse_flags, replaced_flags, values_of
 from specdec.workload.requests import TEMPLATED
 
 _SERVERS: dict[EngineName, type[LlamaServer]] = {LLAMA_CPP: LlamaServer, IK: IkServer}
@@ -148,17 +148,16 @@ class LlamaServerAdapter(Adapter):
             expert_layers=target.depth if target.expert_count else None,
             synthetic=flags.fakes_acceptance(every_flag),
             entry=measured,
-            host=_host(engine, options, has_experts=bool(target.expert_count)) if entry else Host(),
+            host=_host(engine, entry, options, has_experts=bool(target.expert_count)) if entry else Host(),
             untried=untried,
             single_rounds=flags.single_rounds(server.help, every_flag),
             notes_on=lambda trials: [*costs, *cost_of_drafting(trials), *cost_of_pinning(trials)],
         )
 
 
-def _host(engine: LlamaServer, options: SweepOptions, *, has_experts: bool) -> Host:
+def _host(engine: LlamaServer, entry: Entry, options: SweepOptions, *, has_experts: bool) -> Host:
     server, values = engine.binary, {name[2:]: value for name, value in values_of(parse_flags(engine.flags)).items()}
     free = {*re.findall(r"--([a-z][a-z-]+)", server.help)} - {flag_name(word)[2:] for word in options.typed_flags}
-    entry = engine.entry or Entry(None, [])
     if server.flavour == LLAMA_CPP and STREAM_VARIABLE not in {*entry.environment, *os.environ}:
         free.add(STREAM_BATCH)
     if not _may_pin_weights(engine):
@@ -182,7 +181,7 @@ def _host(engine: LlamaServer, options: SweepOptions, *, has_experts: bool) -> H
 def _may_pin_weights(engine: LlamaServer) -> bool:
     """Those on no GPU, unless the user has said how to load them."""
     given = parse_flags(engine.flags)
-    if replaced_flags(given) or f"--{LOADING}" in values_of(given):
+    if replaced_flags(given) or LOAD_MODE in values_of(given):
         return False
     size = sum(file.stat().st_size for file in shards_of(engine.target))
     return bool(size - engine.room.memory.gpu_weights_mib * 2**20 < _MOST_PINNED * psutil.virtual_memory().available)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import yaml
 
-from specdec.entries.change import Change, newline_at
+from specdec.entries.change import Change
 from specdec.entries.entry import Entry, entry_of
 from specdec.entries.formats import yaml_text
 from specdec.entries.formats.command import Unusable, unusable
@@ -60,9 +60,8 @@ def edit(text: str, path: Path, name: str, change: Change) -> str:
     elif isinstance(command, yaml.SequenceNode):
         new = text[: command.start_mark.index] + _flow_list(change.wanted) + text[command.end_mark.index :]
     elif isinstance(node, yaml.MappingNode) and not (command_words(service) or node.flow_style or command):
-        first = node.value[0][0].start_mark
-        line = f"command: {_flow_list(change.wanted)}{newline_at(text, first.index)}{' ' * first.column}"
-        new = text[: first.index] + line * bool(change.wanted) + text[first.index :]
+        line = f"command: {_flow_list(change.wanted)}"
+        new = yaml_text.with_first_line(text, node.value[0][0], line) if change.wanted else text
     else:
         raise ValueError(yaml_text.BEYOND_EDITING)
     old, changed = (config_of(each)["services"] for each in (text, new))

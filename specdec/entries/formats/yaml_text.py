@@ -53,17 +53,17 @@ def with_variable(text: str, node: yaml.Node | None, key: str, name: str, value:
         raise ValueError(BEYOND_EDITING)
     held, listed = item(node, key)[1], quoted(f"{name}={value}")
     if held is None:
-        return _with_first_line(text, node.value[0][0], f"{key}: [{listed}]")
+        return with_first_line(text, node.value[0][0], f"{key}: [{listed}]")
     if not isinstance(held, yaml.CollectionNode):
         raise ValueError(BEYOND_EDITING)
     is_table = isinstance(held, yaml.MappingNode)
     new, inside = f"{name}: {quoted(value)}" if is_table else listed, held.start_mark.index + 1
     if held.flow_style:
         return text[:inside] + new + ", " * bool(held.value) + text[inside:]
-    return _with_first_line(text, held.value[0][0] if is_table else held.value[0], new)
+    return with_first_line(text, held.value[0][0] if is_table else held.value[0], new)
 
 
-def _with_first_line(text: str, first: yaml.Node, line: str) -> str:
+def with_first_line(text: str, first: yaml.Node, line: str) -> str:
     """It gets the indent and the dash that `first` has."""
     at = first.start_mark.index
     return text[:at] + line + newline_at(text, at) + text[text.rfind("\n", 0, at) + 1 :]

@@ -118,7 +118,7 @@ _KEY_FLAGS: dict[str, tuple[str, ...]] = {
     GPU_LAYERS: ("--n-gpu-layers",),
     STREAM_BATCH: (),
 }
-_OWN_VARIABLE = re.compile(rf"env ({STREAM_VARIABLE})=([0-9]+)")
+_OWN_VARIABLE = re.compile(rf"({STREAM_VARIABLE})=([0-9]+)")
 
 
 @dataclass(frozen=True)
@@ -181,6 +181,10 @@ def split_command(command: Sequence[str]) -> tuple[list[str], list[Flag]]:
     return program, parse_flags(words[len(program) :])
 
 
+def program_of(command: Sequence[str]) -> str | None:
+    return next(iter(split_command(command)[0]), None)
+
+
 def variables_of(options: Mapping[str, Option]) -> dict[str, str]:
     return {STREAM_VARIABLE: str(options[STREAM_BATCH])} if STREAM_BATCH in options else {}
 
@@ -191,8 +195,8 @@ def with_variables(variables: Mapping[str, str], command: Sequence[str]) -> list
 
 def variables_in(command: Sequence[str]) -> dict[str, str]:
     """Only what a setting can have put there. Any other is part of the program, and is judged as that."""
-    found = _OWN_VARIABLE.fullmatch(" ".join(command[:2]))
-    return {found[1]: found[2]} if found and command[0] == "env" else {}
+    found = len(command) > 1 and command[0] == "env" and _OWN_VARIABLE.fullmatch(command[1])
+    return {found[1]: found[2]} if found else {}
 
 
 def starts_server(program: Sequence[str]) -> bool:
