@@ -36,6 +36,7 @@ B=(-c 512); B+=(--x "1  2" '')
 """,
     f"A=({OLD} -m a.gguf)\n./llama-server ${{A[@]}} \\\n  -c 5\\\n12",
     "./llama-server \\\n  -m a.gguf \\\n  --spec-type \\\n  ngram-mod \\\n  --spec-ngram-mod-n-max 32\necho done",
+    f"cd . &&  # or stop\n  ./llama-server -m a.gguf {OLD}",
 ]
 POWERSHELL = [
     f"""<# -c 1 #> param([int]$Context = 512, [Parameter()][string]$Name = "it's `$5")
@@ -61,6 +62,7 @@ $b += '--jinja'
     """$a = "-m", "`"a b.gguf`"", "-c 512", '--spec-type', 'ngram-mod'
 Start-Process "$PSScriptRoot/llama-server" -Wait -NoNewWindow -ArgumentList $a""",
     """Start-Process -FilePath "$PSScriptRoot/llama-server" -Args "-m a.gguf -c 512" -Wait""",
+    f"param($Context = 512); echo y |\n  ./llama-server -m a.gguf -c $Context {OLD}",
 ]
 BATCH = [
     """@echo off

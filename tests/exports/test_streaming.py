@@ -47,12 +47,33 @@ def test_the_variable_is_set_as_that_kind_of_file_sets_them(tmp_path, name, befo
 
 
 @pytest.mark.parametrize(
+    ("name", "above", "statement"),
+    [
+        ("a.sh", "# see `man`,\n", "llama-server -m a.gguf"),
+        ("a.sh", "#!/bin/sh\n", "cd /srv && \\\n  llama-server -m a.gguf"),
+        ("a.sh", "#!/bin/sh\n", "cd /srv &&  # or stop\n\n  llama-server -m a.gguf"),
+        ("a.sh", "A=(\n  llama-server -m a.gguf\n)\n", '"${A[@]}"'),
+        ("a.sh", "", 'A=(\n  -m a.gguf\n); >log llama-server "${A[@]}"'),
+        ("a.service", "[Service]\nDescription=a,\n", "ExecStart=\\\n# mine\n  llama-server -m a.gguf\n"),
+        ("a.bat", "cd C:\\llm\\\n", "@llama-server -m a.gguf"),
+        ("a.bat", "\ufeff", 'cd C:\\llm && start "a" ^\n  llama-server -m a.gguf'),
+        ("a.ps1", "cd C:\\llm\\\n", "Start-Process `\n  llama-server -ArgumentList '-m', 'a.gguf'"),
+        ("a.ps1", "param($Port = 1);", "llama-server -m a.gguf"),
+        ("a.ps1", "# a | b\n", "echo y |\n  llama-server -m a.gguf"),
+    ],
+)
+def test_its_line_goes_above_the_whole_statement(tmp_path, name, above, statement):
+    lines = {"a.sh": "export {}=4", "a.service": "Environment={}=4", "a.bat": 'set "{}=4"', "a.ps1": "$env:{} = '4'"}
+    settings = settings_with(tmp_path / name, above + statement)
+    assert settings.with_change(settings.names[0], STREAMS).text == f"{above}{lines[name].format(NAME)}\n{statement}"
+
+
+@pytest.mark.parametrize(
     ("name", "text"),
     [
         ("a.ini", "[a]\nmodel = a.gguf\n"),
         ("a.sh", "sudo -u llm llama-server -m a.gguf"),
-        ("a.sh", "cd /srv && \\\n  llama-server -m a.gguf"),
-        ("a.sh", 'A=(\n  llama-server -m a.gguf\n)\n"${A[@]}"'),
+        ("a.sh", "if [ ! -f a.gguf ]; then\n  exit\nfi; llama-server -m a.gguf"),
         ("a.sh", f"{NAME}=64 llama-server -m a.gguf"),
         ("a.yaml", f"{SWAP}    env: &both [A=1]\n  b:\n    cmd: llama-server -m b.gguf\n    env: *both\n"),
         ("a.yaml", f"x: &base\n  env: [A=1]\n{SWAP}    <<: *base\n"),

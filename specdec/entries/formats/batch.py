@@ -54,10 +54,12 @@ class _Batch:
     pattern: re.Pattern[str] = field(default=re.compile(_VARIABLE, re.IGNORECASE))
 
     def commands(self) -> Iterator[Command]:
-        joint, previous = "", ""
+        joint, previous, start = "", "", 0
         for found in _STATEMENT.finditer(self.text):
-            joint = found["joint"] or ("" if "\n" in found[0] and found[0].isspace() else joint)
             if not (found["plain"] or found["branch"]):
+                joint = found["joint"] or joint
+                if "\n" in found[0]:
+                    joint, start = "", found.start() + found[0].rindex("\n") + 1
                 continue
             line, is_conditional = line_at(self.text, found.start()), joint == "||" or found["branch"]
             if is_conditional or (joint == "&&" and previous not in ("cd", "pushd", "set")):
@@ -83,9 +85,9 @@ class _Batch:
             elif first in ("cd", "chdir", "pushd"):
                 self.folder = joined(self.folder, self._path(re.sub(r"(?i)^\w+\s*(/d\s+)?|\s\d?>.*", "", found[0])))
             elif first == "start":
-                yield self._command(*self._started(words, line))
+                yield replace(self._command(*self._started(words, line)), start=start)
             elif first != "setlocal" and not _WITHOUT_EFFECT.fullmatch(first):
-                yield self._command(words, self.folder)
+                yield replace(self._command(words, self.folder), start=start)
 
     def _words(self, statement: re.Match[str]) -> list[Word]:
         syntax = Syntax(self._spell, mark=" ^" if "\n" in statement[0] else None)

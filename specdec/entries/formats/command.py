@@ -34,6 +34,7 @@ class Command:
     words: Sequence[Word]  # where it stands in the file
     entry: Entry
     environment: Mapping[str, str]
+    start: int = 0  # of its statement, or of the chain that it ends. A line can be put there
 
 
 def command_of(words: Sequence[Word], environment: Mapping[str, str], folder: str | None = None) -> Command:

@@ -68,7 +68,11 @@ class _Script:
     folder: str | None = None
 
     def commands(self) -> Iterator[Command]:
+        start = end = 0
         for tokens in self._statements(0, len(self.text)):
+            ends = [found for found in _TOKEN.finditer(self.text, end, tokens[0].start()) if found["end"]]
+            is_piped = any(found[0] == "|" for found in ends)
+            start, end = ends[-1].end() if ends and not is_piped else start, tokens[-1].end()
             first, line = tokens[0][0].lower(), line_at(self.text, tokens[0].start())
             if first in ("if", "elseif", "else"):
                 self._require_only_check(tokens, line)
@@ -85,13 +89,13 @@ class _Script:
             elif first in ("cd", "set-location", "push-location", "pushd"):
                 self.folder = joined(self.folder, self._text_of(tokens[-1:]))
             elif {"start-process", "start"} & {token[0].lower() for token in tokens[:2]}:
-                yield self._started(tokens[1 + first.endswith("=") :], line)
+                yield replace(self._started(tokens[1 + first.endswith("=") :], line), start=start)
             elif assignment := _ASSIGNMENT.fullmatch(tokens[0][0]):
                 self._assign(assignment[1].lower(), tokens[1:], adds=bool(assignment[2]))
             elif first.startswith(("$", "[")):
                 raise LogicError(f"{line} works something out")
             else:
-                yield self._called(tokens[first == "&" :])
+                yield replace(self._called(tokens[first == "&" :]), start=start)
 
     def _statements(self, start: int, end: int) -> Iterator[_Tokens]:
         tokens: list[re.Match[str]] = []

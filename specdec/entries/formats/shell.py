@@ -129,7 +129,8 @@ class _Script:
                 self.exports_all = (turns_on or self.exports_all) and {"+a", "+o"}.isdisjoint(values)
             else:
                 command = command_of(words, self._environment, self.folder)
-                yield replace(command, entry=replace(command.entry, notes=[*command.entry.notes, *self.notes]))
+                entry = replace(command.entry, notes=[*command.entry.notes, *self.notes])
+                yield replace(command, entry=entry, start=statement.start)
 
     @property
     def _environment(self) -> dict[str, str]:

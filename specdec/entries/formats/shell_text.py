@@ -36,6 +36,7 @@ _ASKS_OWN_FOLDER = re.compile(
     r"\$\((cd )?(\$\()?dirname (\$\((realpath|readlink -f) )?\$\{?(0|BASH_SOURCE(\[0\])?)\}?\)*( ?(&&|;) pwd( -P)?\))?"
 )
 _BETWEEN_WORDS = "\0"
+_CHAINS = ("&&", "||", "|")  # after these, a command goes on in the next line
 # Among the variables: the folder of the script, and a sign that a file which was not read may have set any of them.
 OWN_FOLDER, UNREAD = "own folder", "unread file"
 
@@ -43,12 +44,13 @@ OWN_FOLDER, UNREAD = "own folder", "unread file"
 @dataclass
 class Statement:
     joint: str  # what joins it to the one before, such as && or a line end
+    start: int  # of its line, or of the first of the lines that it continues
     pieces: list[re.Match[str]] = field(default_factory=list)  # its words, as they are written
     items: list[re.Match[str]] = field(default_factory=list)  # of the array that its last word sets
 
 
 def statements(text: str) -> Iterator[Statement]:
-    current, is_in_array = Statement("\n"), False
+    current, is_in_array = Statement("\n", 0), False
     for piece in _PIECE.finditer(f"{text}\n\n"):
         if is_in_array and piece[0] == ")":
             is_in_array = False
@@ -59,9 +61,12 @@ def statements(text: str) -> Iterator[Statement]:
         elif piece["word"] or piece["array"]:
             (current.items if is_in_array else current.pieces).append(piece)
             is_in_array = is_in_array or bool(piece["array"])
-        elif piece["end"] and current.pieces and not is_in_array:
-            yield current
-            current = Statement(piece["end"])
+        elif piece["end"] and not is_in_array:
+            if current.pieces:
+                yield current
+                current = Statement(piece["end"], current.start)
+            if piece["end"] == "\n" and current.joint not in _CHAINS:
+                current.start = piece.end()
 
 
 def words_in(piece: str, variables: MutableMapping[str, str]) -> list[str]:

@@ -96,7 +96,8 @@ def find(text: str, path: Path) -> Command:
         entry = started_in(home if folder == "~" else folder, entry)
     limits = ", ".join(filter(_LIMITS.fullmatch, last))
     notes = [f"It is measured without the unit's {limits}."] if limits else []
-    return Command(words, replace(entry, user=last.get("User"), notes=[*entry.notes, *notes]), variables)
+    entry = replace(entry, user=last.get("User"), notes=[*entry.notes, *notes])
+    return Command(words, entry, variables, starts[0].found.start())
 
 
 def _unit_of(path: Path) -> Path:

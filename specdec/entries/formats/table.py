@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from specdec.entries.change import Change
-from specdec.entries.entry import Entry
+from specdec.entries.entry import SUDO, Entry
 from specdec.entries.formats import (
     batch,
     compose,
@@ -20,7 +20,8 @@ from specdec.entries.formats import (
     systemd,
 )
 from specdec.entries.formats.command import NAME, Command
-from specdec.entries.formats.words import edited, with_line_before, with_run_option
+from specdec.entries.formats.words import edited, values_in, with_line_at, with_run_option
+from specdec.quoting import file_name
 from specdec.toolchain.llamacpp.flags import Flag
 
 
@@ -69,7 +70,9 @@ def _one_command(
         command = find(text, path)
         if command.entry.container:
             return with_run_option(text, command.words, Flag("-e", (f"{variable}={value}",)))
-        return with_line_before(text, command.words, assignment.format(variable, value))
+        if any(file_name(word) in SUDO for word in values_in(command.words)):
+            raise ValueError("It changes the user, which drops the variables")
+        return with_line_at(text, command.start, assignment.format(variable, value))
 
     plain = Format(kind, suffixes, _has(sign), read, edit, lines, key_of=_only_name)
     return replace(plain, with_variable=with_variable) if assignment else plain

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 from specdec.entries.change import Change, newline_at
-from specdec.entries.entry import SUDO, flags_start, is_server
+from specdec.entries.entry import flags_start, is_server
 from specdec.quoting import file_name
 from specdec.toolchain.llamacpp.flags import Flag, is_flag, usual_name, words_of
 
@@ -90,13 +90,9 @@ def edited(text: str, words: Sequence[Word], change: Change, before: Sequence[st
     return text
 
 
-def with_line_before(text: str, words: Sequence[Word], line: str) -> str:
-    """Before the line where the command begins, and indented as that is."""
-    start = max(text.rfind("\n", 0, words[0].start) + 1, text.startswith("\ufeff"))
-    if any(file_name(value) in SUDO for value in values_in(words)):
-        raise ValueError("It changes the user, which drops the variables")
-    if re.search(r"[\\^`&|,]\s*\Z", text[:start]):
-        raise ValueError("Its command continues the line before it")
+def with_line_at(text: str, start: int, line: str) -> str:
+    """It is indented as what follows it."""
+    start = max(start, text.startswith("\ufeff"))
     indent: str = re.findall(r"^[ \t]*", text[start:])[0]
     return text[:start] + indent + line + newline_at(text, start) + text[start:]
 
