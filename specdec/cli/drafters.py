@@ -168,9 +168,7 @@ def _render_verification(terminal: "Terminal", verification: "Verification") -> 
         judged = f" for {result.target} in {result.engine}" if result.engine else ""
         terminal.fitted(f"{result.drafter}{judged}: {result.verdict}", "bold")
     if verification.verdict == "not ruled out":
-        terminal.prose(
-            "No check failed, but the files can't prove the pair. A run shows it: see specdec tune --drafter."
-        )
+        terminal.prose("No check failed, but the files can't prove the pair.")
 
 
 def _render_findings(terminal: "Terminal", verification: "Verification") -> None:

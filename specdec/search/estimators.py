@@ -299,7 +299,9 @@ class WholeAnswers(Estimator):
         return True
 
     def cost(self, setting: Setting) -> float:
-        return math.exp(self._fit.value(_log_cost(setting)) - self._fit.value(_log_cost(self.plain)))
+        cost = math.exp(self._fit.value(_log_cost(setting)) - self._fit.value(_log_cost(self.plain)))
+        # N-grams add to a plain step, and often nothing. If they seem cheaper, that is luck.
+        return max(cost, 1) if setting.looks_up and self.plain.method == NO_DRAFTING else cost
 
     def error(self, setting: Setting, other: Setting) -> float:
         return self._fit.error_of_difference(_log_cost(setting), _log_cost(other))

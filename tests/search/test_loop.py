@@ -171,6 +171,12 @@ def test_it_scouts_on_short_answers_and_confirms_on_ordinary_ones_with_new_seeds
     assert baseline == leader == [(number, number % simulation.PROMPTS) for number in range(len(leader))]
 
 
+def test_a_slow_model_is_confirmed_on_as_many_prompts_as_the_time_holds():
+    result, _ = tune(drafter(), replace(TWO_CORES, tokens_per_second=10))
+    assert 4 <= result.workload.prompts < simulation.PROMPTS
+    assert {sample.prompt for sample in leader_of(result).samples} == {*range(result.workload.prompts)}
+
+
 @pytest.mark.parametrize(("speed", "asked", "timed"), [(8, 192, 16), (20, 192, 56), (100, 192, 192), (20, 1000, 824)])
 def test_plain_decoding_is_timed_briefly_and_counts_as_whole_answers(speed, asked, timed):
     result, engine = tune(drafter(0.8), replace(QUIET, tokens_per_second=speed), max_tokens=asked)

@@ -126,6 +126,12 @@ def test_a_leaders_luck_is_not_held_against_the_other_estimates():
     assert all(row.estimated_speedup / own.speedup(row.n_max) > 1.05 * fully_corrected for row in others)
 
 
+def test_ngrams_that_draft_nothing_do_not_lead_by_a_lucky_start():
+    lucky = [1.3]
+    result, _ = tune(LOSING, small_card(speed=lambda each: lucky.pop() if lucky and each.looks_up else 1, noise=0.002))
+    assert (lucky, result.trial(result.verdict.leader).method) == ([], "dflash")
+
+
 def test_a_drafter_that_has_no_room_beside_a_tight_placement_gets_the_engines():
     def speed(setting):
         if setting.options.get("cpu-moe") is not False:
