@@ -15,12 +15,18 @@ from pathlib import Path
 
 from specdec.entries.settings_file import open_settings
 from specdec.toolchain.llamacpp.binary import find_server
-from specdec.toolchain.llamacpp.flags import split_command, words_of
+from specdec.toolchain.llamacpp.flags import split_command, with_variables, words_of
 from specdec.workload.prompts import load_prompts
 from tests.support import cli
 from tests.support.servers import serving
 
 TOKENS, REQUESTS, SLOTS = 192, 18, 4
+
+
+def command_of(file):
+    """That of its only entry."""
+    entry = open_settings(file).entry(None)
+    return with_variables(entry.environment, [*find_server(None, False).command, *words_of(entry.flags)])
 
 
 def speeds(commands, prompts, at_once=1, requests=REQUESTS):
@@ -74,14 +80,13 @@ def check_slots(model, prompts):
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder, "models.ini")
         file.write_text(f"[chat]\nmodel = {model.absolute()}\nctx-size = 8192\nparallel = {SLOTS}\n")
-        old = open_settings(file).entry(None)
+        old = command_of(file)
         tuning = tune("--from", file, "--apply", "--prompts", prompts)
-        new = open_settings(file).entry(None)
+        new = command_of(file)
     if new == old:
         print(f"The entry was left alone: {json.dumps(tuning['verdict']['cause'])}.")
         return
-    commands = [[*find_server(None, False).command, *words_of(entry.flags)] for entry in (old, new)]
-    before, after = speeds(commands, prompts, SLOTS, 4 * SLOTS)
+    before, after = speeds([old, new], prompts, SLOTS, 4 * SLOTS)
     print(f"The entry was changed. With {SLOTS} requests at once it runs at {after / before:.2f}x.")
 
 

@@ -26,7 +26,7 @@ from specdec.results.result import SweepResult
 from specdec.toolchain import hardware
 from specdec.toolchain.llamacpp import binary, source_tree
 from specdec.toolchain.llamacpp.flags import parse_flags, values_of
-from tests.support.models import DEMO, edit_json
+from tests.support.models import edit_json
 from tests.support.servers import chat, serving
 
 _HOLD = """
@@ -35,7 +35,7 @@ held = torch.empty(torch.cuda.mem_get_info()[0] - int(sys.argv[1]), dtype=torch.
 print(flush=True)
 time.sleep(3600)
 """
-_TARGET_FACTOR, _DRAFTER_FACTOR, _CONTEXT = 64, 16, 131072
+_CONTEXT = 131072
 _BESIDE_THE_WEIGHTS = 5 * 2**30  # enough for about half of that context
 # Whether the GPU is nearly full, and the entry's flags. None sets a context.
 _ENTRIES = {"full": (True, []), "full-ngl": (True, ["-ngl", "99"]), "plentiful": (False, [])}
@@ -51,11 +51,11 @@ def leaving_free(size: int) -> Iterator[None]:
         yield
 
 
-def offered(script: Path) -> str:
+def offered(command: Sequence[str | Path], tokens: int = 128) -> str:
     """By the server's own word, without specdec."""
-    with serving(["sh", script], seconds=300) as client:
+    with serving(command, seconds=300) as client:
         properties = client.get("/props").json()
-        speed = chat(client, max_tokens=128)["timings"]["predicted_per_second"]
+        speed = chat(client, max_tokens=tokens)["timings"]["predicted_per_second"]
     defaults = properties["default_generation_settings"]
     capacity = f"{defaults['n_ctx']} tokens a slot, {properties['total_slots']} slots"
     return f"{capacity}, temperature {defaults['params']['temperature']:.2f}; one answer at {speed:.0f} tokens/s"
@@ -67,11 +67,11 @@ def apply(case: str, server: binary.Binary, target: Path, drafter: Path) -> None
     script.write_text(f'exec {shlex.join([*server.command, "-m", str(target), *flags])} "$@"\n')
     tune = ["tune", "--from", script, "--drafter", drafter, "--apply", "--yes", "-o", script.with_suffix(".json")]
     with leaving_free(target.stat().st_size + _BESIDE_THE_WEIGHTS) if is_full else nullcontext():
-        print(f"\n{case}, before: {offered(script)}", flush=True)
+        print(f"\n{case}, before: {offered(['sh', script])}", flush=True)
         start = time.monotonic()
         status = subprocess.run([sys.executable, "-m", "specdec", *tune], check=False).returncode
         print(f"Status {status} after {time.monotonic() - start:.0f} s. The entry: {script.read_text().strip()}")
-        print(f"{case}, after: {offered(script)}", flush=True)
+        print(f"{case}, after: {offered(['sh', script])}", flush=True)
 
 
 def used_mib(command: list[str]) -> int:
@@ -147,11 +147,9 @@ def sweeps(work: Path) -> None:
 
 
 def main(small: Path, work: Path, cases: list[str]) -> None:
-    server, twin, widened = binary.find_server(None, False), work / "twin.gguf", work / "widened"
-    if not widened.exists():
-        work.mkdir(parents=True, exist_ok=True)
-        twins.write_target(small, twin, _TARGET_FACTOR, _CONTEXT)
-        twins.write_drafter(DEMO.with_name("SmolLM2-360M-DFlash"), widened, _DRAFTER_FACTOR)
+    server, twin, widened = binary.find_server(None, False), work / "twin.gguf", twins.widened_drafter(work)
+    if not twin.exists():
+        twins.write_target(small, twin, twins.TARGET_FACTOR, _CONTEXT)
     for case in cases or ["memory", "sweeps", *_ENTRIES]:
         if case == "memory":
             memory(server, twin, widened, work)

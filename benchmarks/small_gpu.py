@@ -19,22 +19,21 @@ import httpx2
 
 import specdec
 from benchmarks import twins
-from benchmarks.full_gpu import leaving_free
+from benchmarks.as_served import command_of
+from benchmarks.full_gpu import leaving_free, offered
 from specdec.catalog import STREAM_VARIABLE
 from specdec.engines.llamacpp.server import LlamaServer
 from specdec.engines.plan import PLAIN, varied
 from specdec.engines.protocol import Setting
 from specdec.entries.entry import Entry
-from specdec.entries.settings_file import open_settings
 from specdec.toolchain import hardware
 from specdec.toolchain.llamacpp.binary import find_server
-from specdec.toolchain.llamacpp.flags import split_command, values_of, with_variables, words_of
+from specdec.toolchain.llamacpp.flags import split_command, values_of, with_variables
 from specdec.workload.prompts import load_prompts
 from tests.support import cli
-from tests.support.models import DEMO
 from tests.support.servers import serving
 
-FREE_BYTES, TARGET_FACTOR, DRAFTER_FACTOR = 10 * 10**9, 64, 16
+FREE_BYTES = 10 * 10**9
 CONTEXT, LONGEST = 8192, 7  # of the model, and of its drafter's drafts
 # A file's suffix, its text, and the context that it gets. An INI can't hold the variable that streams weights.
 ENTRIES = {
@@ -89,17 +88,6 @@ def shown(name: str, pace: Pace) -> Pace:
     return pace
 
 
-def command_of(file: Path) -> list[str]:
-    entry = open_settings(file).entry(None)
-    return with_variables(entry.environment, [*find_server(None, False).command, *words_of(entry.flags)])
-
-
-def capacity(file: Path) -> str:
-    with serving(command_of(file), seconds=300) as client:
-        properties = client.get("/props").json()
-    return f"{properties['default_generation_settings']['n_ctx']} tokens a slot, {properties['total_slots']} slots"
-
-
 @dataclass
 class Case:
     small: Path
@@ -138,7 +126,8 @@ class Case:
                 print(f"{time.monotonic() - began:4.0f} {line}", end="", flush=True)
                 estimates |= dict(re.findall(r"Best so far: (\S+), ~([\d.]+)x", line))
         print(f"Status {run.returncode} after {time.monotonic() - began:.0f} s.\n{self.after.read_text()}")
-        print(f"Before: {capacity(self.before)}. After: {capacity(self.after)}.")
+        for name, file in (("Before", self.before), ("After", self.after)):
+            print(f"{name}: {offered(command_of(file), tokens=8)}")
         for trial in json.loads(saved.read_text())["trials"]:
             for estimate in filter(None, (trial["estimated_speedup"], estimates.get(trial["id"]))):
                 print(f"{trial['id']} was estimated at {float(estimate):.2f}x, and ran at {trial['speedup']:.2f}x.")
@@ -228,14 +217,11 @@ class Case:
 
 
 def make(small: Path, work: Path, twin: str) -> Case:
-    target, drafter = work / f"{twin}.gguf", work / "widened"
-    work.mkdir(parents=True, exist_ok=True)
-    if not drafter.exists():
-        twins.write_drafter(DEMO.with_name("SmolLM2-360M-DFlash"), drafter, DRAFTER_FACTOR)
+    target, drafter = work / f"{twin}.gguf", twins.widened_drafter(work)
     if not target.exists() and twin == "experts":
-        twins.write_experts(small, target, TARGET_FACTOR)
+        twins.write_experts(small, target, twins.TARGET_FACTOR)
     elif not target.exists():
-        twins.write_target(small, target, TARGET_FACTOR, CONTEXT)
+        twins.write_target(small, target, twins.TARGET_FACTOR, CONTEXT)
     return Case(small, target, drafter, twin)
 
 

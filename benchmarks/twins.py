@@ -16,8 +16,9 @@ from specdec.conversion.gguf.writer import write_gguf
 from specdec.formats.description import Tensor
 from specdec.formats.gguf_values import scalar
 from tests.support.lettered import as_tensor
-from tests.support.models import header_of, tensor_bytes, write_json
+from tests.support.models import DEMO, header_of, tensor_bytes, write_json
 
+TARGET_FACTOR, _DRAFTER_FACTOR = 64, 16  # these make 16 GB of SmolLM2-360M at Q8_0, and 156 MB of its drafter
 _WIDENED = ("ffn_gate.weight", "ffn_up.weight", "ffn_down.weight")
 _ONE_EXPERT_IN = 16  # is used for a token
 
@@ -53,7 +54,13 @@ def write_experts(small: Path, path: Path, count: int) -> Path:
     return path
 
 
-def write_drafter(small: Path, folder: Path, factor: int) -> Path:
+def widened_drafter(work: Path) -> Path:
+    """The demo's. It is made once for each folder."""
+    folder = work / "widened"
+    return folder if folder.exists() else _write_drafter(DEMO.with_name("SmolLM2-360M-DFlash"), folder, _DRAFTER_FACTOR)
+
+
+def _write_drafter(small: Path, folder: Path, factor: int) -> Path:
     import torch
     from safetensors.torch import load_file, save_file
 
