@@ -70,6 +70,7 @@ class Host:
     cores: int = 0  # that it may use; 0 if it is bound to some
     hardware_threads: int = 0
     takes_variables: bool = True  # or else its kind of file has no place for one
+    fits_in_ram: bool = True  # all of the target
 
     @property
     def is_spilled(self) -> bool:

@@ -15,6 +15,7 @@ from specdec.catalog import (
 )
 from specdec.engines.plan import varied
 from specdec.engines.protocol import Host
+from specdec.errors import ExternalError
 from specdec.measure.measurements import Run, total
 from specdec.search.dimensions import Dimension, Options, Proposals, Standing
 
@@ -101,6 +102,8 @@ def _is_small_margin_too_small(standing: Standing) -> bool:
 
 
 def _expert_cache(standing: Standing) -> list[Options]:
+    if not standing.host.fits_in_ram:  # if they are pinned, the system would end programs to make room
+        raise ExternalError("the free RAM would not hold all the experts")
     on_cpu: Options = {**fitted(standing), ALL_CPU_EXPERTS: True}
     room = standing.spare_mib(varied(standing.plain, on_cpu)) or 0
     size = (room // _CACHE_STEP_MIB - 1) * _CACHE_STEP_MIB  # a drafter needs some too

@@ -164,6 +164,12 @@ def test_each_row_wins_where_it_gains(key, value, machine):
     assert winner_of(result).settings.get(key) == value, result.untried
 
 
+def test_no_more_experts_go_into_ram_than_it_holds():
+    result, engine = tune(LOSING, small_card(host=replace(small_card().host, fits_in_ram=False)))
+    assert not [setting for setting in engine.starts if setting.options.get("cpu-moe")]
+    assert "Not tried: the expert cache, since the free RAM would not hold all the experts." in result.warnings
+
+
 def dense(own=None, prompts=None, **changes):
     usual, machine = dense_card(**changes)
     return tune(own or usual, machine, seed=1, prompts=prompts)

@@ -52,11 +52,11 @@ from specdec.progress import Consent
 from specdec.results.result import MeasuredEntry, Skipped
 from specdec.toolchain import hardware
 from specdec.toolchain.llamacpp import binary
-from specdec.toolchain.llamacpp.flags import LOAD_MODE, flag_name, last_value, parse_flags, replaced_flags, values_of
+from specdec.toolchain.llamacpp.flags import flag_name, last_value, parse_flags, replaced_flags, values_of
 from specdec.workload.requests import TEMPLATED
 
 _SERVERS: dict[EngineName, type[LlamaServer]] = {LLAMA_CPP: LlamaServer, IK: IkServer}
-_MOST_PINNED = 0.75  # of the available RAM, since the system can't page it out
+_MOST_IN_RAM, _MOST_PINNED = 0.9, 0.75  # of the available RAM. The system can't page out what is pinned
 
 
 class LlamaServerAdapter(Adapter):
@@ -156,11 +156,14 @@ class LlamaServerAdapter(Adapter):
 
 
 def _host(engine: LlamaServer, entry: Entry, options: SweepOptions, *, has_experts: bool) -> Host:
-    server, values = engine.binary, {name[2:]: value for name, value in values_of(parse_flags(engine.flags)).items()}
+    server, given = engine.binary, parse_flags(engine.flags)
+    values = {name[2:]: value for name, value in values_of(given).items()}
     free = {*re.findall(r"--([a-z][a-z-]+)", server.help)} - {flag_name(word)[2:] for word in options.typed_flags}
     if server.flavour == LLAMA_CPP and STREAM_VARIABLE not in {*entry.environment, *os.environ}:
         free.add(STREAM_BATCH)
-    if not _may_pin_weights(engine):
+    size, ram = sum(file.stat().st_size for file in shards_of(engine.target)), psutil.virtual_memory().available
+    is_loading_chosen = LOADING in values or replaced_flags(given)
+    if is_loading_chosen or size - engine.room.memory.gpu_weights_mib * 2**20 > _MOST_PINNED * ram:
         free.discard(LOADING)
     on_cpu = (values.get(key, "0") != "0" for key in (ALL_CPU_EXPERTS, CPU_EXPERTS, "n-cpu-ffn", "override-tensor"))
     is_bound = not values.keys().isdisjoint(("cpu-mask", "cpu-range", "numa"))
@@ -175,16 +178,8 @@ def _host(engine: LlamaServer, entry: Entry, options: SweepOptions, *, has_exper
         cores=0 if is_bound else min(psutil.cpu_count(logical=False) or 0, hardware.usable_cores()),
         hardware_threads=0 if is_bound else hardware.usable_cores(),
         takes_variables=entry.takes_variables,
+        fits_in_ram=size < _MOST_IN_RAM * ram,
     )
-
-
-def _may_pin_weights(engine: LlamaServer) -> bool:
-    """Those on no GPU, unless the user has said how to load them."""
-    given = parse_flags(engine.flags)
-    if replaced_flags(given) or LOAD_MODE in values_of(given):
-        return False
-    size = sum(file.stat().st_size for file in shards_of(engine.target))
-    return bool(size - engine.room.memory.gpu_weights_mib * 2**20 < _MOST_PINNED * psutil.virtual_memory().available)
 
 
 def _within_memory(candidates: Sequence[Candidate], engine: LlamaServer) -> tuple[list[Candidate], list[Skipped]]:
