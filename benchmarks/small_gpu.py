@@ -120,17 +120,19 @@ class Case:
         self.after.write_text(self.before.read_text())
         saved, began = self.after.with_suffix(".json"), time.monotonic()
         words = ["tune", "--from", self.after, "--drafter", self.drafter, "--apply", "--yes", "-o", saved]
-        estimates = {}
+        ranges = {}
         with subprocess.Popen(cli.command(*words), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
             for line in run.stdout:
                 print(f"{time.monotonic() - began:4.0f} {line}", end="", flush=True)
-                estimates |= dict(re.findall(r"Best so far: (\S+), ~([\d.]+)x", line))
+                ranges |= dict(re.findall(r"Best so far: (\S+), (~\S+x)", line))
         print(f"Status {run.returncode} after {time.monotonic() - began:.0f} s.\n{self.after.read_text()}")
         for name, file in (("Before", self.before), ("After", self.after)):
             print(f"{name}: {offered(command_of(file), tokens=8)}")
         for trial in json.loads(saved.read_text())["trials"]:
-            for estimate in filter(None, (trial["estimated_speedup"], estimates.get(trial["id"]))):
-                print(f"{trial['id']} was estimated at {float(estimate):.2f}x, and ran at {trial['speedup']:.2f}x.")
+            estimate, name = trial["estimated_speedup"], trial["id"]
+            said = [f"estimated at {estimate:.2f}x" if estimate else "", name in ranges and f"shown as {ranges[name]}"]
+            if any(said):
+                print(f"{name} was {', '.join(filter(None, said))}, and ran at {trial['speedup']:.2f}x.")
 
     def sweep(self) -> None:
         """Every row of tune's table, one after the other. The best goes into the race."""

@@ -19,7 +19,6 @@ from specdec.engines.protocol import Setting
 from specdec.results.result import NOT_REACHED, CategoryFigures, Sample, Served, Trial, steps_of
 from specdec.results.statistics import Comparison, Observation
 
-# Sampled answers to one prompt differ in their tokens a step by this x the share accepted / sqrt(their tokens).
 _ANSWER_NOISE = 2.5
 
 
@@ -67,6 +66,11 @@ def tokens_a_step(samples: Sequence[Sample]) -> float:
 
 def seconds_a_step(samples: Sequence[Sample]) -> float:
     return total(samples, "seconds") / sum(map(steps_of, samples))
+
+
+def acceptance_error(a_step: float, tokens: float) -> float:
+    """The relative standard error of `a_step` tokens a step, if that was seen in so many `tokens` of answers."""
+    return _ANSWER_NOISE * (1 - 1 / a_step) / math.sqrt(tokens)
 
 
 def accepted_at(samples: Iterable[Sample]) -> list[int]:
@@ -181,7 +185,7 @@ def _speeds_of_shares(runs: Sequence[Sequence[Sample]], pool: float) -> list[flo
 
     speed, pulls = tokens_per(lambda sample: sample.seconds)
     a_step, of_acceptance = tokens_per(steps_of)
-    by_chance = (_ANSWER_NOISE * (1 - 1 / a_step)) ** 2 / lengths.mean()  # a variance, as are the next two
+    by_chance = acceptance_error(a_step, lengths.mean()) ** 2  # a variance, as are the next two
     if len(runs[0]) < len(repeats) and (seen := of_acceptance.var(ddof=1)) > by_chance > 0:
         unsure = by_chance + (seen - by_chance) * (1 - len(repeats) / pool)
         pulls -= (1 - math.sqrt(unsure / seen)) * of_acceptance

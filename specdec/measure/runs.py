@@ -70,11 +70,6 @@ class Runs:
         """For the progress shown: the sweep ends with so many starts, unless it then goes on to the budget."""
         self._budget, self._starts = budget, starts
 
-    def show_leader(self, name: str, speedup: float) -> None:
-        if not self.progress.summary:
-            progress.note(f"First estimate, still rough: {name}, about {speedup:.1f}x.")
-        self.progress.summary = f"Best so far: {name}, ~{speedup:.2f}x"
-
     def _make(self, spec: RunSpec, key: str) -> Run:
         left, starts_left = self._budget - self.seconds, self._starts - len(self._done)
         if self._done and starts_left > 0:

@@ -17,7 +17,15 @@ import numpy as np
 from specdec import progress
 from specdec.catalog import N_MIN, NO_DRAFTING, P_MIN, STREAM_BATCH
 from specdec.engines.protocol import Setting
-from specdec.measure.measurements import Run, RunSpec, accepted_at, seconds_a_step, tokens_a_step, total
+from specdec.measure.measurements import (
+    Run,
+    RunSpec,
+    acceptance_error,
+    accepted_at,
+    seconds_a_step,
+    tokens_a_step,
+    total,
+)
 from specdec.measure.runs import Runs
 from specdec.results.result import Estimate, Sample, steps_of
 from specdec.results.statistics import WORTHWHILE_SPEEDUP, Comparison, Observation
@@ -97,6 +105,11 @@ class Estimator(ABC):
 
     def speedup(self, setting: Setting) -> float:
         return self.tokens(setting) / self.cost(setting)
+
+    def speedup_error(self, setting: Setting) -> float:
+        """Of its logarithm, against a later run: that has other text, and the machine may have changed its pace."""
+        seen = min((total(run.samples, "timed_tokens") for run in self.answers.values()), default=math.inf)
+        return math.hypot(self.error(setting, self.plain), acceptance_error(self.tokens(setting), seen), _DRIFT)
 
     def estimate(self, setting: Setting, correction: float, *, corrects_cost: bool) -> Estimate:
         cost = self.cost(setting) / (correction if corrects_cost else 1)
@@ -200,6 +213,8 @@ class TimedRounds(Estimator):
         pair = (setting, other)
         if any(each.looks_up for each in pair):
             return math.sqrt(2) * _START_NOISE
+        if not any(each.n_max for each in pair):  # then perhaps no round was timed
+            return 0
         if any(each.n_max and not _drafts_in_full(each) for each in pair):
             return math.log(WORTHWHILE_SPEEDUP)
         terms = ({(_drafter_of(each), each.n_max): _ANYTHING / self._alone(each)} for each in pair)

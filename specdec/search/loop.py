@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from specdec import progress
 from specdec.catalog import CURRENT, NO_DRAFTING, is_drafting_key, moves_weights
 from specdec.engines.plan import PLAIN, varied
 from specdec.engines.protocol import Setting
@@ -39,7 +40,7 @@ class Search:
         self._standing, self._runs, self._is_machine_busy = standing, runs, is_machine_busy
         self._deadline = 0.0
         self._untried: list[Skipped] = []
-        self._server_gain = 1.0  # as estimated
+        self._server_gain, self._server_error = 1.0, 0.0  # as estimated
         self._with_margin: Options = {}  # the server's best options among those that leave the usual margin
         self._needs_margin = False
 
@@ -168,9 +169,10 @@ class Search:
         gain = estimator.speedup(best) / estimator.speedup(present)
         lead = 1 if dimension.is_likely else math.exp(_CLEARLY * estimator.error(best, present))
         if gain > max(lead, WORTHWHILE_SPEEDUP) or self._sure_gain(dimension, proposed):
-            standing.plain, standing.server, self._server_gain = best, best.options, estimator.speedup(best)
+            standing.plain, standing.server = best, best.options
+            self._server_gain, self._server_error = estimator.speedup(best), estimator.error(best, estimator.plain)
             self._with_margin = self._with_margin if leaves_no_margin(best.options) else best.options
-            self._runs.show_leader(best.id, self._server_gain)
+            self._show_leader(best, self._server_gain, estimator.speedup_error(best))
 
     def _look_closer(self, settings: Sequence[Setting]) -> bool:
         """At those that may yet beat both the best and plain decoding, if there are any."""
@@ -207,7 +209,16 @@ class Search:
         standing.drafter = better(self._best([each for each in proposed if each not in others]), standing.drafter)
         standing.leader = better(self._best(gaining), standing.drafter) or self._best(others)
         if standing.leader and (estimator.speedup(standing.leader) > 1 or not standing.server):
-            self._runs.show_leader(standing.leader.id, estimator.speedup(standing.leader) * self._server_gain)
+            error = math.hypot(estimator.speedup_error(standing.leader), self._server_error)
+            self._show_leader(standing.leader, estimator.speedup(standing.leader) * self._server_gain, error)
+
+    def _show_leader(self, leader: Setting, speedup: float, error: float) -> None:
+        """As a range, since a few short runs can't carry a single figure."""
+        spread, run = math.exp(_PLAUSIBLE * error), self._runs.progress
+        figures = f"{speedup / spread:.1f}-{speedup * spread:.1f}x"
+        if not run.summary:
+            progress.note(f"First estimate, still rough: {leader.id}, {figures}.")
+        run.summary = f"Best so far: {leader.id}, ~{figures}"
 
     def _best(self, settings: Sequence[Setting]) -> Setting | None:
         return max(settings, key=self._estimator.speedup, default=None)

@@ -1,6 +1,7 @@
 """tune on a whole server: its threads, all its entries, a later check, a recipe, and a long context."""
 
 import json
+import shutil
 import tomllib
 
 import pytest
@@ -32,6 +33,13 @@ def test_apply_writes_the_threads_with_or_without_a_drafter(model, tmp_path, pac
     values = values_of(open_settings(file).entry(None).flags)
     assert (tuning.change.is_written, "--spec-type" in values, values["--threads"]) == (True, drafts, "2")
     assert tuning.verdict.from_server.speedup == pytest.approx(1.9, rel=0.03)
+
+
+def test_where_no_drafter_is_found_the_users_own_drafting_meets_none(model, tmp_path):
+    shutil.rmtree(model.with_name("drafter"))
+    file, _ = entry(tmp_path, model, "--spec-type ngram-simple")
+    tuning = specdec.tune(from_file=file, **QUICK)
+    assert [trial.id for trial in tuning.trials] == ["current", "none"]
 
 
 def test_the_users_own_drafting_stays_while_its_threads_change(model, tmp_path):

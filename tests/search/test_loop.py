@@ -1,5 +1,6 @@
 """What tune's search chooses, on a simulated engine with known speeds."""
 
+import re
 from collections import Counter
 from dataclasses import replace
 
@@ -226,6 +227,21 @@ def test_what_is_measured_takes_the_estimates_place_in_the_progress():
     first, *_, last = (event.summary for event in events if event.summary)
     assert first.startswith("Best so far")
     assert last == f"Measured so far: {leader_of(result).id}, {leader_of(result).speedup:.2f}x"
+
+
+@pytest.mark.parametrize("machine", [TWO_CORES, simulation.small_card(noise=0.06)], ids=["two cores", "a small card"])
+def test_the_range_that_is_shown_for_a_leader_holds_its_true_speed(machine):
+    held = []
+    for seed in range(12):
+        events = []
+        with specdec.listening(events.append):
+            result, engine = tune(recorded("360M F16").gaining(1.4), machine, seed)
+        shown = (re.fullmatch(r"Best so far: (\S+), ~(.+)-(.+)x", event.summary or "") for event in events)
+        ranges = {found[1]: (float(found[2]), float(found[3])) for found in shown if found}
+        low, high = ranges[result.verdict.leader]
+        assert high < 2.5 * low
+        held.append(low <= engine.truth(leader_of(result)) <= high)
+    assert sum(held) >= 11
 
 
 def test_a_leader_that_clearly_loses_gets_few_passes():
