@@ -129,10 +129,10 @@ class Case:
         for name, file in (("Before", self.before), ("After", self.after)):
             print(f"{name}: {offered(command_of(file), tokens=8)}")
         for trial in json.loads(saved.read_text())["trials"]:
-            estimate, name = trial["estimated_speedup"], trial["id"]
-            said = [f"estimated at {estimate:.2f}x" if estimate else "", name in ranges and f"shown as {ranges[name]}"]
-            if any(said):
-                print(f"{name} was {', '.join(filter(None, said))}, and ran at {trial['speedup']:.2f}x.")
+            if trial["estimated_speedup"]:
+                print(f"{trial['id']} was estimated at {trial['estimated_speedup']:.2f}x.")
+            if trial["speedup"]:
+                print(f"{trial['id']} ran at {trial['speedup']:.2f}x. Its range was {ranges.get(trial['id'])}.")
 
     def sweep(self) -> None:
         """Every row of tune's table, one after the other. The best goes into the race."""
