@@ -113,6 +113,7 @@ THREADS, BATCH_THREADS, BACKEND_SAMPLING = "threads", "threads-batch", "backend-
 FIT, FIT_MARGIN, SPLIT_MODE = "fit", "fit-target", "split-mode"
 ALL_CPU_EXPERTS, EXPERT_CACHE = "cpu-moe", "moe-cache-mib"
 N_MIN, LOADING = "spec-draft-n-min", "load-mode"
+PINNED_LOADING = "none"  # a GPU copies from such memory far faster than from a mapped file
 # From a batch of this size on, weights in RAM are streamed to the GPU. llama.cpp has no flag for it, only a variable.
 STREAM_BATCH, STREAM_VARIABLE = "stream-batch", "GGML_OP_OFFLOAD_MIN_BATCH"
 # With any of these, --fit leaves the weights where they are told to be.

@@ -9,6 +9,8 @@ from specdec.quoting import shell_line
 from specdec.toolchain.llamacpp.drafting import SPEC_TYPE, types_in
 from specdec.toolchain.llamacpp.flags import Flag, opposite_of, values_of, words_of
 
+UNKNOWN_LAYOUT = "Its layout is beyond specdec's editor"
+
 
 @dataclass
 class Change:

@@ -9,7 +9,7 @@ from functools import cached_property
 from pathlib import Path
 
 from specdec import storage
-from specdec.entries.change import Change
+from specdec.entries.change import UNKNOWN_LAYOUT, Change
 from specdec.entries.entry import Entry, anchored
 from specdec.entries.flag_keys import flag_of_key
 from specdec.entries.formats import config_ini
@@ -96,12 +96,12 @@ class SettingsFile:
             changed = replace(self, text=self.format.edit(self.text, self.path, name, change))
             old, new = self.entries[name], self.format.read(changed.text, self.path).get(name)
             if new is None or (new.wrapper, new.container) != (old.wrapper, old.container):
-                raise ValueError("Its layout is beyond specdec's editor")
+                raise ValueError(UNKNOWN_LAYOUT)
             change.require_made(old.flags, new.flags)
             for variable, value in change.variables.items():
                 changed = changed._with_variable(name, variable, value)
         except (ValueError, LogicError) as error:
-            reason = error if isinstance(error, ValueError) else "Its layout is beyond specdec's editor"
+            reason = error if isinstance(error, ValueError) else UNKNOWN_LAYOUT
             raise RefusedError(
                 f"{name} in {self.path} can't be changed", detail=f"{reason}.", fix=self._by_hand(name, change)
             ) from error

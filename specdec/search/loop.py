@@ -144,8 +144,10 @@ class Search:
 
     def _is_settled(self, dimension: Dimension, proposed: Sequence[Setting]) -> bool:
         """The server's flags change only for a clear lead, which one that is behind will hardly reach."""
-        if dimension.shows_a_gain or dimension.is_likely or not dimension.changes_baseline:
+        if dimension.shows_a_gain:
             return self._sure_gain(dimension, proposed)
+        if dimension.is_likely or not dimension.changes_baseline:
+            return False
         present = self._standing.plain
         return present.id in self._estimator.known and self._best([present, *proposed]) is present
 

@@ -8,6 +8,7 @@ from specdec.catalog import (
     FIT,
     FIT_MARGIN,
     LOADING,
+    PINNED_LOADING,
     PLACED_BY_HAND,
     SPLIT_MODE,
     THREADS,
@@ -23,7 +24,7 @@ UNFITTED_SPLITS = ("row", "tensor")  # --fit does not work with these
 _SMALL_MARGIN_MIB, _MIDDLE_MARGIN_MIB = 256, 512
 _CACHE_STEP_MIB = 512
 _MANY_CORES = 6  # from here on memory can be the limit, and fewer threads faster
-PINNED: Mapping[str, Option] = {LOADING: "none"}  # a GPU copies from such memory far faster than from a mapped file
+PINNED: Mapping[str, Option] = {LOADING: PINNED_LOADING}
 _READS_FASTER = 1.25
 
 

@@ -12,7 +12,17 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 
-from specdec.catalog import DRAFT_MODEL, FIT_MARGIN, LOADING, MTP, NO_DRAFTING, PLACED_BY_HAND, is_lookup, moves_weights
+from specdec.catalog import (
+    DRAFT_MODEL,
+    FIT_MARGIN,
+    LOADING,
+    MTP,
+    NO_DRAFTING,
+    PINNED_LOADING,
+    PLACED_BY_HAND,
+    is_lookup,
+    moves_weights,
+)
 from specdec.engines.protocol import Setting
 from specdec.formats.gguf_header import read_gguf
 from specdec.formats.tensor_layout import EMBEDDINGS, HEAD
@@ -253,8 +263,10 @@ def _number(values: _Values, flag: str) -> int | None:
 
 
 def cost_of_pinning(trials: Sequence[Trial]) -> list[str]:
-    is_pinned = any(trial.settings.get(LOADING) == "none" for trial in trials if not trial.error)
-    return [f"With {LOADING} none the server starts more slowly, and its weights in RAM stay there."] * is_pinned
+    is_pinned = any(trial.settings.get(LOADING) == PINNED_LOADING for trial in trials if not trial.error)
+    return [
+        f"With {LOADING} {PINNED_LOADING} the server starts more slowly, and its weights in RAM stay there."
+    ] * is_pinned
 
 
 def cost_of_drafting(trials: Sequence[Trial]) -> list[str]:

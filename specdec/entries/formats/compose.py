@@ -41,7 +41,7 @@ def edit(text: str, path: Path, name: str, change: Change) -> str:
     project = Project(text, path)
     service = project.service(name)
     before = listed(service.get("entrypoint")) or project.run_words(name, service)
-    node = _node_of(text, name)
+    node = yaml_text.entry_node(text, "services", name)
     command = yaml_text.item(node, "command")[1]
     if isinstance(command, yaml.ScalarNode) and command.value:
 
@@ -71,11 +71,7 @@ def edit(text: str, path: Path, name: str, change: Change) -> str:
 
 
 def with_variable(text: str, path: Path, name: str, variable: str, value: str) -> str:
-    return yaml_text.with_variable(text, _node_of(text, name), "environment", variable, value)
-
-
-def _node_of(text: str, name: str) -> yaml.Node | None:
-    return yaml_text.item(yaml_text.item(yaml_text.nodes(text), "services")[1], name)[1]
+    return yaml_text.with_variable(text, yaml_text.entry_node(text, "services", name), "environment", variable, value)
 
 
 def lines(text: str, path: Path, name: str, flags: Sequence[Flag]) -> list[str]:

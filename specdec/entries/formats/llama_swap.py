@@ -50,7 +50,7 @@ def add(text: str, name: str, command: Sequence[str]) -> str:
 
 
 def edit(text: str, path: Path, name: str, change: Change) -> str:
-    _, cmd = item(_node_of(text, name), "cmd")
+    _, cmd = item(yaml_text.entry_node(text, "models", name), "cmd")
     if not isinstance(cmd, yaml.ScalarNode):
         raise ValueError(BEYOND_EDITING)
     file = read_swap(text)
@@ -64,11 +64,7 @@ def edit(text: str, path: Path, name: str, change: Change) -> str:
 
 
 def with_variable(text: str, path: Path, name: str, variable: str, value: str) -> str:
-    return yaml_text.with_variable(text, _node_of(text, name), "env", variable, value)
-
-
-def _node_of(text: str, name: str) -> yaml.Node | None:
-    return item(item(nodes(text), "models")[1], name)[1]
+    return yaml_text.with_variable(text, yaml_text.entry_node(text, "models", name), "env", variable, value)
 
 
 def lines(text: str, path: Path, name: str, flags: Sequence[Flag]) -> list[str]:

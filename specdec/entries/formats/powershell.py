@@ -71,8 +71,9 @@ class _Script:
         start = end = 0
         for tokens in self._statements(0, len(self.text)):
             ends = [found for found in _TOKEN.finditer(self.text, end, tokens[0].start()) if found["end"]]
-            is_piped = any(found[0] == "|" for found in ends)
-            start, end = ends[-1].end() if ends and not is_piped else start, tokens[-1].end()
+            if ends and not any(found[0] == "|" for found in ends):  # a pipeline starts with its first command
+                start = ends[-1].end()
+            end = tokens[-1].end()
             first, line = tokens[0][0].lower(), line_at(self.text, tokens[0].start())
             if first in ("if", "elseif", "else"):
                 self._require_only_check(tokens, line)

@@ -74,8 +74,8 @@ def _one_command(
             raise ValueError("It changes the user, which drops the variables")
         return with_line_at(text, command.start, assignment.format(variable, value))
 
-    plain = Format(kind, suffixes, _has(sign), read, edit, lines, key_of=_only_name)
-    return replace(plain, with_variable=with_variable) if assignment else plain
+    setter = with_variable if assignment else None
+    return Format(kind, suffixes, _has(sign), read, edit, lines, key_of=_only_name, with_variable=setter)
 
 
 _YAML = (".yaml", ".yml")

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-from specdec.entries.change import Change, newline_at
+from specdec.entries.change import UNKNOWN_LAYOUT, Change, newline_at
 from specdec.entries.entry import flags_start, is_server
 from specdec.quoting import file_name
 from specdec.toolchain.llamacpp.flags import Flag, is_flag, usual_name, words_of
@@ -100,7 +100,7 @@ def with_line_at(text: str, start: int, line: str) -> str:
 def with_run_option(text: str, words: Sequence[Word], option: Flag) -> str:
     """For the engine that starts a container."""
     if not (run := next((word for word in words if word.values == ("run",)), None)):
-        raise ValueError("Its layout is beyond specdec's editor")
+        raise ValueError(UNKNOWN_LAYOUT)
     return _appended(text, replace(run, syntax=replace(run.syntax, mark=None)), [option])
 
 
@@ -112,7 +112,7 @@ def script_in(words: Sequence[str]) -> str | None:
 
 def _inside_script(text: str, words: Sequence[Word], before: Sequence[str]) -> list[Word]:
     if not words:
-        raise ValueError("Its layout is beyond specdec's editor")
+        raise ValueError(UNKNOWN_LAYOUT)
     if not script_in([*before, *values_in(words)]):
         return []
     is_quoted = text[words[-1].start] in "'\""

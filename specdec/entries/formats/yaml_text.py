@@ -8,7 +8,7 @@ from contextlib import suppress
 
 import yaml
 
-from specdec.entries.change import Change, newline_at
+from specdec.entries.change import UNKNOWN_LAYOUT, Change, newline_at
 from specdec.entries.formats.windows_text import WINDOWS_WORD, windows_word, windows_words
 from specdec.entries.formats.words import Syntax, Word, edited
 
@@ -22,12 +22,16 @@ def nodes(text: str) -> yaml.Node | None:
     try:
         return yaml.compose(text)
     except yaml.YAMLError:
-        raise ValueError("Its layout is beyond specdec's editor") from None  # the error quotes the file
+        raise ValueError(UNKNOWN_LAYOUT) from None  # the error quotes the file
 
 
 def item(node: yaml.Node | None, name: str) -> tuple[yaml.Node | None, yaml.Node | None]:
     items = node.value if isinstance(node, yaml.MappingNode) else []
     return next(((key, value) for key, value in reversed(items) if key.value == name), (None, None))
+
+
+def entry_node(text: str, table: str, name: str) -> yaml.Node | None:
+    return item(item(nodes(text), table)[1], name)[1]
 
 
 def quoted(text: str) -> str:

@@ -11,6 +11,7 @@ from specdec.catalog import (
     DRAFT_CACHE_TYPE,
     GPU_LAYERS,
     LLAMA_SERVER,
+    LOADING,
     P_MIN,
     STREAM_BATCH,
     STREAM_VARIABLE,
@@ -104,7 +105,7 @@ _SPELLINGS = """
 _USUAL_NAMES = {name: row.split()[0] for row in _SPELLINGS.strip().splitlines() for name in row.split()}
 _FLAG = re.compile(r"--?[A-Za-z][^\s=]*(?:=|\Z)")
 
-LOAD_MODE = "--load-mode"
+LOAD_MODE = f"--{LOADING}"
 _BEFORE_LOAD_MODE = ("--mmap", "--no-mmap", "--mlock", "--direct-io", "--no-direct-io")
 # The ways to say which model to load.
 MODEL_FLAGS = ("--model", "--hf-repo", "--hf-file", "--model-url", "--docker-repo")
