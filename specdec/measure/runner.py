@@ -20,7 +20,7 @@ from specdec.workload.requests import Request
 from specdec.workload.workload import size_of
 
 FEWEST_TURNS, MOST_TURNS = 3, 60  # of single rounds
-_WARM_UP_TOKENS = 8  # beyond one whole draft
+_WARM_UP_TOKENS = 4  # beyond one whole draft. A GPU records its graph at the second step
 _PATIENCE, _LEAST_TIMEOUT = 20, 120  # times the slowest request so far; seconds
 _SURELY_DRAFTS = 64  # tokens, among which a drafter that works can't stay silent
 _SCOUTING_SEEDS = 500  # so that no answer which chose the leader is part of its verdict

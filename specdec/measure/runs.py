@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -31,7 +31,7 @@ class Runs:
         if self._earlier:
             progress.note(f"Going on from {len(self._earlier)} engine starts of an earlier run. --fresh starts anew.")
         self._done: dict[str, Run] = {}
-        self._answered: Run | None = None  # the latest that gave answers
+        self.latest: Run | None = None  # that gave answers
         self._budget, self._starts = math.inf, 0
 
     @property
@@ -43,7 +43,7 @@ class Runs:
         key = storage.short_digest(replace(spec, prompts=[*spec.prompts], seconds=0))
         run = self._done[key] = self._done.get(key) or self._earlier.get(key) or self._make(spec, key)
         if run.samples and not spec.round_lengths:
-            self._answered = run
+            self.latest = run
         return run
 
     def short_answer(self, setting: Setting) -> Run:
@@ -56,15 +56,15 @@ class Runs:
     def spare_mib(self, setting: Setting) -> int | None:
         return self.short_answer(setting).spare_mib
 
-    def few_prompts(self, pass_number: int, among: int) -> list[int]:
+    def few_prompts(self, pass_number: int, among: Sequence[int]) -> list[int]:
         """Others in each pass: as many as take the time of starting the engine, up to a steady few seconds."""
         size = 2 * self._concurrency
-        if latest := self._answered:
+        if latest := self.latest:
             answering = total(latest.samples, "prompt_seconds") + total(latest.samples, "seconds")
             seconds = min(latest.seconds - answering, STEADY_SECONDS)
             size = max(size, round(seconds / answering * len(latest.samples)))
-        size = min(size, among)
-        return [(pass_number + index * among // size) % among for index in range(size)]
+        size = min(size, len(among))
+        return [among[(pass_number + index * len(among) // size) % len(among)] for index in range(size)]
 
     def expect(self, budget: float, starts: int = 0) -> None:
         """For the progress shown: the sweep ends with so many starts, unless it then goes on to the budget."""

@@ -1,5 +1,6 @@
 """How tune spends its minutes, by how fast the server gives one short answer. What the user gave is kept."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from specdec.engines.protocol import Setting
@@ -65,7 +66,7 @@ def _pace_of(setting: Setting, runs: Runs) -> _Pace:
 
 @dataclass(frozen=True)
 class Scouting:
-    prompts: int
+    prompts: Sequence[int]
     tokens: int
     deadline: float
     closer_seconds: float  # that one row may spend on close settings
@@ -76,6 +77,7 @@ class Budget:
     def __init__(self, sweep: Sweep, runs: Runs, setting: Setting, *, may_grow: bool, tuned_seconds: float = 0) -> None:
         """By the pace of `setting`. `tuned_seconds` have gone on the server's rows."""
         self._sweep, self._options, self._count = sweep, sweep.options, runs.prompt_count
+        self._middling = runs.runner.middling
         self._scouting_pace = pace = _pace_of(setting, runs)
         self._first_pace = _pace_of(sweep.prepared.plan.settings[0], runs)  # that run is always made first
         self._pace = pace if runs.runner.reads_once else replace(pace, prompt=pace.prompt + self._first_pace.filling)
@@ -108,17 +110,18 @@ class Budget:
         return bool(self._first_pace.filling)
 
     def allow_third_setting(self) -> None:
-        """The server's gain must not be lost for want of passes: two give an interval too wide for any."""
-        self._uncut = max(self._uncut, OPENING_PASSES)
+        """Two passes give an interval too wide for the server's gain. A fourth of all three must fit the time."""
+        self._uncut = OPENING_PASSES
         self.seconds += 0 if self._options.budget else _TUNED_BASELINE_SHARE * self._left
 
     def for_the_server(self) -> Scouting:
-        """A plain step hardly depends on the prompt, so one is enough."""
+        """A plain step hardly depends on the prompt, so the one that has run is enough."""
         pace = self._scouting_pace
         tokens = pace.tokens_in(min(pace.start, pace.prompt + _PLAIN_SECONDS), 2 * _FEWEST_PLAIN, _LONGEST_SCOUTED)
         a_run = pace.start + pace.request(tokens)
         most = self._left * _SERVER_SHARE if self._options.budget else max(_FOR_THE_SERVER, _SERVER_STARTS * a_run)
-        prompts = min(self._options.concurrency, self._count)
+        at_once = min(self._options.concurrency, self._count)
+        prompts = range(at_once) if at_once > 1 else [self._middling]
         return Scouting(prompts, tokens, most, _STARTS_A_SERVER_ROW * a_run)
 
     def for_drafting(self) -> Scouting:
@@ -134,7 +137,7 @@ class Budget:
         prompts = max(self._prompts_in(a_run, pace, tokens), min(fewest, self._count))
         if self._pace.prompt > a_run:  # each drafter must read each of them once
             prompts = min(prompts, _FEWEST_PROMPTS)
-        return Scouting(prompts, tokens, self._spent + seconds, seconds / 3, a_run / 2)
+        return Scouting(range(prompts), tokens, self._spent + seconds, seconds / 3, a_run / 2)
 
     def for_confirming(self) -> Passes:
         pace, entry, tokens = self._pace, self._sweep.prepared.entry, self._tokens

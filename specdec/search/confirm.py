@@ -51,7 +51,7 @@ def compare(settings: Sequence[Setting], runs: Runs, passes: Passes, tuned: Sett
         if not (chosen := _next_settings(measurements, number, passes)):
             break
         some = passes.shares[number % len(passes.shares)] if passes.shares else every
-        few = runs.few_prompts(number, len(every)) if number and passes.may_be_short else some
+        few = runs.few_prompts(number, every) if number and passes.may_be_short else some
         # Half a pass is of no use where its prompts are in no other. So such a pass must fit in whole.
         end = runs.seconds + sum(measurements.run_seconds(setting.id) for setting in chosen)
         has_whole_answers = any(setting.method != NO_DRAFTING for setting in chosen)
@@ -119,11 +119,17 @@ def _next_settings(measurements: Measurements, number: int, passes: Passes) -> l
 
 
 def _is_large_gain_unproven(measurements: Measurements, number: int) -> bool:
-    """Of the last setting over the one before it. A slow model's few answers differ widely."""
-    if number >= ENOUGH_PASSES or len(pair := measurements.measured()[-2:]) < 2:
+    """Of the fastest setting over any before it, by their own passes, as in the verdict."""
+    if number >= ENOUGH_PASSES or not (measured := measurements.measured()):
         return False
-    comparison, ids = measurements.comparison(pair), (pair[1].id, pair[0].id)
-    return comparison.ratio(*ids) > _LARGE_GAIN and (comparison.interval(*ids) or (0, 0))[0] < WORTHWHILE_SPEEDUP
+    speed = measurements.comparison().speed
+    fastest = max(measured, key=lambda setting: speed(setting.id))
+
+    def is_unproven(other: Setting) -> bool:
+        pair, ids = measurements.comparison([other, fastest]), (fastest.id, other.id)
+        return pair.ratio(*ids) > _LARGE_GAIN and (pair.interval(*ids) or (0, 0))[0] < WORTHWHILE_SPEEDUP
+
+    return any(map(is_unproven, measured[: measured.index(fastest)]))
 
 
 def _is_first_outclassed(measurements: Measurements) -> bool:

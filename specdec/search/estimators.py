@@ -40,6 +40,7 @@ _MISLEADING = 1.18  # a real round's cost against a single one's
 _CUT_DRAFTS = (P_MIN, N_MIN)
 _FIRST_LENGTHS, _RIVALS_A_PASS = (1, 3, 7), 3
 _LONGEST_PASS = 5  # runs, over which a machine's speed is taken to hold
+_TELLING_SECONDS = 1.5  # of steps
 
 _Terms = Mapping[Any, float]  # a sum of unknowns, each with its factor
 
@@ -69,9 +70,9 @@ class _Regression:
 
 
 class Estimator(ABC):
-    def __init__(self, runs: Runs, plain: Setting, prompt_count: int, max_tokens: int = 0) -> None:
-        """It scouts on so many of the first prompts, with answers of up to `max_tokens`."""
-        self.plain, self._runs, self._prompts, self._max_tokens = plain, runs, range(prompt_count), max_tokens
+    def __init__(self, runs: Runs, plain: Setting, prompts: Sequence[int], max_tokens: int = 0) -> None:
+        """It scouts on these prompts, with answers of up to `max_tokens`."""
+        self.plain, self._runs, self._prompts, self._max_tokens = plain, runs, prompts, max_tokens
         self.known: dict[str, Setting] = {}  # those that have an estimate
         self.failures: list[tuple[Setting, str]] = []
         self.answering_seconds = 0.0  # of the latest run of all its prompts
@@ -134,14 +135,16 @@ class Estimator(ABC):
 
     def _answer(self, setting: Setting, series: Collection[Setting] = ()) -> Run | None:
         """Run all prompts, as pass 0 so that sampled answers have the same seeds for every setting."""
-        if not (run := self._run(RunSpec(setting, 0, self._prompts))):
-            return None
+        if run := self._run(RunSpec(setting, 0, self._prompts)):
+            self._note_answers(setting, run, series)
+        return run
+
+    def _note_answers(self, setting: Setting, run: Run, series: Collection[Setting] = ()) -> None:
         self.answering_seconds, samples = run.seconds, run.samples
         self._infer(samples, [each for each in series if each.n_max < setting.n_max and each.id not in self.answers])
         rounds, accepted = total(samples, "rounds"), total(samples, "accepted")
         self._tokens[setting.id] = tokens_a_step(samples), 1 + accepted / rounds if rounds else tokens_a_step(samples)
         self.answers[setting.id], self.known[setting.id] = run, setting
-        return run
 
     def _infer(self, samples: Sequence[Sample], settings: Sequence[Setting]) -> None:
         """A draft of at most their length accepts what the first positions of these answers accepted."""
@@ -161,9 +164,9 @@ class TimedRounds(Estimator):
     a drafter works through all of n-max however short the round, which flatters the length that it was started with.
     """
 
-    def __init__(self, runs: Runs, plain: Setting, prompt_count: int, max_tokens: int, seconds: float) -> None:
+    def __init__(self, runs: Runs, plain: Setting, prompts: Sequence[int], max_tokens: int, seconds: float) -> None:
         """Each start times rounds for so many `seconds`."""
-        super().__init__(runs, plain, prompt_count, max_tokens)
+        super().__init__(runs, plain, prompts, max_tokens)
         self._seconds = seconds
         self._rows: list[tuple[_Terms, float, float]] = []
         self._timed: dict[str, set[int]] = defaultdict(set)  # each drafter's lengths
@@ -261,7 +264,7 @@ class TimedRounds(Estimator):
         real_cost = seconds_a_step(self.answers[setting.id].samples) / self._plain_seconds
         errors = [math.log(real_cost / self._alone(setting))]
         if abs(errors[0]) > math.log(_MISLEADING):  # one start may only have been unlucky
-            few = self._runs.few_prompts(1, len(self._prompts))
+            few = self._runs.few_prompts(1, self._prompts)
             drafted, plain = (self._run(RunSpec(each, 1, few)) for each in (setting, self.plain))
             if drafted and plain:
                 real_cost = seconds_a_step(drafted.samples) / seconds_a_step(plain.samples)
@@ -269,7 +272,7 @@ class TimedRounds(Estimator):
         if min(map(abs, (fmean(errors), errors[-1]))) <= math.log(_MISLEADING):
             return None
         progress.note("Single rounds mislead on this machine, so whole answers are timed instead.")
-        successor = WholeAnswers(self._runs, self.plain, len(self._prompts), self._max_tokens)
+        successor = WholeAnswers(self._runs, self.plain, self._prompts, self._max_tokens)
         successor.failures = self.failures
         return successor
 
@@ -280,10 +283,15 @@ class WholeAnswers(Estimator):
     The guess has room for steps, since engines switch kernels at certain batch sizes.
     """
 
-    def __init__(self, runs: Runs, plain: Setting, prompt_count: int, max_tokens: int = 0) -> None:
-        super().__init__(runs, plain, prompt_count, max_tokens)
+    def __init__(self, runs: Runs, plain: Setting, prompts: Sequence[int], max_tokens: int = 0) -> None:
+        """If `plain` has only just run, that opens the first pass, which saves a start."""
+        super().__init__(runs, plain, prompts, max_tokens)
         self._timings: list[tuple[Setting, int, float]] = []  # with their pass, and the log time of a step
         self._passes = 0
+        if (run := runs.latest) and run.trial == plain.id and total(run.samples, "seconds") >= _TELLING_SECONDS:
+            self._timings.append((plain, 0, math.log(seconds_a_step(run.samples))))
+            if [sample.prompt for sample in run.samples] == [*prompts]:
+                self._note_answers(plain, run)
 
     def scout(self, series: Sequence[Setting], parent: Setting | None = None, *, only_saves_time: bool = False) -> None:
         first = [setting for setting in series[:-1] if setting.n_max in _FIRST_LENGTHS]
@@ -334,7 +342,7 @@ class WholeAnswers(Estimator):
 
     def _run_all(self, settings: Sequence[Setting], in_full: Sequence[Setting], series: Sequence[Setting]) -> None:
         """Those `in_full` run all prompts if they never have. A few will do for a step's time."""
-        few = self._runs.few_prompts(self._passes, len(self._prompts))
+        few = self._runs.few_prompts(self._passes, self._prompts)
         for setting in settings:
             is_unknown = setting.id not in self._tokens and setting is not self.plain
             if is_unknown or (setting in in_full and setting.id not in self.answers):

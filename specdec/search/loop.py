@@ -143,20 +143,22 @@ class Search:
         return True
 
     def _is_settled(self, dimension: Dimension, proposed: Sequence[Setting]) -> bool:
-        """The server's flags change only for a clear lead, which one that is behind will hardly reach."""
+        """The server's flags change only for a clear lead, which one that is about level will hardly reach."""
         if dimension.shows_a_gain:
             return self._sure_gain(dimension, proposed)
         if dimension.is_likely or not dimension.changes_baseline:
             return False
-        present = self._standing.plain
-        return present.id in self._estimator.known and self._best([present, *proposed]) is present
+        present, speedup = self._standing.plain, self._estimator.speedup
+        is_known = present.id in self._estimator.known
+        return is_known and all(speedup(each) < speedup(present) * WORTHWHILE_SPEEDUP for each in proposed)
 
     def _sure_gain(self, dimension: Dimension, proposed: Sequence[Setting]) -> bool:
         estimator, present = self._estimator, self._standing.plain
         best = self._best([setting for setting in proposed if setting is not present])
         if not (dimension.shows_a_gain and best and {best.id, present.id} <= estimator.answers.keys()):
             return False
-        is_no_slower = estimator.speedup(best) * math.exp(estimator.error(best, present)) > estimator.speedup(present)
+        doubt = math.exp(_CLEARLY * estimator.error(best, present))
+        is_no_slower = estimator.speedup(best) * doubt > estimator.speedup(present)
         runs = estimator.answers[present.id], estimator.answers[best.id]
         return is_no_slower and dimension.shows_a_gain(self._standing, *runs)
 

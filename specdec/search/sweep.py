@@ -79,11 +79,11 @@ class Sweep:
         return next((setting for setting in settings if setting.method == NO_DRAFTING), settings[0])
 
     def estimator(
-        self, runs: Runs, plain: Setting, prompt_count: int, max_tokens: int, round_seconds: float
+        self, runs: Runs, plain: Setting, prompts: Sequence[int], max_tokens: int, round_seconds: float
     ) -> Estimator:
         if self._times_rounds:
-            return TimedRounds(runs, plain, prompt_count, max_tokens, round_seconds)
-        return WholeAnswers(runs, plain, prompt_count, max_tokens)
+            return TimedRounds(runs, plain, prompts, max_tokens, round_seconds)
+        return WholeAnswers(runs, plain, prompts, max_tokens)
 
     @property
     def _times_rounds(self) -> bool:
@@ -115,7 +115,7 @@ class Sweep:
             passes = Passes(budget, uncut, follows_search=bool(plan.lengths), may_be_short=self.workload.is_repeatable)
         runs.expect(passes.deadline, 0 if plan.lengths else passes.opening * len(plan.settings))
         scouting = budget * (_SHARE_WITHOUT_ROUNDS if is_slow else SCOUTING_SHARE)
-        estimator = self.estimator(runs, self.plain, runs.prompt_count, 0, scouting / _STARTS_FOR_ROUNDS)
+        estimator = self.estimator(runs, self.plain, range(runs.prompt_count), 0, scouting / _STARTS_FOR_ROUNDS)
         search = Search(Standing(plan, estimator, self.plain), runs)
         search.scout([LENGTH], scouting, scouting)
         findings = search.confirm(passes, confirms_all=True)

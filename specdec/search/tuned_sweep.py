@@ -58,7 +58,7 @@ def check_entry(
         runs.runner.reads_once = True
         passes = Budget(sweep, runs, PLAIN, may_grow=False).for_a_check()
         runs.expect(passes.deadline)
-        search = Search(Standing(sweep.prepared.plan, WholeAnswers(runs, PLAIN, 1), PLAIN), runs)
+        search = Search(Standing(sweep.prepared.plan, WholeAnswers(runs, PLAIN, [0]), PLAIN), runs)
         return _result(sweep, runs, search.confirm(passes, confirms_all=True), passes)
 
     with with_entry(options, entry) as own, prepared_sweep(own.model_copy(update={"n_max": []}), consent) as sweep:

@@ -250,3 +250,17 @@ def test_no_row_touches_the_answers_or_the_capacity():
 def test_with_every_row_and_none_that_gains_it_seldom_says_faster():
     even = [own.gaining(1) for own in simulation.drafters(1, seed=2)]
     assert simulation.score(tune, even, small_card(noise=0.08, speed=lambda setting: 1))["faster"] <= 1 / 16
+
+
+def test_a_slow_server_that_has_just_run_is_not_started_again_only_to_be_compared_with():
+    _, engine = dense(noise=0.005)
+    tuned = "load-mode=none,fit-target=256"
+    assert [setting.id for setting in engine.starts[:9]] == [
+        "none", "none,threads=14", "none,threads=8", "none,load-mode=none", f"none,{tuned}",
+        f"dflash-7,{tuned},stream-batch=4", f"dflash-3,{tuned}", f"dflash-1,{tuned}", "current",
+    ]  # fmt: skip
+
+
+def test_a_large_gain_must_be_shown_over_the_entry_too_before_the_passes_end():
+    own, machine = dense_card(noise=0.03)
+    assert all(tune(own, machine, seed, prompts=None)[0].verdict.may_apply for seed in range(8))
