@@ -8,7 +8,7 @@ from itertools import cycle, islice
 from typing import Any
 
 from specdec import progress, storage
-from specdec.catalog import NO_DRAFTING, UNKNOWN_METHOD, is_lookup
+from specdec.catalog import EXPERT_CACHE, NO_DRAFTING, UNKNOWN_METHOD, is_lookup
 from specdec.engines.protocol import BatchSession, Engine, FillableSession, Reply, Session, SingleRounds, in_parallel
 from specdec.errors import ExternalError
 from specdec.measure.measurements import Run, RunSpec, total
@@ -21,6 +21,7 @@ from specdec.workload.workload import size_of
 
 FEWEST_TURNS, MOST_TURNS = 3, 60  # of single rounds
 _WARM_UP_TOKENS = 4  # beyond one whole draft. A GPU records its graph at the second step
+_FILLS_A_CACHE = 32  # tokens, for that of the experts
 _PATIENCE, _LEAST_TIMEOUT = 20, 120  # times the slowest request so far; seconds
 _SURELY_DRAFTS = 64  # tokens, among which a drafter that works can't stay silent
 _SCOUTING_SEEDS = 500  # so that no answer which chose the leader is part of its verdict
@@ -133,8 +134,8 @@ class Runner:
         return replay_guard.lifetimes(groups, self._requests) if spec.setting.remembers else [groups]
 
     def _warm_up(self, session: Session, spec: RunSpec) -> None:
-        tokens = min(_WARM_UP_TOKENS + spec.setting.n_max, spec.max_tokens)
-        request = replace(self._requests[self.by_size[0]], max_tokens=tokens, reads_once=True)
+        tokens = _FILLS_A_CACHE if EXPERT_CACHE in spec.setting.options else _WARM_UP_TOKENS + spec.setting.n_max
+        request = replace(self._requests[self.by_size[0]], max_tokens=min(tokens, spec.max_tokens), reads_once=True)
         if spec.setting.remembers:
             request = replay_guard.warmup_request(request)
         self._generate(session, [request] * spec.concurrency, spec)

@@ -31,7 +31,7 @@ class Runs:
         if self._earlier:
             progress.note(f"Going on from {len(self._earlier)} engine starts of an earlier run. --fresh starts anew.")
         self._done: dict[str, Run] = {}
-        self.latest: Run | None = None  # that gave answers
+        self._answered: tuple[Setting, Run] | None = None  # the latest that gave answers
         self._budget, self._starts = math.inf, 0
 
     @property
@@ -43,8 +43,15 @@ class Runs:
         key = storage.short_digest(replace(spec, prompts=[*spec.prompts], seconds=0))
         run = self._done[key] = self._done.get(key) or self._earlier.get(key) or self._make(spec, key)
         if run.samples and not spec.round_lengths:
-            self.latest = run
+            self._answered = spec.setting, run
         return run
+
+    def just_run(self, setting: Setting) -> Run | None:
+        """The latest answers, if they are of this setting by any name."""
+        if not self._answered:
+            return None
+        latest, run = self._answered
+        return run if replace(latest, id=setting.id, series=setting.series) == setting else None
 
     def short_answer(self, setting: Setting) -> Run:
         """To see how fast a setting is: a few tokens after a prompt of middling length, unless it has run before."""
@@ -59,7 +66,8 @@ class Runs:
     def few_prompts(self, pass_number: int, among: Sequence[int]) -> list[int]:
         """Others in each pass: as many as take the time of starting the engine, up to a steady few seconds."""
         size = 2 * self._concurrency
-        if latest := self.latest:
+        if self._answered:
+            _, latest = self._answered
             answering = total(latest.samples, "prompt_seconds") + total(latest.samples, "seconds")
             seconds = min(latest.seconds - answering, STEADY_SECONDS)
             size = max(size, round(seconds / answering * len(latest.samples)))

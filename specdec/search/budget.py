@@ -45,9 +45,9 @@ class _Pace:
     def request(self, tokens: int) -> float:
         return self.prompt + tokens * self.token
 
-    def plain_tokens(self, tokens: int) -> int:
+    def plain_tokens(self, tokens: int, seconds: float = _PLAIN_SECONDS) -> int:
         """Of an answer of so many, those that plain decoding is timed on."""
-        return self.tokens_in(self.prompt + _PLAIN_SECONDS, max(_FEWEST_PLAIN, tokens - _MOST_TOKENS_CUT), tokens)
+        return self.tokens_in(self.prompt + seconds, max(_FEWEST_PLAIN, tokens - _MOST_TOKENS_CUT), tokens)
 
 
 def _pace_of(setting: Setting, runs: Runs) -> _Pace:
@@ -88,7 +88,7 @@ class Budget:
         self._growth = 1 + _EACH_FURTHER_DRAFTER * max(len(sweep.prepared.plan.lengths) - 1, 0)
         a_pair = self._pace.request(self._tokens) + self._pace.request(pace.plain_tokens(self._tokens))
         self._is_spilled = sweep.prepared.host.is_spilled
-        for_starts = _STARTS * pace.start - _FOR_THE_SERVER * self._is_spilled
+        for_starts = 0 if self._is_spilled else _STARTS * pace.start  # a spilled model's would outlast all patience
         needed = max(_FEWEST_TO_TELL * (a_pair + 2 * pace.start) / (1 - SCOUTING_SHARE), for_starts)
         self._may_overrun = may_grow and not self._options.budget
         self._uncut = _FEWEST_TO_TELL if self._may_overrun else _UNCUT_PASSES
@@ -146,7 +146,8 @@ class Budget:
         if longest > tokens and not self._is_length_given:  # then half as many passes must do
             room = (entry.served.context if entry else self._sweep.workload.context) // 2
             tokens = pace.tokens_in(2 * a_run - pace.start, tokens, min(longest, max(room, tokens)))
-        size = self._prompts_in(max(a_run - pace.start, pace.start), pace, tokens)  # a slow start is worth more
+        worth_a_start = min(pace.start, STEADY_SECONDS)
+        size = self._prompts_in(max(a_run - pace.start, worth_a_start), pace, tokens)
         if pace.request(tokens) > _SLOW_ANSWER and size == 1 and self._may_halve:
             size, tokens = 2, tokens // 2
         passes = self._in_shares(size, self.seconds - self._load_seconds, self._uncut, tokens)
@@ -154,9 +155,8 @@ class Budget:
         if self._options.concurrency > 1:
             return passes
         passes = replace(passes, pool=len(self._sweep.workload.reading.pool))
-        return replace(
-            passes, plain_tokens=pace.plain_tokens(tokens), first_tokens=self._first_pace.plain_tokens(tokens)
-        )
+        first = self._first_pace.plain_tokens(tokens, min(pace.request(tokens), _PLAIN_SECONDS))
+        return replace(passes, plain_tokens=pace.plain_tokens(tokens), first_tokens=first)
 
     def for_load(self) -> Passes | None:
         """A full batch takes between one request's time and that of all in a row."""

@@ -33,6 +33,7 @@ class Passes:
     opening: int = OPENING_PASSES  # every setting runs in these
     ends_there: bool = False  # or else it goes on with the settings that are still close
     follows_search: bool = False  # then the leader gets enough passes, unless its interval is narrow
+    doubts_the_last: bool = False  # it was estimated to lose. Beside a tuned server, a pass that agrees is its last
     shares: Sequence[Sequence[int]] = ()  # the prompts of each pass, in turn. None: all of them
     pool: float = math.inf  # the number of prompts that those were drawn from
     may_be_short: bool = False  # a prompt always gets the same answer, so later passes need only a few
@@ -54,7 +55,7 @@ def compare(settings: Sequence[Setting], runs: Runs, passes: Passes, tuned: Sett
         few = runs.few_prompts(number, every) if number and passes.may_be_short else some
         # Half a pass is of no use where its prompts are in no other. So such a pass must fit in whole.
         end = runs.seconds + sum(measurements.run_seconds(setting.id) for setting in chosen)
-        has_whole_answers = any(setting.method != NO_DRAFTING for setting in chosen)
+        is_drafted = any(setting.method != NO_DRAFTING for setting in chosen)
         may_stop = number >= passes.uncut
         if may_stop and passes.may_overrun and end > passes.deadline and _is_large_gain_unproven(measurements, number):
             progress.note("The time is up, but a large gain is likely, so one more pass is made to show it.")
@@ -68,7 +69,8 @@ def compare(settings: Sequence[Setting], runs: Runs, passes: Passes, tuned: Sett
             sizes = passes.max_tokens, passes.concurrency, passes.waits_for_all
             spec = RunSpec(setting, number, prompts, *sizes, pairing=pairing)
             limit = passes.first_tokens if setting is settings[0] else passes.plain_tokens
-            if has_whole_answers and setting.method == NO_DRAFTING and 0 < limit < passes.max_tokens:
+            is_whole_elsewhere = is_drafted or (setting is settings[0] and tuned in chosen)
+            if is_whole_elsewhere and setting.method == NO_DRAFTING and 0 < limit < passes.max_tokens:
                 measurements.add_cut(runs.run(replace(spec, max_tokens=limit)), limit, passes.max_tokens)
             else:
                 measurements.add(runs.run(spec))
@@ -91,6 +93,8 @@ def _next_settings(measurements: Measurements, number: int, passes: Passes) -> l
         return working if number < passes.opening else []
     if number and len(working) < min(len(measurements.settings), 2):
         return []
+    if number and passes.doubts_the_last and _is_last_behind_the_tuned(measurements):
+        working = working[:-1]
     if number >= OPENING_PASSES and _is_first_outclassed(measurements):
         working = working[1:]
     if number < passes.opening:
@@ -130,6 +134,13 @@ def _is_large_gain_unproven(measurements: Measurements, number: int) -> bool:
         return pair.ratio(*ids) > _LARGE_GAIN and (pair.interval(*ids) or (0, 0))[0] < WORTHWHILE_SPEEDUP
 
     return any(map(is_unproven, measured[: measured.index(fastest)]))
+
+
+def _is_last_behind_the_tuned(measurements: Measurements) -> bool:
+    tuned, last = measurements.tuned, measurements.settings[-1]
+    if not (tuned and all(each in measurements.measured() for each in (tuned, last))):
+        return False
+    return measurements.comparison([tuned, last]).ratio(last.id, tuned.id) < 1
 
 
 def _is_first_outclassed(measurements: Measurements) -> bool:

@@ -1,6 +1,5 @@
 """The rows that tune drafting, in the order in which they are tried."""
 
-import math
 from collections.abc import Callable, Iterable
 
 from specdec.catalog import (
@@ -40,6 +39,7 @@ _NEARLY_PAYS = 0.8  # no variation lifts a drafter from below this share of the 
 _REPEATS = 1.12  # what n-grams gain where the text repeats itself
 _SAMPLE_THEIR_DRAFTS = (DRAFT_MODEL, MTP, "dflash2")
 _CHEAP_ROUND, _SMALL_SHARE = 1.7, 0.1  # plain steps; of the weights in RAM, for those that a drafter has put there
+_SHORT_DRAFT = 3
 _STREAMED_FROM = 4  # tokens a batch. Memory limits a smaller one on the CPU too, and that is faster than the bus
 
 
@@ -106,17 +106,24 @@ def _streaming_pays(standing: Standing) -> bool:
     return bool(drafter and STREAM_BATCH in drafter.options and standing.estimator.speedup(drafter) > 1)
 
 
-def _lengths(standing: Standing) -> Proposals:
-    """Long drafts are slow to try on the CPU. They can beat streaming only if the shortest that it covers does."""
-    longest = _STREAMED_FROM - 1 if _streaming_pays(standing) else math.inf
-    return [standing.on_server(each for each in series if each.n_max <= longest) for series in standing.plan.lengths]
+def _all_lengths(standing: Standing) -> Proposals:
+    return [standing.on_server(series) for series in standing.plan.lengths]
 
 
-def _lacks_long_drafts(standing: Standing) -> bool:
-    estimator = standing.estimator
-    tried = {*estimator.known, *(setting.id for setting, _ in estimator.failures)}
-    has_streamed = any(STREAM_BATCH in setting.options for setting in estimator.known.values())
-    return has_streamed and any(series[-1].id not in tried for series in _lengths(standing))
+def _first_lengths(standing: Standing) -> Proposals:
+    """Where weights lie in RAM, long drafts are slow to try, and seldom pay."""
+    if not is_spilled(standing):
+        return _all_lengths(standing)
+    return [[each for each in series if each.n_max <= _SHORT_DRAFT] for series in _all_lengths(standing)]
+
+
+def _may_gain_by_length(standing: Standing) -> bool:
+    drafter = standing.drafter
+    return bool(drafter and drafter.n_max > 1 and STREAM_BATCH not in drafter.options and is_spilled(standing))
+
+
+def _longer(standing: Standing) -> Proposals:
+    return [series for series in _all_lengths(standing) if series[-1].n_max > _SHORT_DRAFT]
 
 
 def _without_a_drafter(standing: Standing) -> Proposals:
@@ -182,11 +189,11 @@ def _draft_devices(standing: Standing) -> list[str]:
     return [*["none"] * is_spilled(standing), *gpus[1:][-1:]] if has_file else []
 
 
-LENGTH = Dimension("the draft length", _lengths, is_always_tried=True)
+LENGTH = Dimension("the draft length", _first_lengths, is_always_tried=True)
 DRAFTING = (
     Dimension("weights streamed to the GPU", _streamed, _may_stream),
     LENGTH,
-    Dimension("longer drafts", _lengths, _lacks_long_drafts),
+    Dimension("longer drafts", _longer, _may_gain_by_length),
     Dimension("n-grams", _without_a_drafter),
 )
 

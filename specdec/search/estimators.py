@@ -288,18 +288,19 @@ class WholeAnswers(Estimator):
         super().__init__(runs, plain, prompts, max_tokens)
         self._timings: list[tuple[Setting, int, float]] = []  # with their pass, and the log time of a step
         self._passes = 0
-        if (run := runs.latest) and run.trial == plain.id and total(run.samples, "seconds") >= _TELLING_SECONDS:
+        if (run := runs.just_run(plain)) and total(run.samples, "seconds") >= _TELLING_SECONDS:
             self._timings.append((plain, 0, math.log(seconds_a_step(run.samples))))
             if [sample.prompt for sample in run.samples] == [*prompts]:
                 self._note_answers(plain, run)
 
     def scout(self, series: Sequence[Setting], parent: Setting | None = None, *, only_saves_time: bool = False) -> None:
-        first = [setting for setting in series[:-1] if setting.n_max in _FIRST_LENGTHS]
+        timed = [setting for setting, _, _ in self._timings]
+        first = [setting for setting in series[:-1] if setting.n_max in _FIRST_LENGTHS and setting not in timed]
         if not parent and (streamed := self._streamed_answers(series[-1])):
             self._infer(streamed.samples, series)  # so that luck in their texts does not choose between the two
         in_full = [parent, series[-1]] if parent else [series[-1]] * (series[-1].id not in self._tokens)
         self._beside(parent or self.plain, [series[-1], *first], in_full, series)
-        if all(timed.series != series[-1].series for timed, _, _ in self._timings):  # it failed, so it has no cost
+        if all(each.series != series[-1].series for each, _, _ in self._timings):  # it failed, so it has no cost
             for setting in series:
                 self.known.pop(setting.id, None)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from specdec import progress
-from specdec.catalog import CURRENT, NO_DRAFTING, is_drafting_key, moves_weights
+from specdec.catalog import CURRENT, EXPERT_CACHE, FIT_MARGIN, NO_DRAFTING, is_drafting_key, moves_weights
 from specdec.engines.plan import PLAIN, varied
 from specdec.engines.protocol import Setting
 from specdec.errors import SpecdecError
@@ -16,7 +16,7 @@ from specdec.results.statistics import WORTHWHILE_SPEEDUP
 from specdec.search.confirm import CLOSE_ENOUGH, Passes, compare, recommend
 from specdec.search.dimensions import Dimension, Options, Standing
 from specdec.search.estimators import Estimator, WholeAnswers
-from specdec.search.server_rows import leaves_no_margin
+from specdec.search.server_rows import leaves_no_margin, without
 
 _PLAUSIBLE, _CLEARLY = 2, 1.5  # standard errors
 _SHORT_DRAFT = 2
@@ -69,7 +69,8 @@ class Search:
         known = self._estimator.known
         for attempt in range(1, _MOST_LEADERS + 1):
             finalists, tuned = (self._listed(), None) if confirms_all else self._finalists()
-            measurements = compare(finalists, self._runs, passes, tuned)
+            is_doubted = finalists[-1].id in known and self._estimator.speedup(finalists[-1]) < 1
+            measurements = compare(finalists, self._runs, replace(passes, doubts_the_last=is_doubted), tuned)
             failed = [each for each in finalists if each.id in measurements.errors and each.id in known]
             others = [each for each in measurements.measured() if each is not tuned]
             if not failed or len(others) != 1 or attempt == _MOST_LEADERS:
@@ -144,8 +145,8 @@ class Search:
 
     def _is_settled(self, dimension: Dimension, proposed: Sequence[Setting]) -> bool:
         """The server's flags change only for a clear lead, which one that is about level will hardly reach."""
-        if dimension.shows_a_gain:
-            return self._sure_gain(dimension, proposed)
+        if self._sure_gain(dimension, proposed):
+            return True
         if dimension.is_likely or not dimension.changes_baseline:
             return False
         present, speedup = self._standing.plain, self._estimator.speedup
@@ -175,7 +176,7 @@ class Search:
         if gain > max(lead, WORTHWHILE_SPEEDUP) or self._sure_gain(dimension, proposed):
             standing.plain, standing.server = best, best.options
             self._server_gain, self._server_error = estimator.speedup(best), estimator.error(best, estimator.plain)
-            self._with_margin = self._with_margin if leaves_no_margin(best.options) else best.options
+            self._with_margin = self._with_margin if EXPERT_CACHE in best.options else without(best.options, FIT_MARGIN)
             self._show_leader(best, self._server_gain, estimator.speedup_error(best))
 
     def _look_closer(self, settings: Sequence[Setting]) -> bool:

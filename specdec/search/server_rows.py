@@ -14,7 +14,7 @@ from specdec.catalog import (
     THREADS,
     Option,
 )
-from specdec.engines.plan import varied
+from specdec.engines.plan import PLAIN, varied
 from specdec.engines.protocol import Host
 from specdec.errors import ExternalError
 from specdec.measure.measurements import Run, total
@@ -22,7 +22,7 @@ from specdec.search.dimensions import Dimension, Options, Proposals, Standing
 
 UNFITTED_SPLITS = ("row", "tensor")  # --fit does not work with these
 _SMALL_MARGIN_MIB, _MIDDLE_MARGIN_MIB = 256, 512
-_CACHE_STEP_MIB = 512
+_CACHE_STEP_MIB = 128
 _MANY_CORES = 6  # from here on memory can be the limit, and fewer threads faster
 PINNED: Mapping[str, Option] = {LOADING: PINNED_LOADING}
 _READS_FASTER = 1.25
@@ -30,6 +30,10 @@ _READS_FASTER = 1.25
 
 def leaves_no_margin(options: Options) -> bool:
     return not options.keys().isdisjoint((FIT_MARGIN, EXPERT_CACHE))
+
+
+def without(options: Options, key: str) -> Options:
+    return {each: value for each, value in options.items() if each != key}
 
 
 def _by_hand(standing: Standing) -> list[str]:
@@ -105,10 +109,11 @@ def _is_small_margin_too_small(standing: Standing) -> bool:
 def _expert_cache(standing: Standing) -> list[Options]:
     if not standing.host.fits_in_ram:  # if they are pinned, the system would end programs to make room
         raise ExternalError("the free RAM would not hold all the experts")
-    on_cpu: Options = {**fitted(standing), ALL_CPU_EXPERTS: True}
-    room = standing.spare_mib(varied(standing.plain, on_cpu)) or 0
-    size = (room // _CACHE_STEP_MIB - 1) * _CACHE_STEP_MIB  # a drafter needs some too
-    return [{**on_cpu, EXPERT_CACHE: size}] if size > 0 else []
+    on_cpu: Options = {**standing.server, **fitted(standing), ALL_CPU_EXPERTS: True}
+    room = standing.spare_mib(varied(PLAIN, without(on_cpu, LOADING))) or 0  # pinning would only slow this start
+    size = (room // _CACHE_STEP_MIB - 1) * _CACHE_STEP_MIB
+    # Each miss is a copy to the GPU, and several times as slow from memory that is not pinned.
+    return [{**on_cpu, **(PINNED if may_pin(standing) else {}), EXPERT_CACHE: size}] if size > 0 else []
 
 
 def _server_row(
@@ -134,7 +139,7 @@ def _server_row(
     )
 
 
-# Those that leave no margin come last, so that they can be taken back.
+# Those that slow every later start come last.
 SERVER = (
     _server_row(
         "placement by --fit",
@@ -153,7 +158,6 @@ SERVER = (
         lambda s: s.may_set(THREADS) and bool(_thread_counts(s.host, s.host.threads)) and computes_on_cpu(s),
         needs_idle_cpu=True,
     ),
-    _server_row("pinned memory", lambda s: [PINNED], may_pin, shows_a_gain=_reads_faster),
     _server_row(
         "a small margin",
         lambda s: [{FIT_MARGIN: _SMALL_MARGIN_MIB}],
@@ -162,6 +166,7 @@ SERVER = (
         shows_a_gain=_moves_more_to_gpus,
     ),
     _server_row("a middling margin", lambda s: [{FIT_MARGIN: _MIDDLE_MARGIN_MIB}], _is_small_margin_too_small),
+    _server_row("pinned memory", lambda s: [PINNED], may_pin, shows_a_gain=_reads_faster),
     _server_row(
         "the expert cache",
         _expert_cache,

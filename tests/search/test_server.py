@@ -8,7 +8,7 @@ import specdec
 from specdec.engines.protocol import Host
 from specdec.errors import ExternalError
 from tests.support import simulation
-from tests.support.simulation import EVERY_KEY, Machine, dense_card, drafter, small_card, tune
+from tests.support.simulation import EVERY_KEY, Machine, cached_card, dense_card, drafter, small_card, tune
 
 LOSING = drafter(cost=lambda n: 2 + 0.9 * n)
 ONE_THREAD = Machine(
@@ -145,7 +145,7 @@ def test_a_drafter_that_has_no_room_beside_a_tight_placement_gets_the_engines():
 @pytest.mark.parametrize(
     ("key", "value", "machine"),
     [
-        ("moe-cache-mib", 6144, small_card()),
+        ("moe-cache-mib", 6784, small_card()),
         ("split-mode", "tensor", Machine(noise=0.01, host=Host(EVERY_KEY, gpus=["CUDA0", "CUDA1"]))),
         (
             "backend-sampling",
@@ -164,6 +164,28 @@ def test_each_row_wins_where_it_gains(key, value, machine):
     assert winner_of(result).settings.get(key) == value, result.untried
 
 
+def test_a_cache_of_pinned_experts_gets_all_the_room_and_a_drafter_that_loses_beside_it_gets_one_pass():
+    result, engine = tune(*cached_card(), prompts=None)
+    settings = winner_of(result).settings
+    assert settings.items() >= {"cpu-moe": True, "load-mode": "none", "moe-cache-mib": 7936}.items()
+    assert [len(trial.speed_by_start) for trial in result.trials] == [3, 3, 1]
+    assert (result.verdict.from_drafting.speedup < 1, engine.clock < 520) == (True, True)
+    assert max(setting.n_max for setting in engine.starts if setting.has_model) == 3
+    assert all(sample.stands_for for sample in result.trials[0].samples)
+
+
+def test_a_drafter_that_was_wrongly_estimated_to_lose_keeps_its_passes():
+    unlucky = [0.4] * 2
+
+    def speed(setting):
+        return ONE_THREAD.speed(setting) * (unlucky.pop() if unlucky and setting.drafter else 1)
+
+    machine = replace(ONE_THREAD, speed=speed, times_rounds=False)
+    result, _ = tune(drafter(0.75, longest=2), machine)
+    assert winner_of(result).method == "dflash"
+    assert winner_of(result).estimated_speedup < result.trials[1].estimated_speedup
+
+
 def test_no_more_experts_go_into_ram_than_it_holds():
     result, engine = tune(LOSING, small_card(host=replace(small_card().host, fits_in_ram=False)))
     assert not [setting for setting in engine.starts if setting.options.get("cpu-moe")]
@@ -177,7 +199,7 @@ def dense(own=None, prompts=None, **changes):
 
 def test_a_dense_model_in_ram_is_streamed_from_pinned_memory_and_no_long_draft_runs_on_the_cpu():
     result, engine = dense()
-    assert winner_of(result).id == "dflash-7,load-mode=none,fit-target=256,stream-batch=4"
+    assert winner_of(result).id == "dflash-7,fit-target=256,load-mode=none,stream-batch=4"
     assert result.trial(result.recommendation.tuned_baseline).settings == {"load-mode": "none", "fit-target": 256}
     assert max(setting.n_max for setting in engine.starts if "stream-batch" not in setting.options) == 3
     assert (len(engine.starts) <= 28, engine.clock < 620) == (True, True)
@@ -254,9 +276,9 @@ def test_with_every_row_and_none_that_gains_it_seldom_says_faster():
 
 def test_a_slow_server_that_has_just_run_is_not_started_again_only_to_be_compared_with():
     _, engine = dense(noise=0.005)
-    tuned = "load-mode=none,fit-target=256"
+    tuned = "fit-target=256,load-mode=none"
     assert [setting.id for setting in engine.starts[:9]] == [
-        "none", "none,threads=14", "none,threads=8", "none,load-mode=none", f"none,{tuned}",
+        "none", "none,threads=14", "none,threads=8", "none,fit-target=256", f"none,{tuned}",
         f"dflash-7,{tuned},stream-batch=4", f"dflash-3,{tuned}", f"dflash-1,{tuned}", "current",
     ]  # fmt: skip
 

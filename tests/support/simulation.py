@@ -76,6 +76,37 @@ def small_card(**changes):
     return replace(usual, **changes)
 
 
+def cached_card(**changes):
+    """The same, where a cache of experts beats any fixed placement if they are pinned. The figures are a twin's."""
+
+    def is_pinned(setting):
+        return "load-mode" in setting.options
+
+    def is_fitted(setting):
+        return setting.options.get("cpu-moe") is False
+
+    def speed(setting):
+        options = setting.options
+        if cache := options.get("moe-cache-mib"):
+            return (4.5 if is_pinned(setting) else 1.2) * cache / 7000
+        threads = {16: 1.38, 14: 1.33}.get(options.get("threads"), 1)
+        return threads * (1.6 * (1.1 if "fit-target" in options else 1) if is_fitted(setting) else 1)
+
+    usual = replace(
+        small_card(),
+        slots=4,
+        start_seconds=3,
+        host=replace(small_card().host, hardware_threads=16),
+        speed=speed,
+        spare_mib=lambda setting: (-6950 if is_fitted(setting) else 8350) - setting.options.get("fit-target", 1024),
+        loading=lambda setting: (8 if is_fitted(setting) else 14) if is_pinned(setting) else 2 * is_fitted(setting),
+        reading=lambda setting: 20 if is_pinned(setting) else 70,
+        placement=lambda setting: str(setting.options.get("fit-target")),
+    )
+    own = replace(recorded("360M F16", foresight=0.3), costs=[1, 1.85, 2.3, 2.9, 3.4, 3.9, 4.4, 4.9])
+    return own, replace(usual, **changes)
+
+
 def dense_card(**changes):
     """A dense model that is half in RAM, and its drafter. Its figures are those of a twin with 10 GB free."""
 

@@ -14,6 +14,8 @@ from pathlib import Path
 
 from specdec.catalog import (
     DRAFT_MODEL,
+    EXPERT_CACHE,
+    FIT,
     FIT_MARGIN,
     LOADING,
     MTP,
@@ -33,7 +35,7 @@ from specdec.toolchain.llamacpp.binary import Binary
 from specdec.toolchain.llamacpp.diagnosis import HOST, Memory
 from specdec.toolchain.llamacpp.flags import Flag, is_about_drafting, parse_flags, values_of, words_of
 
-FIT_TARGET = f"--{FIT_MARGIN}"
+FIT_TARGET, _CACHE = f"--{FIT_MARGIN}", f"--{EXPERT_CACHE}"
 DRAFT_BATCH, DRAFT_DEVICE = "--spec-draft-n-ubatch", "--spec-draft-device"
 _MIB = 2**20
 _USUAL_MARGIN_MIB, _USUAL_BATCH, _USUAL_UBATCH = 1024, 2048, 512
@@ -92,6 +94,9 @@ class Room:
         is_tight = setting.method != NO_DRAFTING and not self._is_plentiful(setting, values)
         added = self._kept_context(values) if is_tight or any(map(moves_weights, setting.options)) else {}
         added |= self._drafter_flags(setting, values) if is_tight else {}
+        if is_tight and {FIT, EXPERT_CACHE} <= setting.options.keys():  # --fit can't shrink it, so that is done here
+            flags = [flag for flag in flags if flag.name != _CACHE]
+            added[_CACHE] = str(max(int(values[_CACHE]) - self._needed_mib(setting, values | added), 0))
         if is_tight and setting.drafter and _moves_layers(values):
             margins = self._margins_for(setting, values, added)
         else:
@@ -140,6 +145,10 @@ class Room:
         cells = math.ceil((shape.window * slots // caches + batch) / _CACHE_PADDING) * _CACHE_PADDING * caches
         sliding_cells = context if "--swa-full" in values else min(cells, context)
         return 2 * (shape.full_width * context + shape.sliding_width * sliding_cells)
+
+    def _needed_mib(self, setting: Setting, values: _Values) -> int:
+        """By a way of drafting, on a server that does not draft."""
+        return self.drafter_mib(setting, values) + math.ceil(self._state_mib(setting) * setting.n_max)
 
     def _is_plentiful(self, setting: Setting, values: _Values) -> bool:
         if not self.memory.spare_mib or any(map(moves_weights, setting.options)):

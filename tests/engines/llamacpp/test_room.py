@@ -96,6 +96,17 @@ def test_on_a_full_gpu_the_context_is_kept_and_the_cache_is_counted_at_it(room, 
     assert fitted(room, dflash) == f"--ctx-size 32768 {SMALL_BATCH} --fit-target {1024 + SHARE}"
 
 
+@pytest.mark.parametrize(("fits", "taken"), [({"fit": "on"}, SHARE), ({}, 0)])
+def test_a_drafter_takes_its_room_from_a_fitted_cache_of_experts_but_not_from_one_that_is_varied(
+    room, dflash, fits, taken
+):
+    options, words = {**fits, "cpu-moe": True, "moe-cache-mib": 7936}, "--cpu-moe --moe-cache-mib 7936"
+    for setting, size in ((dflash, 7936 - taken), (PLAIN, 7936), (NGRAMS, 7936)):
+        command = fitted(room, replace(setting, options=options), words)
+        assert re.findall(r"--moe-cache-mib (\d+)", command) == [str(size)]
+        assert "--fit-target" not in command
+
+
 @pytest.mark.parametrize(
     ("words", "mib"),
     [
