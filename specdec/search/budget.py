@@ -15,6 +15,7 @@ CHECK_BUDGET = 50
 _EACH_FURTHER_DRAFTER = 0.3
 _FOR_THE_SERVER, _SERVER_SHARE = 150, 0.3  # for its rows: on top of the usual budget, or of the user's
 _TUNED_BASELINE_SHARE = 0.1  # on top, for the third setting that is then confirmed
+_WHEN_SPILLED = 510  # with the steps around it, under ten minutes
 _LOAD_SHARE, _DECIDING_LOAD_SHARE = 0.14, 0.3
 _STARTS, _SCOUTING_RUNS = 40, 16  # that the usual budget must hold, and its time for scouting
 _SERVER_STARTS, _STARTS_A_SERVER_ROW = 10, 5  # that its time must hold, and the most for close settings
@@ -112,7 +113,8 @@ class Budget:
     def allow_third_setting(self) -> None:
         """Two passes give an interval too wide for the server's gain. A fourth of all three must fit the time."""
         self._uncut = OPENING_PASSES
-        self.seconds += 0 if self._options.budget else _TUNED_BASELINE_SHARE * self._left
+        if not self._options.budget:
+            self.seconds = max(self.seconds + _TUNED_BASELINE_SHARE * self._left, _WHEN_SPILLED * self._is_spilled)
 
     def for_the_server(self) -> Scouting:
         """A plain step hardly depends on the prompt, so the one that has run is enough."""

@@ -39,7 +39,7 @@ _NEARLY_PAYS = 0.8  # no variation lifts a drafter from below this share of the 
 _REPEATS = 1.12  # what n-grams gain where the text repeats itself
 _SAMPLE_THEIR_DRAFTS = (DRAFT_MODEL, MTP, "dflash2")
 _CHEAP_ROUND, _SMALL_SHARE = 1.7, 0.1  # plain steps; of the weights in RAM, for those that a drafter has put there
-_SHORT_DRAFT = 3
+_LONGEST_AT_FIRST = 3
 _STREAMED_FROM = 4  # tokens a batch. Memory limits a smaller one on the CPU too, and that is faster than the bus
 
 
@@ -114,7 +114,7 @@ def _first_lengths(standing: Standing) -> Proposals:
     """Where weights lie in RAM, long drafts are slow to try, and seldom pay."""
     if not is_spilled(standing):
         return _all_lengths(standing)
-    return [[each for each in series if each.n_max <= _SHORT_DRAFT] for series in _all_lengths(standing)]
+    return [[each for each in series if each.n_max <= _LONGEST_AT_FIRST] for series in _all_lengths(standing)]
 
 
 def _may_gain_by_length(standing: Standing) -> bool:
@@ -123,7 +123,7 @@ def _may_gain_by_length(standing: Standing) -> bool:
 
 
 def _longer(standing: Standing) -> Proposals:
-    return [series for series in _all_lengths(standing) if series[-1].n_max > _SHORT_DRAFT]
+    return [series for series in _all_lengths(standing) if series[-1].n_max > _LONGEST_AT_FIRST]
 
 
 def _without_a_drafter(standing: Standing) -> Proposals:
