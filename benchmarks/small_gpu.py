@@ -44,6 +44,7 @@ CHATS = [[*map(dict, prompt.messages)] for prompt in load_prompts(None)]
 ONE_OF_A_KIND = [CHATS[index] for index in (0, 2, 4, 5)]  # code, maths, advice and an explanation
 TOKENS, WORTH_A_STEP = 192, 1.01
 ANSWER_SECONDS = 3
+CACHES = (7000, 8064, 8192)  # MiB
 _ACCEPTANCE = re.compile(r"--spec-draft-(model|n-max|n-min|p-min)")
 
 
@@ -97,6 +98,7 @@ class Case:
 
     def __post_init__(self) -> None:
         self._acceptance: dict[object, float] = {}
+        self.patience = math.inf  # with the climb, in seconds
         suffix, text, self.context = ENTRIES[self.twin]
         self.before, self.after = (self.target.with_suffix(f".{name}.{suffix}") for name in ("before", "after"))
         self.before.write_text(text.format(model=self.target, server=find_server(None, False).path))
@@ -104,17 +106,19 @@ class Case:
     def converted(self, **options: object) -> Path:
         return Path(specdec.convert(self.drafter, self.target, **options).output)
 
-    def speed(self, name: str, command: Sequence[str], seed: int = 0) -> float:
+    def tokens_a_step(self, command: Sequence[str], chats, seed: int) -> float:
         """The twin shows a step's time. The small model writes the same far faster, and so shows all acceptance."""
-        if "--spec-type" not in command:
-            return shown(name, pace_of(command, ONE_OF_A_KIND[::2], ANSWER_SECONDS, seed)).speed
         flags = values_of(split_command(command)[1])
-        key = tuple(sorted(item for item in flags.items() if _ACCEPTANCE.fullmatch(item[0])))
-        if key not in self._acceptance:
+        key = (seed, *sorted(item for item in flags.items() if _ACCEPTANCE.fullmatch(item[0])))
+        if "--spec-type" in command and key not in self._acceptance:
             on_small = [str(self.small) if word == str(self.target) else word for word in command]
-            self._acceptance[key] = pace_of(on_small, CHATS * 2, seed=-1).tokens_a_step
-        pace = pace_of(command, ONE_OF_A_KIND, ANSWER_SECONDS, seed)
-        return shown(name, replace(pace, tokens_a_step=self._acceptance[key])).speed
+            self._acceptance[key] = pace_of(on_small, chats, seed=seed).tokens_a_step
+        return self._acceptance.get(key, 1)
+
+    def speed(self, name: str, command: Sequence[str], seed: int = 0) -> float:
+        is_even = "--spec-type" not in command and "--moe-cache-mib" not in command  # whatever the text
+        pace = pace_of(command, ONE_OF_A_KIND[:: 2 if is_even else 1], ANSWER_SECONDS, seed)
+        return shown(name, replace(pace, tokens_a_step=self.tokens_a_step(command, CHATS * 2, -1))).speed
 
     def tune(self) -> None:
         self.after.write_text(self.before.read_text())
@@ -125,7 +129,9 @@ class Case:
             for line in run.stdout:
                 print(f"{time.monotonic() - began:4.0f} {line}", end="", flush=True)
                 ranges |= dict(re.findall(r"Best so far: (\S+), (~\S+x)", line))
-        print(f"Status {run.returncode} after {time.monotonic() - began:.0f} s.\n{self.after.read_text()}")
+        seconds = time.monotonic() - began
+        self.patience = 2 * seconds
+        print(f"Status {run.returncode} after {seconds:.0f} s.\n{self.after.read_text()}")
         for name, file in (("Before", self.before), ("After", self.after)):
             print(f"{name}: {offered(command_of(file), tokens=8)}")
         for trial in json.loads(saved.read_text())["trials"]:
@@ -149,7 +155,7 @@ class Case:
         cores = hardware.usable_cores()
         plain = best([varied(PLAIN, {"threads": count}) for count in (cores, cores - 2, cores // 2)])
         rows = [{"fit-target": 512}, {"fit-target": 256}]
-        rows += [{"cpu-moe": True, "moe-cache-mib": 7000}] * (self.twin == "experts")
+        rows += [{"fit": "on", "cpu-moe": True, "moe-cache-mib": size} for size in CACHES if self.twin == "experts"]
         pinned = [varied(plain, {"load-mode": "none"} | row) for row in ({}, *rows)]
         plain = best([plain, varied(plain, {"fit-target": 256}), *pinned])
 
@@ -167,8 +173,11 @@ class Case:
         self.race({f"the sweep's {fastest.id}": engine.command(fastest)})
 
     def climb(self) -> None:
-        """As spilltune does by default: its order, four answers a step, and a step is kept if they are 1% faster."""
-        began, drafter, timed = time.monotonic(), self.converted(), {}
+        """As spilltune does by default: its order, four answers a step, and a step is kept if they are 1% faster.
+
+        After twice tune's time its answers are cut short, which only flatters it. In full it could take an hour.
+        """
+        began, drafter, timed, skipped = time.monotonic(), self.converted(), {}, []
         server, room = find_server(None, False).command, drafter.stat().st_size // 2**20 + 256
 
         def command(state: dict[str, object]) -> list[str]:
@@ -183,8 +192,13 @@ class Case:
 
         def speed_of(state: dict[str, object]) -> float:
             if (words := (*command(state),)) not in timed:
-                pace = shown(json.dumps(state), pace_of(words, ONE_OF_A_KIND))
-                timed[words] = pace.tokens_a_step / pace.step_seconds
+                left = (began + self.patience - time.monotonic()) / len(ONE_OF_A_KIND)
+                seconds = max(left, ANSWER_SECONDS / 2) if math.isfinite(left) else 0
+                pace = pace_of(words, ONE_OF_A_KIND, seconds)
+                if 0 < seconds < (whole := TOKENS * pace.step_seconds / pace.tokens_a_step) < math.inf:
+                    skipped.append((whole - seconds) * len(ONE_OF_A_KIND))
+                    pace = replace(pace, tokens_a_step=self.tokens_a_step(words, ONE_OF_A_KIND, 0))
+                timed[words] = shown(json.dumps(state), pace).tokens_a_step / pace.step_seconds
             return timed[words]
 
         def climbed(state: dict[str, object], key: str, *values: object) -> dict[str, object]:
@@ -202,6 +216,7 @@ class Case:
             state = climbed(state, "p-min", 0.5) if higher == state else higher
         state = max(plain, climbed(state, "margin", max(state["margin"] - 384, 0)), key=speed_of)
         print(f"The climb took {time.monotonic() - began:.0f} s and {len(timed)} starts.")
+        print(f"{len(skipped)} of them were cut short, which saved about {sum(skipped):.0f} s.")
         self.race({json.dumps(state): command(state)})
 
     def race(self, peers: dict[str, list[str]]) -> None:

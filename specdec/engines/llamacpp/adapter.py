@@ -28,7 +28,7 @@ from specdec.engines.adapter import MEASURING, STARTING, Adapter, Prepared, Step
 from specdec.engines.llamacpp import flags
 from specdec.engines.llamacpp.drafters import DrafterFile, build_needs, costs_of_heads, drafter_files, needs_rewriting
 from specdec.engines.llamacpp.ik import IkServer, check_ik
-from specdec.engines.llamacpp.room import cost_of_drafting, cost_of_pinning
+from specdec.engines.llamacpp.room import cost_of_drafting, costs_of_placement
 from specdec.engines.llamacpp.server import LlamaServer
 from specdec.engines.models import (
     Inputs,
@@ -151,7 +151,7 @@ class LlamaServerAdapter(Adapter):
             host=_host(engine, entry, options, has_experts=bool(target.expert_count)) if entry else Host(),
             untried=untried,
             single_rounds=flags.single_rounds(server.help, every_flag),
-            notes_on=lambda trials: [*costs, *cost_of_drafting(trials), *cost_of_pinning(trials)],
+            notes_on=lambda trials: [*costs, *cost_of_drafting(trials), *costs_of_placement(trials)],
         )
 
 

@@ -7,7 +7,7 @@ room unless the margin grows by its size.
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -94,7 +94,7 @@ class Room:
         is_tight = setting.method != NO_DRAFTING and not self._is_plentiful(setting, values)
         added = self._kept_context(values) if is_tight or any(map(moves_weights, setting.options)) else {}
         added |= self._drafter_flags(setting, values) if is_tight else {}
-        if is_tight and {FIT, EXPERT_CACHE} <= setting.options.keys():  # --fit can't shrink it, so that is done here
+        if is_tight and _has_fitted_cache(setting.options):  # --fit can't shrink it, so that is done here
             flags = [flag for flag in flags if flag.name != _CACHE]
             added[_CACHE] = str(max(int(values[_CACHE]) - self._needed_mib(setting, values | added), 0))
         if is_tight and setting.drafter and _moves_layers(values):
@@ -271,11 +271,16 @@ def _number(values: _Values, flag: str) -> int | None:
     return int(value) if value.isdecimal() else None
 
 
-def cost_of_pinning(trials: Sequence[Trial]) -> list[str]:
-    is_pinned = any(trial.settings.get(LOADING) == PINNED_LOADING for trial in trials if not trial.error)
-    return [
-        f"With {LOADING} {PINNED_LOADING} the server starts more slowly, and its weights in RAM stay there."
-    ] * is_pinned
+def costs_of_placement(trials: Sequence[Trial]) -> Iterator[str]:
+    settings = [trial.settings for trial in trials if not trial.error]
+    if any(each.get(LOADING) == PINNED_LOADING for each in settings):
+        yield f"With {LOADING} {PINNED_LOADING} the server starts more slowly, and its weights in RAM stay there."
+    if any(map(_has_fitted_cache, settings)):
+        yield f"{EXPERT_CACHE} fills the GPU memory that is free now. Lower it if other programs will need more."
+
+
+def _has_fitted_cache(options: Mapping[str, object]) -> bool:
+    return {FIT, EXPERT_CACHE} <= options.keys()
 
 
 def cost_of_drafting(trials: Sequence[Trial]) -> list[str]:

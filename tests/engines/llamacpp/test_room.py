@@ -9,7 +9,7 @@ from gguf import GGMLQuantizationType
 import specdec
 from specdec.conversion.gguf.tensors import OutputTensor
 from specdec.conversion.gguf.writer import write_gguf
-from specdec.engines.llamacpp.room import Room, cost_of_drafting
+from specdec.engines.llamacpp.room import Room, cost_of_drafting, costs_of_placement
 from specdec.engines.llamacpp.server import LlamaServer
 from specdec.engines.protocol import Setting
 from specdec.entries.entry import Entry
@@ -328,3 +328,9 @@ def test_there_is_no_note_without_two_trials_on_a_gpu():
     failed = trial("dflash-4", 12).model_copy(update={"error": "out of memory"})
     for trials in ([trial("none"), trial("dflash-4")], [trial("none", 8), failed], [trial("dflash-4", 9)]):
         assert cost_of_drafting(trials) == []
+
+
+def test_pinning_and_a_fitted_cache_each_say_what_they_cost():
+    assert not [*costs_of_placement([trial("none", moe_cache_mib=4000)])]
+    pinning, cache = costs_of_placement([trial("none", fit="on", load_mode="none", moe_cache_mib=7936)])
+    assert ("starts more slowly" in pinning, "Lower it" in cache) == (True, True)
