@@ -37,6 +37,7 @@ _DRIFT = 0.08  # of a machine's log speed, from pass to pass
 _WASTE = 0.08  # plain steps, for each token that a drafter computes beyond a round's length
 _TREND, _BEND, _STEP = 0.1, 0.3, 0.07  # of the log cost: with the length, with its logarithm, and from one to the next
 _MISLEADING = 1.18  # a real round's cost against a single one's
+_BEYOND_PLAIN_NOISE = 1.4  # the same, where their times agree: on a CPU, plain steps differ widely between starts
 _CUT_DRAFTS = (P_MIN, N_MIN)
 _FIRST_LENGTHS, _RIVALS_A_PASS = (1, 3, 7), 3
 _LONGEST_PASS = 5  # runs, over which a machine's speed is taken to hold
@@ -171,6 +172,7 @@ class TimedRounds(Estimator):
         self._rows: list[tuple[_Terms, float, float]] = []
         self._timed: dict[str, set[int]] = defaultdict(set)  # each drafter's lengths
         self._starts = Counter[tuple[str, int]]()  # by drafter and n-max
+        self._round_seconds: dict[tuple[str, int], float] = {}  # by drafter and length, as last timed
         self._plain_seconds = 0.0  # of a step with no drafter loaded; 0 if the engine does not run so
 
     def scout(self, series: Sequence[Setting], parent: Setting | None = None, *, only_saves_time: bool = False) -> None:
@@ -250,6 +252,7 @@ class TimedRounds(Estimator):
         for n, ratio in zip(lengths, np.exp(table[1:].mean(axis=1) - table[0].mean()), strict=True):
             terms: _Terms = {(drafter, n): _ANYTHING, drafter: _WASTE * (n_max - n), plain_step: ratio * error}
             self._rows.append((terms, ratio, ratio * error))
+            self._round_seconds[drafter, n] = ratio * math.exp(table[0].mean())
         self._fit = _Regression(self._rows)
         return True
 
@@ -259,17 +262,20 @@ class TimedRounds(Estimator):
         And they can cost more: real text wakes more experts, a draft model reads every token, and any drafter may push
         layers off the GPU. How much differs from length to length, so no correction would hold.
         """
-        if not (self._plain_seconds and _drafts_in_full(setting) and self._answer(setting)):
+        if not (self._plain_seconds and _drafts_in_full(setting) and (run := self._answer(setting))):
             return None
-        real_cost = seconds_a_step(self.answers[setting.id].samples) / self._plain_seconds
-        errors = [math.log(real_cost / self._alone(setting))]
-        if abs(errors[0]) > math.log(_MISLEADING):  # one start may only have been unlucky
+        real_seconds = seconds_a_step(run.samples)
+        single_seconds = self._round_seconds.get((_drafter_of(setting), setting.n_max), 0)
+        is_alike_on_a_cpu = not run.placement and 1 / _MISLEADING < single_seconds / real_seconds < _MISLEADING
+        limit = math.log(_BEYOND_PLAIN_NOISE if is_alike_on_a_cpu else _MISLEADING)
+        errors = [math.log(real_seconds / self._plain_seconds / self._alone(setting))]
+        if abs(errors[0]) > limit:  # one start may only have been unlucky
             few = self._runs.few_prompts(1, self._prompts)
             drafted, plain = (self._run(RunSpec(each, 1, few)) for each in (setting, self.plain))
             if drafted and plain:
                 real_cost = seconds_a_step(drafted.samples) / seconds_a_step(plain.samples)
                 errors.append(math.log(real_cost / self._alone(setting)))
-        if min(map(abs, (fmean(errors), errors[-1]))) <= math.log(_MISLEADING):
+        if min(map(abs, (fmean(errors), errors[-1]))) <= limit:
             return None
         progress.note("Single rounds mislead on this machine, so whole answers are timed instead.")
         successor = WholeAnswers(self._runs, self.plain, self._prompts, self._max_tokens)

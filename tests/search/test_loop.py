@@ -116,6 +116,15 @@ def test_where_single_rounds_mislead_whole_answers_choose(own, machine):
     assert leader_of(result).estimated_speedup == pytest.approx(leader_of(result).speedup, rel=0.05)
 
 
+@pytest.mark.parametrize(("placement", "is_kept"), [(None, True), ("33/33 layers", False)])
+def test_on_a_cpu_uneven_plain_steps_are_no_reason_to_give_up_single_rounds(placement, is_kept):
+    machine = replace(QUIET, speed=lambda setting: 1 if setting.drafter else 1.3, placement=lambda setting: placement)
+    events = []
+    with specdec.listening(events.append):
+        tune(drafter(), machine)
+    assert any("Single rounds mislead" in event.message for event in events) != is_kept
+
+
 def test_that_is_also_noticed_where_only_short_rounds_mislead():
     """As with experts on the CPU: a long round is all their work, and a short one mostly the GPU's."""
     own = drafter(0.75, alone=lambda n: 1.6 if n < 6 else 1)
