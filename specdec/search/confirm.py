@@ -138,18 +138,23 @@ def _is_large_gain_unproven(measurements: Measurements, number: int) -> bool:
 
 def _is_last_behind_the_tuned(measurements: Measurements) -> bool:
     tuned, last = measurements.tuned, measurements.settings[-1]
-    if not (tuned and all(each in measurements.measured() for each in (tuned, last))):
+    if not (tuned and (pair := _of_the_two(measurements, tuned, last))):
         return False
-    return measurements.comparison([tuned, last]).ratio(last.id, tuned.id) < 1
+    return pair.ratio(last.id, tuned.id) < 1
 
 
 def _is_first_outclassed(measurements: Measurements) -> bool:
     """Plain decoding hardly depends on the prompt, so a few passes show what the server's options gain for it."""
     first, tuned = measurements.settings[0], measurements.tuned
-    if not (tuned and first.method == NO_DRAFTING and all(each in measurements.measured() for each in (first, tuned))):
+    if not (tuned and first.method == NO_DRAFTING and (pair := _of_the_two(measurements, first, tuned))):
         return False
-    interval = measurements.comparison([first, tuned]).interval(tuned.id, first.id, _STOPPING_CONFIDENCE)
+    interval = pair.interval(tuned.id, first.id, _STOPPING_CONFIDENCE)
     return interval is not None and interval[0] > WORTHWHILE_SPEEDUP
+
+
+def _of_the_two(measurements: Measurements, *pair: Setting) -> Comparison | None:
+    """None unless both have run."""
+    return measurements.comparison(pair) if all(each in measurements.measured() for each in pair) else None
 
 
 def _in_order(settings: Sequence[Setting], number: int) -> list[Setting]:

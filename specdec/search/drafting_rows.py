@@ -25,14 +25,13 @@ from specdec.errors import InputError
 from specdec.results.statistics import WORTHWHILE_SPEEDUP
 from specdec.search.dimensions import Dimension, Proposals, Standing
 from specdec.search.server_rows import (
-    PINNED,
     UNFITTED_SPLITS,
     computes_on_cpu,
     fitted,
     is_fitted,
     is_spilled,
     may_be_fitted,
-    may_pin,
+    pinned,
 )
 
 _NEARLY_PAYS = 0.8  # no variation lifts a drafter from below this share of the best speed
@@ -96,7 +95,7 @@ def _streamed(standing: Standing) -> Proposals:
             "this kind of file can't set a variable",
             fix=f"Start the server with {STREAM_VARIABLE}={_STREAMED_FROM}, and tune it while it runs",
         )
-    options = {**standing.server, **(PINNED if may_pin(standing) else {}), STREAM_BATCH: _STREAMED_FROM}
+    options = {**standing.server, **pinned(standing), STREAM_BATCH: _STREAMED_FROM}
     longest = (series[-1:] for series in standing.plan.lengths if series[-1].n_max + 1 >= _STREAMED_FROM)
     return [standing.on_server(series, options) for series in longest]
 

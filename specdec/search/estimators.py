@@ -6,7 +6,7 @@ they come by the cost: from timed rounds, or from whole answers.
 
 import math
 from abc import ABC, abstractmethod
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -170,7 +170,6 @@ class TimedRounds(Estimator):
         super().__init__(runs, plain, prompts, max_tokens)
         self._seconds = seconds
         self._rows: list[tuple[_Terms, float, float]] = []
-        self._timed: dict[str, set[int]] = defaultdict(set)  # each drafter's lengths
         self._starts = Counter[tuple[str, int]]()  # by drafter and n-max
         self._round_seconds: dict[tuple[str, int], float] = {}  # by drafter and length, as last timed
         self._plain_seconds = 0.0  # of a step with no drafter loaded; 0 if the engine does not run so
@@ -186,7 +185,8 @@ class TimedRounds(Estimator):
             self._answer(setting)
             return
         lengths = {each.n_max for each in series} if _drafts_in_full(setting) else {*range(1, setting.n_max + 1)}
-        if not (lengths <= self._timed[_drafter_of(setting)] or self._time(setting, lengths)):
+        is_timed = all((_drafter_of(setting), n) in self._round_seconds for n in lengths)
+        if not (is_timed or self._time(setting, lengths)):
             return
         if parent and only_saves_time:
             if not self._starts[_drafter_of(parent), parent.n_max]:
@@ -243,7 +243,6 @@ class TimedRounds(Estimator):
         if not (run := self._run(replace(spec, round_lengths=[0, *sorted(lengths)]))):
             return False
         self._starts[drafter, n_max] += 1
-        self._timed[drafter].update(lengths)
         table = np.log([[sample.seconds for sample in run.samples if sample.drafted == n] for n in (0, *lengths)])
         residuals = table - table.mean(axis=1, keepdims=True) - table.mean(axis=0) + table.mean()
         turns = table.shape[1]

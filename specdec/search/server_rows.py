@@ -1,6 +1,6 @@
 """The rows that tune the server itself, in the order in which they are tried."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 
 from specdec.catalog import (
     ALL_CPU_EXPERTS,
@@ -12,7 +12,6 @@ from specdec.catalog import (
     PLACED_BY_HAND,
     SPLIT_MODE,
     THREADS,
-    Option,
 )
 from specdec.engines.plan import PLAIN, varied
 from specdec.engines.protocol import Host
@@ -24,7 +23,6 @@ UNFITTED_SPLITS = ("row", "tensor")  # --fit does not work with these
 _SMALL_MARGIN_MIB, _MIDDLE_MARGIN_MIB = 256, 512
 _CACHE_STEP_MIB = 128
 _MANY_CORES = 6  # from here on memory can be the limit, and fewer threads faster
-PINNED: Mapping[str, Option] = {LOADING: PINNED_LOADING}
 _READS_FASTER = 1.25
 
 
@@ -88,8 +86,12 @@ def _moves_more_to_gpus(standing: Standing, old: Run, new: Run) -> bool:
     return new.placement != old.placement and standing.value(FIT_MARGIN) is None
 
 
-def may_pin(standing: Standing) -> bool:
+def _may_pin(standing: Standing) -> bool:
     return is_spilled(standing) and standing.may_set(LOADING)
+
+
+def pinned(standing: Standing) -> Options:
+    return {LOADING: PINNED_LOADING} if _may_pin(standing) else {}
 
 
 def _reads_faster(standing: Standing, old: Run, new: Run) -> bool:
@@ -113,7 +115,7 @@ def _expert_cache(standing: Standing) -> list[Options]:
     room = standing.spare_mib(varied(PLAIN, without(on_cpu, LOADING))) or 0  # pinning would only slow this start
     size = (room // _CACHE_STEP_MIB - 1) * _CACHE_STEP_MIB
     # Each miss is a copy to the GPU, and several times as slow from memory that is not pinned.
-    return [{**on_cpu, **(PINNED if may_pin(standing) else {}), EXPERT_CACHE: size}] if size > 0 else []
+    return [{**on_cpu, **pinned(standing), EXPERT_CACHE: size}] if size > 0 else []
 
 
 def _server_row(
@@ -166,7 +168,7 @@ SERVER = (
         shows_a_gain=_moves_more_to_gpus,
     ),
     _server_row("a middling margin", lambda s: [{FIT_MARGIN: _MIDDLE_MARGIN_MIB}], _is_small_margin_too_small),
-    _server_row("pinned memory", lambda s: [PINNED], may_pin, shows_a_gain=_reads_faster),
+    _server_row("pinned memory", lambda s: [pinned(s)], _may_pin, shows_a_gain=_reads_faster),
     _server_row(
         "the expert cache",
         _expert_cache,

@@ -61,6 +61,10 @@ EVERY_KEY = {
 }  # fmt: skip
 
 
+def is_pinned(setting):
+    return "load-mode" in setting.options
+
+
 def small_card(**changes):
     """Experts that don't fit, all put on the CPU, with 8 of 16 cores. Single rounds mislead, as on CUDA."""
 
@@ -78,9 +82,6 @@ def small_card(**changes):
 
 def cached_card(**changes):
     """The same, where a cache of experts beats any fixed placement if they are pinned. The figures are a twin's."""
-
-    def is_pinned(setting):
-        return "load-mode" in setting.options
 
     def is_fitted(setting):
         return setting.options.get("cpu-moe") is False
@@ -109,9 +110,6 @@ def cached_card(**changes):
 
 def dense_card(**changes):
     """A dense model that is half in RAM, and its drafter. Its figures are those of a twin with 10 GB free."""
-
-    def is_pinned(setting):
-        return "load-mode" in setting.options
 
     def speed(setting):
         threads = {8: 0.8, 14: 0.97}.get(setting.options.get("threads"), 1)
