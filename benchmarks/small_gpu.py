@@ -55,6 +55,8 @@ class Pace:
     prompt_seconds: float = math.inf
     step_seconds: float = math.inf
     tokens_a_step: float = 1
+    steps: int = 0  # of all answers
+    was_cut: bool = False
 
     @property
     def speed(self) -> float:
@@ -71,14 +73,15 @@ def pace_of(command: Sequence[str], chats, seconds: float = 0, seed: int = 0) ->
 
     try:
         with serving(command, seconds=300) as client:
-            tokens = round(seconds * timings(chats[-1], 8)["predicted_per_second"]) or TOKENS
-            rows = [timings(chat, min(tokens, TOKENS)) for chat in chats]
+            most = min(round(seconds * timings(chats[-1], 8)["predicted_per_second"]) or TOKENS, TOKENS)
+            rows = [timings(chat, most) for chat in chats]
     except (AssertionError, KeyError, httpx2.TransportError):
         return Pace()
     tokens = sum(row["predicted_n"] - 1 for row in rows)
     steps = tokens - sum(row.get("draft_n_accepted", 0) for row in rows)
     step_ms = sum(row["predicted_ms"] for row in rows) / steps
-    return Pace(fmean(row["prompt_ms"] for row in rows) / 1000, step_ms / 1000, tokens / steps)
+    prompt_ms = fmean(row["prompt_ms"] for row in rows)
+    return Pace(prompt_ms / 1000, step_ms / 1000, tokens / steps, steps, was_cut=most < TOKENS)
 
 
 def shown(name: str, pace: Pace) -> Pace:
@@ -97,7 +100,7 @@ class Case:
     twin: str
 
     def __post_init__(self) -> None:
-        self._acceptance: dict[object, float] = {}
+        self._on_small: dict[object, Pace] = {}
         self.patience = math.inf  # with the climb, in seconds
         suffix, text, self.context = ENTRIES[self.twin]
         self.before, self.after = (self.target.with_suffix(f".{name}.{suffix}") for name in ("before", "after"))
@@ -106,19 +109,21 @@ class Case:
     def converted(self, **options: object) -> Path:
         return Path(specdec.convert(self.drafter, self.target, **options).output)
 
-    def tokens_a_step(self, command: Sequence[str], chats, seed: int) -> float:
-        """The twin shows a step's time. The small model writes the same far faster, and so shows all acceptance."""
+    def on_small(self, command: Sequence[str], chats, seed: int) -> Pace:
+        """The twin shows a step's time. The small model writes the same far faster, and so shows the steps."""
         flags = values_of(split_command(command)[1])
         key = (seed, *sorted(item for item in flags.items() if _ACCEPTANCE.fullmatch(item[0])))
-        if "--spec-type" in command and key not in self._acceptance:
-            on_small = [str(self.small) if word == str(self.target) else word for word in command]
-            self._acceptance[key] = pace_of(on_small, chats, seed=seed).tokens_a_step
-        return self._acceptance.get(key, 1)
+        if key not in self._on_small:
+            words = [str(self.small) if word == str(self.target) else word for word in command]
+            self._on_small[key] = pace_of(words, chats, seed=seed)
+        return self._on_small[key]
 
     def speed(self, name: str, command: Sequence[str], seed: int = 0) -> float:
-        is_even = "--spec-type" not in command and "--moe-cache-mib" not in command  # whatever the text
+        drafts = "--spec-type" in command
+        is_even = not drafts and "--moe-cache-mib" not in command  # whatever the text
         pace = pace_of(command, ONE_OF_A_KIND[:: 2 if is_even else 1], ANSWER_SECONDS, seed)
-        return shown(name, replace(pace, tokens_a_step=self.tokens_a_step(command, CHATS * 2, -1))).speed
+        tokens_a_step = self.on_small(command, CHATS * 2, -1).tokens_a_step if drafts else 1
+        return shown(name, replace(pace, tokens_a_step=tokens_a_step)).speed
 
     def tune(self) -> None:
         self.after.write_text(self.before.read_text())
@@ -195,9 +200,10 @@ class Case:
                 left = (began + self.patience - time.monotonic()) / len(ONE_OF_A_KIND)
                 seconds = max(left, ANSWER_SECONDS / 2) if math.isfinite(left) else 0
                 pace = pace_of(words, ONE_OF_A_KIND, seconds)
-                if 0 < seconds < (whole := TOKENS * pace.step_seconds / pace.tokens_a_step) < math.inf:
-                    skipped.append((whole - seconds) * len(ONE_OF_A_KIND))
-                    pace = replace(pace, tokens_a_step=self.tokens_a_step(words, ONE_OF_A_KIND, 0))
+                if pace.was_cut:
+                    whole = self.on_small(words, ONE_OF_A_KIND, 0)
+                    skipped.append((whole.steps - pace.steps) * pace.step_seconds)
+                    pace = replace(pace, tokens_a_step=whole.tokens_a_step)
                 timed[words] = shown(json.dumps(state), pace).tokens_a_step / pace.step_seconds
             return timed[words]
 

@@ -123,7 +123,7 @@ def _next_settings(measurements: Measurements, number: int, passes: Passes) -> l
 
 
 def _is_large_gain_unproven(measurements: Measurements, number: int) -> bool:
-    """Of the fastest setting over any before it, by their own passes, as in the verdict."""
+    """Of the fastest setting over any before it that still runs, by their own passes, as in the verdict."""
     if number >= ENOUGH_PASSES or not (measured := measurements.measured()):
         return False
     speed = measurements.comparison().speed
@@ -133,7 +133,8 @@ def _is_large_gain_unproven(measurements: Measurements, number: int) -> bool:
         pair, ids = measurements.comparison([other, fastest]), (fastest.id, other.id)
         return pair.ratio(*ids) > _LARGE_GAIN and (pair.interval(*ids) or (0, 0))[0] < WORTHWHILE_SPEEDUP
 
-    return any(map(is_unproven, measured[: measured.index(fastest)]))
+    first_running = 1 if _is_first_outclassed(measurements) else 0
+    return any(map(is_unproven, measured[first_running : measured.index(fastest)]))
 
 
 def _is_last_behind_the_tuned(measurements: Measurements) -> bool:
