@@ -139,7 +139,8 @@ class Budget:
         prompts = max(self._prompts_in(a_run, pace, tokens), min(fewest, self._count))
         if self._pace.prompt > a_run:  # each drafter must read each of them once
             prompts = min(prompts, _FEWEST_PROMPTS)
-        return Scouting(range(prompts), tokens, self._spent + seconds, seconds / 3, a_run / 2)
+        closer = 0 if self._is_spilled else seconds / 3  # there, one look would cost as much as a whole row
+        return Scouting(range(prompts), tokens, self._spent + seconds, closer, a_run / 2)
 
     def for_confirming(self) -> Passes:
         pace, entry, tokens = self._pace, self._sweep.prepared.entry, self._tokens

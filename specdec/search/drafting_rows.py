@@ -37,8 +37,8 @@ from specdec.search.server_rows import (
 _NEARLY_PAYS = 0.8  # no variation lifts a drafter from below this share of the best speed
 _REPEATS = 1.12  # what n-grams gain where the text repeats itself
 _SAMPLE_THEIR_DRAFTS = (DRAFT_MODEL, MTP, "dflash2")
-_CHEAP_ROUND, _SMALL_SHARE = 1.7, 0.1  # plain steps; of the weights in RAM, for those that a drafter has put there
-_LONGEST_AT_FIRST = 3
+_CHEAP_ROUND, _SMALL_SHARE = 1.5, 0.1  # plain steps; of the weights in RAM, for those that a drafter has put there
+_LONGEST_AT_FIRST, _LONGER_WITH_P_MIN = 3, 2
 _STREAMED_FROM = 4  # tokens a batch. Memory limits a smaller one on the CPU too, and that is faster than the bus
 
 
@@ -56,19 +56,28 @@ def _drafter_may_pay(standing: Standing) -> bool:
 
 def _is_bound_by_the_bus(standing: Standing, drafter: Setting) -> bool:
     """A streamed round is one copy of the weights in RAM. Only fewer of those, or a dear copy left out, could gain."""
-    if not _streaming_pays(standing) or standing.estimator.cost(drafter) > _CHEAP_ROUND:
-        return False
-    alone, beside = (standing.spare_mib(setting) or 0 for setting in (standing.plain, drafter))
-    return alone - beside < _SMALL_SHARE * -beside
+    is_cheap = standing.estimator.cost(drafter) <= _CHEAP_ROUND
+    return _streaming_pays(standing) and is_cheap and not _drafters_cost_matters(standing)
+
+
+def _drafters_cost_matters(standing: Standing) -> bool:
+    """Not where each step reads far more weights from RAM than the drafter has put there."""
+    if standing.host.has_experts or not (standing.drafter and is_spilled(standing)):
+        return True
+    alone, beside = (standing.spare_mib(setting) or 0 for setting in (standing.plain, standing.drafter))
+    return alone - beside >= _SMALL_SHARE * -beside
 
 
 def _may_be_converted(standing: Standing) -> bool:
     drafter = standing.drafter
-    return bool(drafter and drafter.drafter_input and METHODS[drafter.method].has_block and _drafter_may_pay(standing))
+    has_files = bool(drafter and drafter.drafter_input and METHODS[drafter.method].has_block)
+    return has_files and _drafter_may_pay(standing) and _drafters_cost_matters(standing)
 
 
-def _has_drafts_of_many_lengths(standing: Standing) -> bool:
-    return bool(standing.drafter and P_MIN in standing.drafter.options and standing.drafter.n_max > 2)
+def _may_drop_short_drafts(standing: Standing) -> bool:
+    """Beside experts in RAM, a draft of one is seldom worth its round."""
+    has_many_lengths = bool(standing.drafter and P_MIN in standing.drafter.options and standing.drafter.n_max > 2)
+    return has_many_lengths and is_spilled(standing) and _drafters_cost_matters(standing)
 
 
 def _lacks_room(standing: Standing) -> bool:
@@ -127,7 +136,8 @@ def _longer(standing: Standing) -> Proposals:
 
 def _without_a_drafter(standing: Standing) -> Proposals:
     """N-grams, and no drafting where the user's server drafts. On the built-in prompts n-grams gain little."""
-    is_beaten = standing.drafter and standing.estimator.speedup(standing.drafter) > WORTHWHILE_SPEEDUP
+    drafter = standing.drafter
+    is_beaten = drafter and (standing.estimator.speedup(drafter) > WORTHWHILE_SPEEDUP or is_spilled(standing))
     others = standing.on_server(standing.plan.listed[1:])
     return [[each] for each in others if standing.has_own_prompts or not (is_beaten and each.looks_up)]
 
@@ -152,16 +162,14 @@ def _drafter_row(
     key: str,
     values: Callable[[Standing], Iterable[Option]],
     applies: Callable[[Standing], bool] = lambda standing: True,
-    *,
-    longer: int = 0,
 ) -> Dimension:
-    """The drafter with each value of this key of --vary. If the key is new to it, its draft gets so much `longer`."""
+    """The drafter with each value of this key of --vary."""
 
     def propose(standing: Standing) -> Proposals:
         if not (drafter := standing.drafter):
             return []
-        if key not in drafter.options:
-            drafter = renamed(drafter, "", min(drafter.n_max + longer, standing.longest_draft))
+        if key == P_MIN and key not in drafter.options:
+            drafter = renamed(drafter, "", _length_with_p_min(standing, drafter))
         return [[varied(drafter, {key: value})] for value in values(standing)]
 
     def can_matter(standing: Standing) -> bool:
@@ -169,6 +177,12 @@ def _drafter_row(
         return is_free and _drafter_may_pay(standing) and applies(standing) and any(values(standing))
 
     return Dimension(name, propose, can_matter, varies_drafter=True, needs_idle_cpu=key == BATCH_THREADS)
+
+
+def _length_with_p_min(standing: Standing, drafter: Setting) -> int:
+    """It ends a draft where the drafter is unsure, so a longer one may pay. Only the drafter works through all."""
+    longest = standing.longest_draft
+    return min(drafter.n_max + _LONGER_WITH_P_MIN, longest) if _drafters_cost_matters(standing) else longest
 
 
 def _batch_thread_counts(standing: Standing) -> list[int]:
@@ -209,18 +223,17 @@ VARIATIONS = (
         lambda s: ["probabilistic"],
         lambda s: s.samples and s.drafter is not None and s.drafter.method in _SAMPLE_THEIR_DRAFTS,
     ),
-    # It ends a draft where the drafter is unsure, so a longer one may pay.
-    _drafter_row(P_MIN, P_MIN, lambda s: [0.5], longer=2),
-    # Where weights lie in RAM beside a GPU, each drafted token is dear, and a draft of one is seldom worth its round.
-    _drafter_row("a higher p-min", P_MIN, lambda s: [0.75], is_spilled, longer=2),
-    _drafter_row("n-min", N_MIN, lambda s: [2], lambda s: _has_drafts_of_many_lengths(s) and is_spilled(s)),
+    # Where weights lie in RAM beside a GPU, each drafted token is dear.
+    _drafter_row("a high p-min", P_MIN, lambda s: [0.75], is_spilled),
+    _drafter_row(P_MIN, P_MIN, lambda s: [0.5]),
+    _drafter_row("n-min", N_MIN, lambda s: [2], _may_drop_short_drafts),
     _drafter_row("batch threads", BATCH_THREADS, _batch_thread_counts, _verifies_on_cpu),
-    _drafter_row("the drafter's device", "spec-draft-device", _draft_devices),
+    _drafter_row("the drafter's device", "spec-draft-device", _draft_devices, _drafters_cost_matters),
     _drafter_row(
         "sampling on the GPU",
         BACKEND_SAMPLING,
         lambda s: [True],
-        lambda s: bool(s.host.gpus) and s.value(BACKEND_SAMPLING) is None,
+        lambda s: bool(s.host.gpus) and s.value(BACKEND_SAMPLING) is None and _drafters_cost_matters(s),
     ),
     Dimension("n-grams stacked on the drafter", _stack, lambda s: bool(s.drafter) and _text_repeats(s)),
 )

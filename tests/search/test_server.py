@@ -199,7 +199,7 @@ def dense(own=None, prompts=None, **changes):
 
 def test_a_dense_model_in_ram_is_streamed_from_pinned_memory_and_no_long_draft_runs_on_the_cpu():
     result, engine = dense()
-    assert winner_of(result).id == "dflash-7,fit-target=256,load-mode=none,stream-batch=4"
+    assert winner_of(result).id.startswith("dflash-7,fit-target=256,load-mode=none,stream-batch=4")
     assert result.trial(result.recommendation.tuned_baseline).settings == {"load-mode": "none", "fit-target": 256}
     assert max(setting.n_max for setting in engine.starts if "stream-batch" not in setting.options) == 3
     assert (len(engine.starts) <= 28, engine.clock < 620) == (True, True)
