@@ -16,8 +16,9 @@ from pydantic import BaseModel
 
 from specdec.catalog import is_lookup
 from specdec.engines.protocol import Setting
-from specdec.results.result import NOT_REACHED, CategoryFigures, Sample, Served, Trial, steps_of
+from specdec.results.result import NOT_REACHED, CategoryFigures, Gain, Sample, Served, Trial, steps_of
 from specdec.results.statistics import Comparison, Observation
+from specdec.results.whole_requests import gain_between
 
 _ANSWER_NOISE = 2.5
 
@@ -134,6 +135,13 @@ class Measurements:
                 for run, speed in zip(self.runs[setting.id], self.speeds(setting.id), strict=True)
             ]
         )
+
+    def request_gain(self, setting: Setting, other: Setting) -> Gain | None:
+        """On whole requests, as the verdict would have it now."""
+        trials = [bare_trial(each, self.runs[each.id], None, []) for each in (setting, other)]
+        for trial in trials:
+            trial.speed_by_start = self.speeds(trial.id)
+        return gain_between(*trials)
 
     def trials(
         self, baseline: str | None, kinds: Sequence[str], command: Callable[[Setting], list[str]]

@@ -30,6 +30,7 @@ class Passes:
     deadline: float = math.inf  # in the seconds of all runs
     uncut: int = 0  # so many passes are made whatever the time
     may_overrun: bool = False  # and more, while a large gain is likely but not shown
+    reserve: float = 0  # the last seconds before the deadline: they go only on a gain that is likely but not shown
     opening: int = OPENING_PASSES  # every setting runs in these
     ends_there: bool = False  # or else it goes on with the settings that are still close
     follows_search: bool = False  # then the leader gets enough passes, unless its interval is narrow
@@ -57,11 +58,14 @@ def compare(settings: Sequence[Setting], runs: Runs, passes: Passes, tuned: Sett
         end = runs.seconds + sum(measurements.run_seconds(setting.id) for setting in chosen)
         is_drafted = any(setting.method != NO_DRAFTING for setting in chosen)
         may_stop = number >= passes.uncut
-        if may_stop and passes.may_overrun and end > passes.deadline and _is_large_gain_unproven(measurements, number):
+        keeps_reserve = passes.reserve and not _is_gain_unproven(measurements, WORTHWHILE_SPEEDUP)
+        deadline = passes.deadline - (passes.reserve if keeps_reserve else 0)
+        may_overrun = passes.may_overrun and number < ENOUGH_PASSES
+        if may_stop and may_overrun and end > deadline and _is_gain_unproven(measurements, _LARGE_GAIN):
             progress.note("The time is up, but a large gain is likely, so one more pass is made to show it.")
             may_stop = False
         for setting in _in_order(chosen, number):
-            is_late = (end if passes.shares else runs.seconds) > passes.deadline
+            is_late = (end if passes.shares else runs.seconds) > deadline
             if is_late and may_stop and _has_a_comparison(measurements):
                 measurements.is_settled = False
                 return measurements
@@ -122,19 +126,15 @@ def _next_settings(measurements: Measurements, number: int, passes: Passes) -> l
     return [setting for setting in working if chosen and (passes.shares or setting in (fastest, *chosen))]
 
 
-def _is_large_gain_unproven(measurements: Measurements, number: int) -> bool:
-    """Of the fastest setting over any before it that still runs, by their own passes, as in the verdict."""
-    if number >= ENOUGH_PASSES or not (measured := measurements.measured()):
+def _is_gain_unproven(measurements: Measurements, least: float) -> bool:
+    """Of the fastest setting over any before it that still runs."""
+    if not (measured := measurements.measured()):
         return False
     speed = measurements.comparison().speed
-    fastest = max(measured, key=lambda setting: speed(setting.id))
-
-    def is_unproven(other: Setting) -> bool:
-        pair, ids = measurements.comparison([other, fastest]), (fastest.id, other.id)
-        return pair.ratio(*ids) > _LARGE_GAIN and (pair.interval(*ids) or (0, 0))[0] < WORTHWHILE_SPEEDUP
-
-    first_running = 1 if _is_first_outclassed(measurements) else 0
-    return any(map(is_unproven, measured[first_running : measured.index(fastest)]))
+    fastest = max(measured[1:] or measured, key=lambda setting: speed(setting.id))
+    others = measured[1 if _is_first_outclassed(measurements) else 0 : measured.index(fastest)]
+    gains = filter(None, (measurements.request_gain(fastest, other) for other in others))
+    return any(gain.speedup > least and (gain.interval or (0, 0))[0] < WORTHWHILE_SPEEDUP for gain in gains)
 
 
 def _is_last_behind_the_tuned(measurements: Measurements) -> bool:
