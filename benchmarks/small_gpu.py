@@ -31,7 +31,7 @@ from specdec.toolchain.llamacpp.binary import find_server
 from specdec.toolchain.llamacpp.flags import split_command, values_of, with_variables
 from specdec.workload.prompts import load_prompts
 from tests.support import cli
-from tests.support.servers import serving
+from tests.support.servers import serving, wait_for
 
 FREE_BYTES = 10 * 10**9
 CONTEXT, LONGEST = 8192, 7  # of the model, and of its drafter's drafts
@@ -42,7 +42,7 @@ ENTRIES = {
 }
 CHATS = [[*map(dict, prompt.messages)] for prompt in load_prompts(None)]
 ONE_OF_A_KIND = [CHATS[index] for index in (0, 2, 4, 5)]  # code, maths, advice and an explanation
-TOKENS, WORTH_A_STEP = 192, 1.01
+TOKENS, WARM_UP_TOKENS, WORTH_A_STEP = 192, 8, 1.01
 ANSWER_SECONDS = 3
 CACHES = (7000, 8064, 8192)  # MiB
 _ACCEPTANCE = re.compile(r"--spec-draft-(model|n-max|n-min|p-min)")
@@ -64,24 +64,38 @@ class Pace:
         return TOKENS / (self.prompt_seconds + TOKENS * self.step_seconds / self.tokens_a_step)
 
 
-def pace_of(command: Sequence[str], chats, seconds: float = 0, seed: int = 0) -> Pace:
-    """With `seconds`, each answer is ended after about so many."""
+def timings_of(client: httpx2.Client, chat, seed: int, seconds: float, tokens: int) -> dict[str, float]:
+    """Of the steps that end within `seconds`. A lower token limit would shorten the last drafts, and their cost."""
+    body = {"messages": chat, "max_tokens": tokens, "seed": seed, "cache_prompt": False}
+    within = {}
+    with client.stream(
+        "POST", "/v1/chat/completions", json=body | {"stream": True, "timings_per_token": True}
+    ) as reply:
+        for line in reply.iter_lines():
+            if timings := line.startswith("data: {") and json.loads(line.removeprefix("data: ")).get("timings"):
+                if timings["predicted_ms"] > 1000 * seconds and within.get("predicted_n", 0) > 1:
+                    within["was_cut"] = True
+                    break
+                within = timings
+    wait_for(lambda: not any(slot["is_processing"] for slot in client.get("/slots").json()), 60)
+    return within
 
-    def timings(chat, tokens: int) -> dict[str, float]:
-        body = {"messages": chat, "max_tokens": tokens, "seed": seed, "cache_prompt": False}
-        return client.post("/v1/chat/completions", json=body).json()["timings"]
 
+def pace_of(command: Sequence[str], chats, seconds: float = math.inf, seed: int = 0) -> Pace:
+    """Each answer is ended after `seconds`."""
     try:
         with serving(command, seconds=300) as client:
-            most = min(round(seconds * timings(chats[-1], 8)["predicted_per_second"]) or TOKENS, TOKENS)
-            rows = [timings(chat, most) for chat in chats]
-    except (AssertionError, KeyError, httpx2.TransportError):
+            timings_of(client, chats[-1], seed, math.inf, WARM_UP_TOKENS)
+            rows = [timings_of(client, chat, seed, seconds, TOKENS) for chat in chats]
+    except (AssertionError, httpx2.TransportError):
+        return Pace()
+    if not all(rows):
         return Pace()
     tokens = sum(row["predicted_n"] - 1 for row in rows)
     steps = tokens - sum(row.get("draft_n_accepted", 0) for row in rows)
     step_ms = sum(row["predicted_ms"] for row in rows) / steps
     prompt_ms = fmean(row["prompt_ms"] for row in rows)
-    return Pace(prompt_ms / 1000, step_ms / 1000, tokens / steps, steps, was_cut=most < TOKENS)
+    return Pace(prompt_ms / 1000, step_ms / 1000, tokens / steps, steps, was_cut=any("was_cut" in row for row in rows))
 
 
 def shown(name: str, pace: Pace) -> Pace:
@@ -180,7 +194,7 @@ class Case:
     def climb(self) -> None:
         """As spilltune does by default: its order, four answers a step, and a step is kept if they are 1% faster.
 
-        After twice tune's time its answers are cut short, which only flatters it. In full it could take an hour.
+        After twice tune's time its answers are cut short, and the steps that they lack are counted.
         """
         began, drafter, timed, skipped = time.monotonic(), self.converted(), {}, []
         server, room = find_server(None, False).command, drafter.stat().st_size // 2**20 + 256
@@ -198,8 +212,7 @@ class Case:
         def speed_of(state: dict[str, object]) -> float:
             if (words := (*command(state),)) not in timed:
                 left = (began + self.patience - time.monotonic()) / len(ONE_OF_A_KIND)
-                seconds = max(left, ANSWER_SECONDS / 2) if math.isfinite(left) else 0
-                pace = pace_of(words, ONE_OF_A_KIND, seconds)
+                pace = pace_of(words, ONE_OF_A_KIND, max(left, ANSWER_SECONDS))
                 if pace.was_cut:
                     whole = self.on_small(words, ONE_OF_A_KIND, 0)
                     skipped.append((whole.steps - pace.steps) * pace.step_seconds)

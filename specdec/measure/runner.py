@@ -134,7 +134,8 @@ class Runner:
         return replay_guard.lifetimes(groups, self._requests) if spec.setting.remembers else [groups]
 
     def _warm_up(self, session: Session, spec: RunSpec) -> None:
-        tokens = _FILLS_A_CACHE if EXPERT_CACHE in spec.setting.options else _WARM_UP_TOKENS + spec.setting.n_max
+        has_cache = any(EXPERT_CACHE in word for word in self._engine.command(spec.setting))  # also the entry's own
+        tokens = _FILLS_A_CACHE if has_cache else _WARM_UP_TOKENS + spec.setting.n_max
         request = replace(self._requests[self.by_size[0]], max_tokens=min(tokens, spec.max_tokens), reads_once=True)
         if spec.setting.remembers:
             request = replay_guard.warmup_request(request)

@@ -57,16 +57,10 @@ def compare(settings: Sequence[Setting], runs: Runs, passes: Passes, tuned: Sett
         # Half a pass is of no use where its prompts are in no other. So such a pass must fit in whole.
         end = runs.seconds + sum(measurements.run_seconds(setting.id) for setting in chosen)
         is_drafted = any(setting.method != NO_DRAFTING for setting in chosen)
-        may_stop = number >= passes.uncut
-        keeps_reserve = passes.reserve and not _is_gain_unproven(measurements, WORTHWHILE_SPEEDUP)
-        deadline = passes.deadline - (passes.reserve if keeps_reserve else 0)
-        may_overrun = passes.may_overrun and number < ENOUGH_PASSES
-        if may_stop and may_overrun and end > deadline and _is_gain_unproven(measurements, _LARGE_GAIN):
-            progress.note("The time is up, but a large gain is likely, so one more pass is made to show it.")
-            may_stop = False
+        deadline = _deadline(measurements, number, passes, end)
         for setting in _in_order(chosen, number):
             is_late = (end if passes.shares else runs.seconds) > deadline
-            if is_late and may_stop and _has_a_comparison(measurements):
+            if is_late and _has_a_comparison(measurements):
                 measurements.is_settled = False
                 return measurements
             prompts = some if setting.looks_up else few
@@ -81,6 +75,19 @@ def compare(settings: Sequence[Setting], runs: Runs, passes: Passes, tuned: Sett
         if passes.follows_search and not passes.concurrency:
             _show_fastest(measurements, runs)
     return measurements
+
+
+def _deadline(measurements: Measurements, number: int, passes: Passes, end: float) -> float:
+    """For the pass that would `end` then."""
+    if number < passes.uncut:
+        return math.inf
+    may_overrun = passes.may_overrun and number < ENOUGH_PASSES
+    if may_overrun and end > passes.deadline and _is_gain_unproven(measurements, _LARGE_GAIN):
+        progress.note("The time is up, but a large gain is likely, so one more pass is made to show it.")
+        return math.inf
+    if passes.reserve and not _is_gain_unproven(measurements, WORTHWHILE_SPEEDUP):
+        return passes.deadline - passes.reserve
+    return passes.deadline
 
 
 def _show_fastest(measurements: Measurements, runs: Runs) -> None:

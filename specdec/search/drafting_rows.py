@@ -37,7 +37,7 @@ from specdec.search.server_rows import (
 _NEARLY_PAYS = 0.8  # no variation lifts a drafter from below this share of the best speed
 _REPEATS = 1.12  # what n-grams gain where the text repeats itself
 _SAMPLE_THEIR_DRAFTS = (DRAFT_MODEL, MTP, "dflash2")
-_CHEAP_ROUND, _SMALL_SHARE = 1.5, 0.1  # plain steps; of the weights in RAM, for those that a drafter has put there
+_CHEAP_ROUND, _SMALL_SHARE = 1.7, 0.1  # plain steps; of the weights in RAM, for those that a drafter has put there
 _LONGEST_AT_FIRST, _LONGER_WITH_P_MIN = 3, 2
 _STREAMED_FROM = 4  # tokens a batch. Memory limits a smaller one on the CPU too, and that is faster than the bus
 
@@ -168,8 +168,8 @@ def _drafter_row(
     def propose(standing: Standing) -> Proposals:
         if not (drafter := standing.drafter):
             return []
-        if key == P_MIN and key not in drafter.options:
-            drafter = renamed(drafter, "", _length_with_p_min(standing, drafter))
+        if key == P_MIN and key not in drafter.options:  # it ends unsure drafts, so a longer one may pay
+            drafter = renamed(drafter, "", min(drafter.n_max + _LONGER_WITH_P_MIN, standing.longest_draft))
         return [[varied(drafter, {key: value})] for value in values(standing)]
 
     def can_matter(standing: Standing) -> bool:
@@ -177,12 +177,6 @@ def _drafter_row(
         return is_free and _drafter_may_pay(standing) and applies(standing) and any(values(standing))
 
     return Dimension(name, propose, can_matter, varies_drafter=True, needs_idle_cpu=key == BATCH_THREADS)
-
-
-def _length_with_p_min(standing: Standing, drafter: Setting) -> int:
-    """It ends a draft where the drafter is unsure, so a longer one may pay. Only the drafter works through all."""
-    longest = standing.longest_draft
-    return min(drafter.n_max + _LONGER_WITH_P_MIN, longest) if _drafters_cost_matters(standing) else longest
 
 
 def _batch_thread_counts(standing: Standing) -> list[int]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from specdec import progress
-from specdec.catalog import CURRENT, EXPERT_CACHE, FIT_MARGIN, NO_DRAFTING, is_drafting_key, moves_weights
+from specdec.catalog import CURRENT, FIT_MARGIN, NO_DRAFTING, is_drafting_key, moves_weights
 from specdec.engines.plan import PLAIN, varied
 from specdec.engines.protocol import Setting
 from specdec.errors import SpecdecError
@@ -176,7 +176,8 @@ class Search:
         if gain > max(lead, WORTHWHILE_SPEEDUP) or self._sure_gain(dimension, proposed):
             standing.plain, standing.server = best, best.options
             self._server_gain, self._server_error = estimator.speedup(best), estimator.error(best, estimator.plain)
-            self._with_margin = self._with_margin if EXPERT_CACHE in best.options else without(best.options, FIT_MARGIN)
+            if not leaves_no_margin(roomy := without(best.options, FIT_MARGIN)):
+                self._with_margin = roomy
             self._show_leader(best, self._server_gain, estimator.speedup_error(best))
 
     def _look_closer(self, settings: Sequence[Setting]) -> bool:

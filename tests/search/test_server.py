@@ -1,12 +1,20 @@
 """Threads and placement, on a simulated engine. The speeds follow those measured on a twin with 10 GB free."""
 
 from dataclasses import replace
+from statistics import median
+from types import SimpleNamespace
 
 import pytest
 
 import specdec
-from specdec.engines.protocol import Host
+from specdec.engines.plan import PLAIN
+from specdec.engines.protocol import Host, Setting
 from specdec.errors import ExternalError
+from specdec.measure.measurements import Run, RunSpec
+from specdec.measure.runner import Runner
+from specdec.results.result import Sample
+from specdec.search.confirm import Passes, compare
+from specdec.workload.requests import Request
 from tests.support import simulation
 from tests.support.simulation import EVERY_KEY, Machine, cached_card, dense_card, drafter, small_card, tune
 
@@ -199,7 +207,7 @@ def dense(own=None, prompts=None, **changes):
 
 def test_a_dense_model_in_ram_is_streamed_from_pinned_memory_and_no_long_draft_runs_on_the_cpu():
     result, engine = dense()
-    assert winner_of(result).id.startswith("dflash-7,fit-target=256,load-mode=none,stream-batch=4")
+    assert winner_of(result).id == "dflash-7,fit-target=256,load-mode=none,stream-batch=4"
     assert result.trial(result.recommendation.tuned_baseline).settings == {"load-mode": "none", "fit-target": 256}
     assert max(setting.n_max for setting in engine.starts if "stream-batch" not in setting.options) == 3
     assert (len(engine.starts) <= 28, engine.clock < 620) == (True, True)
@@ -286,3 +294,55 @@ def test_a_slow_server_that_has_just_run_is_not_started_again_only_to_be_compare
 def test_a_large_gain_must_be_shown_over_the_entry_too_before_the_passes_end():
     own, machine = dense_card(noise=0.03)
     assert all(tune(own, machine, seed, prompts=None)[0].verdict.may_apply for seed in range(8))
+
+
+@pytest.mark.parametrize(("room", "is_varied"), [(400, False), (1500, True)])
+def test_beside_far_more_weights_in_ram_no_time_goes_on_the_drafters_own_cost(room, is_varied):
+    own = drafter(0.6, cost=lambda n: 1 + 0.25 * n)
+    own = replace(own, files={"draft_vocab": own, "quant": own}, streamed=drafter(0.6, cost=lambda n: 4))
+    _, machine = dense_card(spare_mib=lambda setting: -7000 - room * bool(setting.drafter))
+    _, engine = tune(own, machine, budget=3000)
+    tried = " ".join(setting.id for setting in engine.starts)
+    assert [word in tried for word in ("-cut", "-q4_0", "device=none", "backend-sampling")] == [is_varied] * 4
+    assert "p-min=0.75" in tried
+
+
+@pytest.mark.parametrize(("prompts", "is_tried"), [(None, False), ([f"Prompt {n}" for n in range(10)], True)])
+def test_a_spilled_model_tries_ngrams_beside_a_losing_drafter_only_on_the_users_prompts(prompts, is_tried):
+    _, engine = tune(LOSING, dense_card()[1], prompts=prompts, budget=3000)
+    assert any(setting.looks_up for setting in engine.starts) == is_tried
+
+
+def test_a_spilled_model_uses_its_last_minute_only_while_a_gain_is_in_doubt():
+    def seconds(cost):
+        own = drafter(0.6, cost=lambda n: 1 + n, streamed=drafter(0.6, cost=lambda n: cost))
+        _, machine = dense_card(tokens_per_second=12, start_seconds=3, noise=0.04)
+        return median(tune(own, machine, seed, prompts=None)[1].clock for seed in range(5))
+
+    assert seconds(1.3) + 30 < seconds(2.2) < 600
+
+
+def test_no_further_pass_is_made_for_an_entry_that_has_left_the_passes():
+    speeds = {"current": [10] * 8, "tuned": [11, 11.01] * 4, "leader": [20, 14, *[17] * 6]}
+    current, tuned, leader = replace(PLAIN, id="current"), replace(PLAIN, id="tuned"), Setting("leader", "dflash", 3)
+
+    def run(spec):
+        runs.seconds += 1
+        seconds, number = 100 / speeds[spec.setting.id][spec.pass_number], spec.pass_number
+        counts = {"tokens": 101, "timed_tokens": 100, "prompt_tokens": 10, "prompt_seconds": 0.1}
+        sample = Sample(**counts, seconds=seconds, start=number, prompt=0, text_digest="")
+        return Run(trial=spec.setting.id, pass_number=number, seconds=1, samples=[sample])
+
+    runs = SimpleNamespace(seconds=0, prompt_count=1, run=run, progress=SimpleNamespace())
+    passes = Passes(deadline=13, may_overrun=True, follows_search=True, shares=[[0]])
+    assert [*map(len, compare([current, tuned, leader], runs, passes, tuned).runs.values())] == [3, 5, 5]
+
+
+def test_a_cache_of_experts_is_filled_before_it_is_timed_also_if_it_is_the_entrys_own():
+    def warm_up(*flags):
+        engine = simulation.Engine({}, Machine(), 0)
+        engine.command = lambda setting: ["llama-server", *flags]
+        Runner(engine, [Request([{"role": "user", "content": "Hello"}], 64)]).run(RunSpec(PLAIN, 0, [0]))
+        return engine.requests[0].max_tokens
+
+    assert (warm_up(), warm_up("--moe-cache-mib", "4096")) == (4, 32)
