@@ -94,7 +94,7 @@ def test_an_answer_that_is_only_cut_elsewhere_is_the_same_answer(text, tokens, i
         reply = Reply(said, Measurement(tokens=count, **counts))
         return nullcontext(SimpleNamespace(generate=lambda request: reply, placement=None))
 
-    runner = Runner(SimpleNamespace(start=start), [Request((USER,), 8)])
+    runner = Runner(SimpleNamespace(start=start, command=lambda setting: []), [Request((USER,), 8)])
     first, second = (runner.run(RunSpec(Setting(name, "none", 0), 0, [0])).samples[0] for name in ("first", "second"))
     assert (first.text_digest == second.text_digest) == is_same
 
