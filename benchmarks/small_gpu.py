@@ -214,8 +214,10 @@ class Case:
                 left = (began + self.patience - time.monotonic()) / len(ONE_OF_A_KIND)
                 pace = pace_of(words, ONE_OF_A_KIND, max(left, ANSWER_SECONDS))
                 if pace.was_cut:
+                    asked = time.monotonic()
                     whole = self.on_small(words, ONE_OF_A_KIND, 0)
-                    skipped.append((whole.steps - pace.steps) * pace.step_seconds)
+                    counting = time.monotonic() - asked  # a whole climb would not spend that
+                    skipped.append((whole.steps - pace.steps) * pace.step_seconds - counting)
                     pace = replace(pace, tokens_a_step=whole.tokens_a_step)
                 timed[words] = shown(json.dumps(state), pace).tokens_a_step / pace.step_seconds
             return timed[words]
