@@ -1,6 +1,6 @@
 """How often the search is right, on simulated machines with known speeds: python -m benchmarks.sweep_simulation [N]
 
-Each row has N drafters for each best length from 0 to 15.
+Each row has N drafters for each best length from 0 to 15. Those with every row to try have ten times as many.
 """
 
 import os
@@ -9,7 +9,17 @@ import sys
 import tempfile
 from dataclasses import replace
 
-from tests.support.simulation import Machine, dense_card, drafters, recorded, score, small_card, sweep, tune
+from tests.support.simulation import (
+    Machine,
+    dense_card,
+    drafters,
+    quick_dense_card,
+    recorded,
+    score,
+    small_card,
+    sweep,
+    tune,
+)
 
 
 def show(title, run, cases, machine, **options):
@@ -36,10 +46,11 @@ def main(each):
     show("tune, four that break even", tune, [dict(zip("abcd", draw(even, 4), strict=True)) for _ in even], served)
     among = [dict(zip("abcd", draw([drafter, *draw(even, 3)], 4), strict=True)) for drafter in usual]
     show("tune, one among three that break even", tune, among, served)
-    idle_rows = small_card(noise=0.1, speed=lambda setting: 1)
-    show("tune, every row and none that gains", tune, even, idle_rows)
-    slow = dense_card(noise=0.1, speed=lambda setting: 1, reading=lambda setting: 2)[1]
-    show("tune, the same on a slow model", tune, even, slow, prompts=None)
+    idle, many = {"noise": 0.1, "speed": lambda setting: 1}, [own.gaining(1) for own in drafters(10 * each, seed=2)]
+    show("tune, every row and none that gains", tune, many, small_card(**idle))
+    for card in (dense_card, quick_dense_card):
+        _, slow = card(**idle, reading=lambda setting: 2)
+        show(f"tune, the same at {slow.tokens_per_second} tokens/s", tune, many, slow, prompts=None)
     two_cores = replace(served, noise=0.04, start_seconds=1.5, tokens_per_second=20, slots=4)
     for gain in (1, 1.15, 1.3):
         show(f"tune, like the demo, gaining {gain}", tune, [recorded("360M F16").gaining(gain)] * len(usual), two_cores)

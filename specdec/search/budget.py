@@ -94,7 +94,7 @@ class Budget:
         self._may_overrun = may_grow and not self._options.budget
         self._uncut = _FEWEST_TO_TELL if self._may_overrun else _UNCUT_PASSES
         usual = max(USUAL_BUDGET, round(needed, -1) * may_grow) * self._growth
-        self._spent, self._reserve = tuned_seconds, 0.0
+        self._spent, self._are_passes_dear = tuned_seconds, False
         self._left = max(self._options.budget - tuned_seconds, 0) if self._options.budget else usual
         # A model that does not fit its GPUs has twice as many rows. They get what the server's have left.
         unspent = max(_FOR_THE_SERVER - tuned_seconds - (usual - USUAL_BUDGET * self._growth), 0)
@@ -114,9 +114,8 @@ class Budget:
         """Two passes give an interval too wide for the server's gain. A fourth of all three must fit the time."""
         self._uncut = OPENING_PASSES
         if not self._options.budget:
-            self.seconds += _TUNED_BASELINE_SHARE * self._left
-            self._reserve = max(_WHEN_SPILLED - self.seconds, 0) * self._is_spilled
-            self.seconds += self._reserve
+            self.seconds = max(self.seconds + _TUNED_BASELINE_SHARE * self._left, _WHEN_SPILLED * self._is_spilled)
+            self._are_passes_dear = self._is_spilled
 
     def for_the_server(self) -> Scouting:
         """A plain step hardly depends on the prompt, so the one that has run is enough."""
@@ -156,7 +155,7 @@ class Budget:
         if pace.request(tokens) > _SLOW_ANSWER and size == 1 and self._may_halve:
             size, tokens = 2, tokens // 2
         passes = self._in_shares(size, self.seconds - self._load_seconds, self._uncut, tokens)
-        passes = replace(passes, reserve=self._reserve, may_overrun=self._may_overrun)
+        passes = replace(passes, is_dear=self._are_passes_dear, may_overrun=self._may_overrun)
         if self._options.concurrency > 1:
             return passes
         passes = replace(passes, pool=len(self._sweep.workload.reading.pool))

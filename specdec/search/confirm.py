@@ -30,7 +30,7 @@ class Passes:
     deadline: float = math.inf  # in the seconds of all runs
     uncut: int = 0  # so many passes are made whatever the time
     may_overrun: bool = False  # and more, while a large gain is likely but not shown
-    reserve: float = 0  # the last seconds before the deadline: they go only on a gain that is likely but not shown
+    is_dear: bool = False  # beyond the uncut ones, a pass is made only for a gain that is likely but not shown
     opening: int = OPENING_PASSES  # every setting runs in these
     ends_there: bool = False  # or else it goes on with the settings that are still close
     follows_search: bool = False  # then the leader gets enough passes, unless its interval is narrow
@@ -85,8 +85,6 @@ def _deadline(measurements: Measurements, number: int, passes: Passes, end: floa
     if may_overrun and end > passes.deadline and _is_gain_unproven(measurements, _LARGE_GAIN):
         progress.note("The time is up, but a large gain is likely, so one more pass is made to show it.")
         return math.inf
-    if passes.reserve and not _is_gain_unproven(measurements, WORTHWHILE_SPEEDUP):
-        return passes.deadline - passes.reserve
     return passes.deadline
 
 
@@ -108,6 +106,8 @@ def _next_settings(measurements: Measurements, number: int, passes: Passes) -> l
         working = working[:-1]
     if number >= OPENING_PASSES and _is_first_outclassed(measurements):
         working = working[1:]
+    if passes.is_dear and number >= passes.uncut and not _is_gain_unproven(measurements, WORTHWHILE_SPEEDUP):
+        return []
     if number < passes.opening:
         return working
     if len(working) < 2:

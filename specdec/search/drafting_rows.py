@@ -74,6 +74,12 @@ def _may_be_converted(standing: Standing) -> bool:
     return has_files and _drafter_may_pay(standing) and _drafters_cost_matters(standing)
 
 
+def _is_a_drafted_token_dear(standing: Standing) -> bool:
+    """It wakes more experts in RAM, or may start a copy of the weights. Else it shares a read with the others."""
+    is_streamed = bool(standing.drafter and STREAM_BATCH in standing.drafter.options)
+    return is_spilled(standing) and (standing.host.has_experts or is_streamed)
+
+
 def _may_drop_short_drafts(standing: Standing) -> bool:
     """Beside experts in RAM, a draft of one is seldom worth its round."""
     has_many_lengths = bool(standing.drafter and P_MIN in standing.drafter.options and standing.drafter.n_max > 2)
@@ -217,8 +223,7 @@ VARIATIONS = (
         lambda s: ["probabilistic"],
         lambda s: s.samples and s.drafter is not None and s.drafter.method in _SAMPLE_THEIR_DRAFTS,
     ),
-    # Where weights lie in RAM beside a GPU, each drafted token is dear.
-    _drafter_row("a high p-min", P_MIN, lambda s: [0.75], is_spilled),
+    _drafter_row("a high p-min", P_MIN, lambda s: [0.75], _is_a_drafted_token_dear),
     _drafter_row(P_MIN, P_MIN, lambda s: [0.5]),
     _drafter_row("n-min", N_MIN, lambda s: [2], _may_drop_short_drafts),
     _drafter_row("batch threads", BATCH_THREADS, _batch_thread_counts, _verifies_on_cpu),

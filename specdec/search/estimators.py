@@ -303,7 +303,8 @@ class WholeAnswers(Estimator):
         first = [setting for setting in series[:-1] if setting.n_max in _FIRST_LENGTHS and setting not in timed]
         if not parent and (streamed := self._streamed_answers(series[-1])):
             self._infer(streamed.samples, series)  # so that luck in their texts does not choose between the two
-        in_full = [parent, series[-1]] if parent else [series[-1]] * (series[-1].id not in self._tokens)
+        in_full = [parent] if parent and not self._streamed_answers(parent) else []
+        in_full += [series[-1]] if parent or series[-1].id not in self._tokens else []
         self._beside(parent or self.plain, [series[-1], *first], in_full, series)
         if all(each.series != series[-1].series for each, _, _ in self._timings):  # it failed, so it has no cost
             for setting in series:

@@ -1,5 +1,6 @@
 """Threads and placement, on a simulated engine. The speeds follow those measured on a twin with 10 GB free."""
 
+import itertools
 from dataclasses import replace
 from statistics import median
 from types import SimpleNamespace
@@ -304,7 +305,20 @@ def test_beside_far_more_weights_in_ram_no_time_goes_on_the_drafters_own_cost(ro
     _, engine = tune(own, machine, budget=3000)
     tried = " ".join(setting.id for setting in engine.starts)
     assert [word in tried for word in ("-cut", "-q4_0", "device=none", "backend-sampling")] == [is_varied] * 4
-    assert "p-min=0.75" in tried
+    assert "p-min=0.5" in tried
+
+
+def test_a_dense_models_draft_on_the_cpu_gets_one_p_min_and_no_length_is_scouted_twice():
+    _, engine = tune(*simulation.quick_dense_card(noise=0.005), prompts=None)
+    scouted = itertools.takewhile(lambda setting: setting.id != "current", engine.starts)
+    on_cpu = [setting for setting in scouted if setting.drafter and "stream-batch" not in setting.options]
+    assert [(each.n_max, each.options.get("p-min")) for each in on_cpu] == [(3, None), (1, None), (3, 0.5)]
+
+
+def test_where_a_drafted_token_wakes_experts_or_streams_the_weights_a_high_p_min_is_tried_too():
+    streamed = drafter(0.85, cost=lambda n: 1 + n, streamed=drafter(0.85, cost=lambda n: 2))
+    for own, machine in ((drafter(0.75), small_card()), (streamed, dense_card()[1])):
+        assert 0.75 in [setting.options.get("p-min") for setting in tune(own, machine, budget=3000)[1].starts]
 
 
 @pytest.mark.parametrize(("prompts", "is_tried"), [(None, False), ([f"Prompt {n}" for n in range(10)], True)])
@@ -313,13 +327,14 @@ def test_a_spilled_model_tries_ngrams_beside_a_losing_drafter_only_on_the_users_
     assert any(setting.looks_up for setting in engine.starts) == is_tried
 
 
-def test_a_spilled_model_uses_its_last_minute_only_while_a_gain_is_in_doubt():
-    def seconds(cost):
+def test_a_spilled_model_gets_a_fourth_pass_only_while_a_gain_is_in_doubt():
+    def passes(cost):
         own = drafter(0.6, cost=lambda n: 1 + n, streamed=drafter(0.6, cost=lambda n: cost))
         _, machine = dense_card(tokens_per_second=12, start_seconds=3, noise=0.04)
-        return median(tune(own, machine, seed, prompts=None)[1].clock for seed in range(5))
+        results = [tune(own, machine, seed, prompts=None)[0] for seed in range(5)]
+        return median(len(winner_of(result).speed_by_start) for result in results)
 
-    assert seconds(1.3) + 30 < seconds(2.2) < 600
+    assert passes(1.3) == 3 < passes(2.2)
 
 
 def test_no_further_pass_is_made_for_an_entry_that_has_left_the_passes():

@@ -127,6 +127,13 @@ def dense_card(**changes):
     return replace(own, streamed=replace(own, costs=[1, 1.2, 2, *[1.4] * 5])), replace(usual, **changes)
 
 
+def quick_dense_card(**changes):
+    """The same twin on a host whose CPU checks a short draft faster than the bus streams the weights."""
+    usual = {"tokens_per_second": 8.9, "start_seconds": 4.5, "loading": lambda setting: 3.5 * is_pinned(setting)}
+    own = replace(recorded("360M F16", foresight=0.4), costs=[1, 1.27, 1.8, 1.9, 2.4, 2.4, 2.9, 2.9], burden=1.03)
+    return replace(own, streamed=replace(own, costs=[1, 1.27, 1.8, *[2.05] * 5])), dense_card(**usual | changes)[1]
+
+
 @dataclass(frozen=True)
 class Drafter:
     shares: list[list[float]]  # for each prompt and position: of the rounds that accept that far
