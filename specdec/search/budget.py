@@ -115,7 +115,7 @@ class Budget:
         self._uncut = OPENING_PASSES
         if not self._options.budget:
             self.seconds = max(self.seconds + _TUNED_BASELINE_SHARE * self._left, _WHEN_SPILLED * self._is_spilled)
-            self._are_passes_dear = self._is_spilled
+            self._are_passes_dear = self._is_spilled and self._pace.request(self._tokens) > _SLOW_ANSWER
 
     def for_the_server(self) -> Scouting:
         """A plain step hardly depends on the prompt, so the one that has run is enough."""

@@ -327,14 +327,14 @@ def test_a_spilled_model_tries_ngrams_beside_a_losing_drafter_only_on_the_users_
     assert any(setting.looks_up for setting in engine.starts) == is_tried
 
 
-def test_a_spilled_model_gets_a_fourth_pass_only_while_a_gain_is_in_doubt():
-    def passes(cost):
+def test_a_slow_spilled_model_gets_a_fourth_pass_only_while_a_gain_is_in_doubt():
+    def passes(cost, tokens_per_second=9):
         own = drafter(0.6, cost=lambda n: 1 + n, streamed=drafter(0.6, cost=lambda n: cost))
-        _, machine = dense_card(tokens_per_second=12, start_seconds=3, noise=0.04)
+        _, machine = dense_card(tokens_per_second=tokens_per_second, start_seconds=3, noise=0.04)
         results = [tune(own, machine, seed, prompts=None)[0] for seed in range(5)]
         return median(len(winner_of(result).speed_by_start) for result in results)
 
-    assert passes(1.3) == 3 < passes(2.2)
+    assert passes(1.1) == 3 < min(passes(2.2), passes(1.1, tokens_per_second=30))
 
 
 def test_no_further_pass_is_made_for_an_entry_that_has_left_the_passes():
