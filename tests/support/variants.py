@@ -10,7 +10,7 @@ from specdec.formats.weights import as_float32
 from specdec.sources.source import LocalSource
 from tests.support.models import save_weights, write_json
 
-INERT = 1e-4  # a scale that changes no draft. Zeros would be taken for an unfinished download
+INERT = 1e-12  # rounds away, so it turns no near tie on any CPU. Zeros would be taken for an unfinished download
 _RANK = 32
 
 
