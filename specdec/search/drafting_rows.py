@@ -74,10 +74,13 @@ def _may_be_converted(standing: Standing) -> bool:
     return has_files and _drafter_may_pay(standing) and _drafters_cost_matters(standing)
 
 
+def _is_streamed(drafter: Setting | None) -> bool:
+    return drafter is not None and STREAM_BATCH in drafter.options
+
+
 def _is_a_drafted_token_dear(standing: Standing) -> bool:
     """It wakes more experts in RAM, or may start a copy of the weights. Else it shares a read with the others."""
-    is_streamed = bool(standing.drafter and STREAM_BATCH in standing.drafter.options)
-    return is_spilled(standing) and (standing.host.has_experts or is_streamed)
+    return is_spilled(standing) and (standing.host.has_experts or _is_streamed(standing.drafter))
 
 
 def _may_drop_short_drafts(standing: Standing) -> bool:
@@ -117,7 +120,7 @@ def _streamed(standing: Standing) -> Proposals:
 
 def _streaming_pays(standing: Standing) -> bool:
     drafter = standing.drafter
-    return bool(drafter and STREAM_BATCH in drafter.options and standing.estimator.speedup(drafter) > 1)
+    return bool(drafter and _is_streamed(drafter) and standing.estimator.speedup(drafter) > 1)
 
 
 def _all_lengths(standing: Standing) -> Proposals:
@@ -133,7 +136,7 @@ def _first_lengths(standing: Standing) -> Proposals:
 
 def _may_gain_by_length(standing: Standing) -> bool:
     drafter = standing.drafter
-    return bool(drafter and drafter.n_max > 1 and STREAM_BATCH not in drafter.options and is_spilled(standing))
+    return bool(drafter and drafter.n_max > 1 and not _is_streamed(drafter) and is_spilled(standing))
 
 
 def _longer(standing: Standing) -> Proposals:

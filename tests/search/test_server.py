@@ -331,8 +331,9 @@ def test_a_slow_spilled_model_gets_a_fourth_pass_only_while_a_gain_is_in_doubt()
     def passes(cost, tokens_per_second=9):
         own = drafter(0.6, cost=lambda n: 1 + n, streamed=drafter(0.6, cost=lambda n: cost))
         _, machine = dense_card(tokens_per_second=tokens_per_second, start_seconds=3, noise=0.04)
-        results = [tune(own, machine, seed, prompts=None)[0] for seed in range(5)]
-        return median(len(winner_of(result).speed_by_start) for result in results)
+        runs = [tune(own, machine, seed, prompts=None) for seed in range(5)]
+        assert median(engine.clock for _, engine in runs) < 600
+        return median(len(winner_of(result).speed_by_start) for result, _ in runs)
 
     assert passes(1.1) == 3 < min(passes(2.2), passes(1.1, tokens_per_second=30))
 
