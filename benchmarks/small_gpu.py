@@ -1,7 +1,7 @@
 """Tune a model that does not fit: python -m benchmarks.small_gpu SmolLM2-360M-Instruct-Q8_0.gguf FOLDER TWIN [STEP...]
 
 TWIN is `experts` or `dense`: 16 GB each, on a GPU of which another process leaves 10 GB. The first step is `tune`.
-`sweep` and `climb` are peers, which time each setting from outside and race their best against tune's entry.
+`sweep` and `climb` are peers, which time each setting from outside. `race` holds their best against tune's entry.
 """
 
 import json
@@ -26,6 +26,7 @@ from specdec.engines.llamacpp.server import LlamaServer
 from specdec.engines.plan import PLAIN, varied
 from specdec.engines.protocol import Setting
 from specdec.entries.entry import Entry
+from specdec.results.statistics import Comparison, Observation
 from specdec.toolchain import hardware
 from specdec.toolchain.llamacpp.binary import find_server
 from specdec.toolchain.llamacpp.flags import split_command, values_of, with_variables
@@ -43,7 +44,7 @@ ENTRIES = {
 CHATS = [[*map(dict, prompt.messages)] for prompt in load_prompts(None)]
 ONE_OF_A_KIND = [CHATS[index] for index in (0, 2, 4, 5)]  # code, maths, advice and an explanation
 TOKENS, WARM_UP_TOKENS, WORTH_A_STEP = 192, 8, 1.01
-ANSWER_SECONDS = 3
+ANSWER_SECONDS, RACE_PASSES = 3, 6
 CACHES = (7000, 8064, 8192)  # MiB
 _ACCEPTANCE = re.compile(r"--spec-draft-(model|n-max|n-min|p-min)")
 
@@ -116,6 +117,7 @@ class Case:
     def __post_init__(self) -> None:
         self._on_small: dict[object, Pace] = {}
         self.patience = math.inf  # with the climb, in seconds
+        self.peers: dict[str, list[str]] = {}  # the commands that they ended at
         suffix, text, self.context = ENTRIES[self.twin]
         self.before, self.after = (self.target.with_suffix(f".{name}.{suffix}") for name in ("before", "after"))
         self.before.write_text(text.format(model=self.target, server=find_server(None, False).path))
@@ -136,7 +138,7 @@ class Case:
         drafts = "--spec-type" in command
         is_even = not drafts and "--moe-cache-mib" not in command  # whatever the text
         pace = pace_of(command, ONE_OF_A_KIND[:: 2 if is_even else 1], ANSWER_SECONDS, seed)
-        tokens_a_step = self.on_small(command, CHATS * 2, -1).tokens_a_step if drafts else 1
+        tokens_a_step = self.on_small(command, CHATS * 4, -1).tokens_a_step if drafts else 1
         return shown(name, replace(pace, tokens_a_step=tokens_a_step)).speed
 
     def tune(self) -> None:
@@ -189,7 +191,7 @@ class Case:
         others = [varied(leader, row) for row in rows] + [varied(drafting(4, 0.75), {"spec-draft-n-min": 2})]
         others += [varied(drafting(leader.n_max, 0, "cut-q4_0", quant="q4_0", draft_vocab="auto"), leader.options)]
         fastest = best([*others, leader, plain])
-        self.race({f"the sweep's {fastest.id}": engine.command(fastest)})
+        self.peers[f"the sweep's {fastest.id}"] = engine.command(fastest)
 
     def climb(self) -> None:
         """As spilltune does by default: its order, four answers a step, and a step is kept if they are 1% faster.
@@ -238,20 +240,25 @@ class Case:
         state = max(plain, climbed(state, "margin", max(state["margin"] - 384, 0)), key=speed_of)
         print(f"The climb took {time.monotonic() - began:.0f} s and {len(timed)} starts.")
         print(f"{len(skipped)} of them were cut short, which saved about {sum(skipped):.0f} s.")
-        self.race({json.dumps(state): command(state)})
+        self.peers[f"the climb's {json.dumps(state)}"] = command(state)
 
-    def race(self, peers: dict[str, list[str]]) -> None:
-        """Two passes, in opposite order. It also repeats tune's split of the credit."""
+    def race(self) -> None:
+        """Every second pass runs backwards. It also repeats tune's split of the credit."""
         result = json.loads(self.after.with_suffix(".json").read_text())
         tuned = [trial for trial in result["trials"] if trial["id"] == result["recommendation"]["tuned_baseline"]]
-        commands = {"the entry before": command_of(self.before), "tune's entry": command_of(self.after)}
-        commands |= {trial["id"]: trial["command"] for trial in tuned} | peers
-        seconds = dict.fromkeys(commands, 0.0)  # a token
-        for number in (0, 1):
-            for name, command in [*commands.items()][:: -1 if number else 1]:
-                seconds[name] += 0.5 / (self.speed(name, command, number + 1) or math.nan)
-        for name, each in seconds.items():
-            print(f"{name}: {1 / each:.2f} tokens/s, {seconds['the entry before'] / each:.2f}x the entry before")
+        ours = "tune's entry"
+        commands = {"the entry before": command_of(self.before)} | {trial["id"]: trial["command"] for trial in tuned}
+        commands |= {ours: command_of(self.after)} | self.peers
+        starts = []
+        for number in range(1, RACE_PASSES + 1):
+            for name, command in [*commands.items()][:: 1 if number % 2 else -1]:
+                if speed := self.speed(name, command, number):
+                    starts.append(Observation(name, number, math.log(speed)))
+            race = Comparison(starts)
+            print(f"After pass {number}, {ours} is so many times as fast as:")
+            for name in race.index:
+                interval = "-".join(f"{bound:.2f}" for bound in race.interval(ours, name) or ())
+                print(f"  {race.ratio(ours, name):.3f} ({interval})  {name}, {race.speed(name):.2f} tokens/s")
 
 
 def make(small: Path, work: Path, twin: str) -> Case:
@@ -266,5 +273,5 @@ def make(small: Path, work: Path, twin: str) -> Case:
 if __name__ == "__main__":
     case = make(Path(sys.argv[1]), Path(sys.argv[2]).absolute(), sys.argv[3])
     with leaving_free(FREE_BYTES):
-        for step in sys.argv[4:] or ["tune", "sweep", "climb"]:
+        for step in sys.argv[4:] or ["tune", "sweep", "climb", "race"]:
             getattr(case, step)()
