@@ -18,7 +18,7 @@ from specdec.catalog import is_lookup
 from specdec.engines.protocol import Setting
 from specdec.results.result import NOT_REACHED, CategoryFigures, Gain, Sample, Served, Trial, steps_of
 from specdec.results.statistics import Comparison, Observation
-from specdec.results.whole_requests import gain_between
+from specdec.results.whole_requests import gain_through
 
 _ANSWER_NOISE = 2.5
 
@@ -138,10 +138,11 @@ class Measurements:
 
     def request_gain(self, setting: Setting, other: Setting) -> Gain | None:
         """On whole requests, as the verdict would have it now."""
-        trials = [bare_trial(each, self.runs[each.id], None, []) for each in (setting, other)]
-        for trial in trials:
+        middle = self.tuned if self.tuned and self.tuned in self.measured() else other
+        trials = {each.id: bare_trial(each, self.runs[each.id], None, []) for each in (setting, middle, other)}
+        for trial in trials.values():
             trial.speed_by_start = self.speeds(trial.id)
-        return gain_between(*trials)
+        return gain_through(trials[setting.id], trials[middle.id], trials[other.id])
 
     def trials(
         self, baseline: str | None, kinds: Sequence[str], command: Callable[[Setting], list[str]]

@@ -48,7 +48,8 @@ def _headline(result: SweepResult, verdict: Verdict) -> str:
     present = "your present setting" if baseline.id == CURRENT else _name(baseline)
     match verdict.cause:
         case "gain" if verdict.from_server:
-            opening = "Other flags make" if leader.id == advice.tuned_baseline else "Other flags and drafting make"
+            with_drafting = "Other flags and drafting make" if _is_drafting_shown(verdict) else "Another setting makes"
+            opening = "Other flags make" if leader.id == advice.tuned_baseline else with_drafting
             return f"{opening} this server faster: with {name}, whole requests run at {gain}."
         case "gain":
             opening = "Drafting pays here" if tests_drafting else f"Another setting beats {present}"
@@ -113,8 +114,15 @@ def _credit(result: SweepResult, verdict: Verdict) -> Iterator[str]:
         yield f"{server}."
     elif verdict.leader == tuned.id:
         yield f"{server}. On top of that, {change} measured {verdict.from_drafting}, and is left out."
-    else:
+    elif _is_drafting_shown(verdict):
         yield f"{server}, and {change} {verdict.from_drafting} on top of that."
+    else:
+        yield f"{server}. On top of that, {change} measured {verdict.from_drafting}: it is kept, but may add nothing."
+
+
+def _is_drafting_shown(verdict: Verdict) -> bool:
+    interval = verdict.from_drafting.interval if verdict.from_drafting else None
+    return interval is not None and interval[0] > 1
 
 
 def _ties(result: SweepResult, leader: Trial) -> Iterator[str]:

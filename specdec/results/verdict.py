@@ -7,7 +7,7 @@ from specdec.quoting import file_name
 from specdec.results import explanations
 from specdec.results.result import Cause, Gain, NextStep, Outcome, SweepResult, Trial, Verdict, steps_of
 from specdec.results.statistics import WORTHWHILE_SPEEDUP
-from specdec.results.whole_requests import gain_between, gain_through, request_gains
+from specdec.results.whole_requests import gain_between, gain_through, is_probable, request_gains
 
 _HARMLESS_LOSS = 0.95  # how far below 1 the interval with all slots busy may reach
 _ONLY_REASONING = 0.99  # of a reply's text
@@ -53,13 +53,14 @@ def _about(result: SweepResult, leader: Trial, baseline: Trial, gains: Mapping[s
 
 
 def _with_tuned_server(result: SweepResult, baseline: Trial, tuned: Trial) -> Verdict:
-    """Drafting gets credit only for what it adds to the tuned server. If that is not shown, the server alone leads."""
+    """Either must be shown to beat the baseline. Between the two, drafting leads if it probably adds to the flags."""
     rivals = [trial for trial in result.trials if not (trial.error or trial is baseline or trial is tuned)]
     added = {rival.id: gain for rival in rivals if (gain := gain_between(rival, tuned))}
     gains = {each.id: gain for each in (tuned, *rivals) if (gain := gain_through(each, tuned, baseline))}
     verdicts = [_about(result, tuned, baseline, gains)]
-    if best := max((rival for rival in rivals if rival.id in added), key=lambda t: added[t.id].speedup, default=None):
-        adds = _pays(best, tuned, added) and not _never_drafted(best, tuned)
+    best = max((rival for rival in rivals if rival.id in added), key=lambda t: added[t.id].speedup, default=None)
+    if best and added[best.id].speedup > 1:
+        adds = is_probable(added[best.id]) and not _never_drafted(best, tuned)
         verdicts.insert(0 if adds else 1, _about(result, best, baseline, gains))
     verdict = next((each for each in verdicts if each.may_apply), verdicts[0])
     verdict.from_server, verdict.from_drafting = gains.get(tuned.id), added[best.id] if best else None
@@ -77,7 +78,7 @@ def judged(result: SweepResult) -> SweepResult:
 
 def _leader(result: SweepResult, fastest_writer: Trial, baseline: Trial, gains: Mapping[str, Gain]) -> Trial:
     """If slow prompts eat the gain of the one that writes fastest, another may still pay."""
-    paying = [trial for trial in _rivals(result, baseline, gains) if _pays(trial, baseline, gains)]
+    paying = [trial for trial in _rivals(result, baseline, gains) if _pays(result, trial, baseline, gains)]
     if fastest_writer in paying or not _writes_faster(fastest_writer):
         return fastest_writer
     return max(paying, key=lambda trial: gains[trial.id].speedup, default=fastest_writer)
@@ -99,7 +100,7 @@ def _outcome(
     result: SweepResult, leader: Trial, baseline: Trial, gains: Mapping[str, Gain], under_load: Gain | None
 ) -> tuple[Outcome, Cause]:
     rivals = _rivals(result, baseline, gains)
-    pays = leader in rivals and _pays(leader, baseline, gains)
+    pays = leader in rivals and _pays(result, leader, baseline, gains)
     if _has_seen_prompts(leader) or _has_seen_prompts(baseline):
         return "inconclusive", "seen-prompts"
     if result.faulty_trials and (not pays or leader.id in result.faulty_trials):
@@ -188,11 +189,11 @@ def _most(facts: Sequence[bool]) -> bool:
     return 2 * sum(facts) > len(facts)
 
 
-def _pays(trial: Trial, baseline: Trial, gains: Mapping[str, Gain]) -> bool:
-    """Drafting reads no prompt faster, so its gain must show in the answers too."""
-    adds_drafting = baseline.method == NO_DRAFTING and trial.method != NO_DRAFTING
+def _pays(result: SweepResult, trial: Trial, baseline: Trial, gains: Mapping[str, Gain]) -> bool:
+    """Unlike the server's flags, drafting reads no prompt faster. So its own gain must show in the answers too."""
+    only_drafts = baseline.method == NO_DRAFTING != trial.method and not result.recommendation.tuned_baseline
     gain = gains[trial.id]
-    return _is_gain(gain.speedup, gain.interval) and (_writes_faster(trial) or not adds_drafting)
+    return _is_gain(gain.speedup, gain.interval) and (_writes_faster(trial) or not only_drafts)
 
 
 def _writes_faster(trial: Trial) -> bool:

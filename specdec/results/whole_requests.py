@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from specdec.results.result import Gain, Sample, Trial
-from specdec.results.statistics import Comparison, Observation
+from specdec.results.statistics import WORTHWHILE_SPEEDUP, Comparison, Observation
 
 
 def request_gains(trials: Sequence[Trial], baseline: Trial) -> dict[str, Gain]:
@@ -32,7 +32,7 @@ def gain_between(trial: Trial, other: Trial) -> Gain | None:
 
 def gain_through(trial: Trial, middle: Trial, baseline: Trial) -> Gain | None:
     """Where the baseline left the passes early, `middle` ties the two together. Errors add in quadrature."""
-    if trial is middle or len(baseline.speed_by_start) >= len(trial.speed_by_start):
+    if middle is trial or middle is baseline or len(baseline.speed_by_start) >= len(trial.speed_by_start):
         return gain_between(trial, baseline)
     first, second = gain_between(middle, baseline), gain_between(trial, middle)
     if not (first and second and first.interval and second.interval):
@@ -41,6 +41,11 @@ def gain_through(trial: Trial, middle: Trial, baseline: Trial) -> Gain | None:
     errors = math.log(first.interval[1] / first.speedup), math.log(second.interval[1] / second.speedup)
     factor = math.exp(math.hypot(*errors))
     return Gain(speedup=speedup, interval=(speedup / factor, speedup * factor))
+
+
+def is_probable(gain: Gain) -> bool:
+    """The inner half of its interval lies above 1, which chance alone does about once in ten."""
+    return gain.interval is not None and gain.speedup * gain.interval[0] > 1 and gain.speedup >= WORTHWHILE_SPEEDUP
 
 
 def _gain_from_table(trial: Trial, answer_speedup: float, baseline: Trial) -> Gain:

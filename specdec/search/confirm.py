@@ -12,6 +12,7 @@ from specdec.measure.measurements import Measurements, RunSpec, total
 from specdec.measure.runs import Runs
 from specdec.results.result import Recommendation
 from specdec.results.statistics import WORTHWHILE_SPEEDUP, Comparison
+from specdec.results.whole_requests import is_probable
 
 CLOSE_ENOUGH = 1.02  # no time is spent on telling such speeds apart
 OPENING_PASSES = 3
@@ -134,14 +135,20 @@ def _next_settings(measurements: Measurements, number: int, passes: Passes) -> l
 
 
 def _is_gain_unproven(measurements: Measurements, least: float) -> bool:
-    """Of the fastest setting over any before it that still runs."""
+    """Of the fastest setting over any before it. Over the tuned server, the verdict asks only for a probable one."""
     if not (measured := measurements.measured()):
         return False
     speed = measurements.comparison().speed
     fastest = max(measured[1:] or measured, key=lambda setting: speed(setting.id))
-    others = measured[1 if _is_first_outclassed(measurements) else 0 : measured.index(fastest)]
-    gains = filter(None, (measurements.request_gain(fastest, other) for other in others))
-    return any(gain.speedup > least and (gain.interval or (0, 0))[0] < WORTHWHILE_SPEEDUP for gain in gains)
+
+    def is_unproven(other: Setting) -> bool:
+        if not (gain := measurements.request_gain(fastest, other)) or gain.speedup <= least:
+            return False
+        if other is measurements.tuned:
+            return not is_probable(gain)
+        return (gain.interval or (0, 0))[0] < WORTHWHILE_SPEEDUP
+
+    return any(map(is_unproven, measured[: measured.index(fastest)]))
 
 
 def _is_last_behind_the_tuned(measurements: Measurements) -> bool:
