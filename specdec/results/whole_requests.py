@@ -32,8 +32,12 @@ def gain_between(trial: Trial, other: Trial) -> Gain | None:
 
 def gain_through(trial: Trial, middle: Trial, baseline: Trial) -> Gain | None:
     """Where the baseline left the passes early, `middle` ties the two together. Errors add in quadrature."""
-    if middle is trial or middle is baseline or len(baseline.speed_by_start) >= len(trial.speed_by_start):
+    if middle is trial or middle is baseline:
         return gain_between(trial, baseline)
+    if len(baseline.speed_by_start) >= len(trial.speed_by_start):
+        # A few passes of two settings can agree by luck, while the third shows how noisy the machine is.
+        gains = gain_between(trial, baseline), request_gains([baseline, middle, trial], baseline).get(trial.id)
+        return min(filter(None, gains), key=lambda gain: (gain.interval or (0, 0))[0], default=None)
     first, second = gain_between(middle, baseline), gain_between(trial, middle)
     if not (first and second and first.interval and second.interval):
         return gain_between(trial, baseline)

@@ -338,8 +338,8 @@ def test_a_slow_spilled_model_gets_a_fourth_pass_only_while_a_gain_is_in_doubt()
     assert passes(1.1) == 3 < min(passes(2.2), passes(1.1, tokens_per_second=30))
 
 
-def test_no_further_pass_is_made_for_an_entry_that_has_left_the_passes():
-    speeds = {"current": [10] * 8, "tuned": [11, 11.01] * 4, "leader": [20, 14, *[17] * 6]}
+def scripted_passes(speeds, passes):
+    """How many the entry, the tuned server and the leader get. Each run takes a second."""
     current, tuned, leader = replace(PLAIN, id="current"), replace(PLAIN, id="tuned"), Setting("leader", "dflash", 3)
 
     def run(spec):
@@ -350,8 +350,21 @@ def test_no_further_pass_is_made_for_an_entry_that_has_left_the_passes():
         return Run(trial=spec.setting.id, pass_number=number, seconds=1, samples=[sample])
 
     runs = SimpleNamespace(seconds=0, prompt_count=1, run=run, progress=SimpleNamespace())
+    return [*map(len, compare([current, tuned, leader], runs, passes, tuned).runs.values())]
+
+
+def test_no_further_pass_is_made_for_an_entry_that_has_left_the_passes():
+    speeds = {"current": [10] * 8, "tuned": [11, 11.01] * 4, "leader": [20, 14, *[17] * 6]}
     passes = Passes(deadline=13, may_overrun=True, follows_search=True, shares=[[0]])
-    assert [*map(len, compare([current, tuned, leader], runs, passes, tuned).runs.values())] == [3, 5, 5]
+    assert scripted_passes(speeds, passes) == [3, 5, 5]
+
+
+def test_slow_passes_end_once_the_entry_is_beaten_and_drafting_probably_adds_to_the_flags():
+    def passes(leader):
+        speeds = {"current": [7] * 8, "tuned": [10] * 8, "leader": leader}
+        return scripted_passes(speeds, Passes(uncut=3, is_dear=True, follows_search=True, shares=[[0]]))[-1]
+
+    assert (passes([10.7, 12, 11.5] * 3), passes([10.1, 12.5, 11, 11.6, *[11.5] * 4])) == (3, 4)
 
 
 def test_a_cache_of_experts_is_filled_before_it_is_timed_also_if_it_is_the_entrys_own():
