@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from specdec.catalog import CURRENT, DRAFT_MODEL, NO_DRAFTING, P_MIN, is_lookup
-from specdec.results.result import SweepResult, Trial, Verdict, steps_of
+from specdec.results.result import Gain, SweepResult, Trial, Verdict, steps_of
 
 GOOD_ACCEPTANCE = 0.8  # of a token, given the one before. Published drafters come near it
 WORTH_A_DRAFTER = 1.1
@@ -48,8 +48,8 @@ def _headline(result: SweepResult, verdict: Verdict) -> str:
     present = "your present setting" if baseline.id == CURRENT else _name(baseline)
     match verdict.cause:
         case "gain" if verdict.from_server:
-            with_drafting = "Other flags and drafting make" if _is_drafting_shown(verdict) else "Another setting makes"
-            opening = "Other flags make" if leader.id == advice.tuned_baseline else with_drafting
+            both = "Other flags and drafting make" if _is_shown(verdict.from_drafting) else "Another setting makes"
+            opening = "Other flags make" if leader.id == advice.tuned_baseline else both
             return f"{opening} this server faster: with {name}, whole requests run at {gain}."
         case "gain":
             opening = "Drafting pays here" if tests_drafting else f"Another setting beats {present}"
@@ -96,8 +96,7 @@ def _conditions(result: SweepResult, verdict: Verdict, leader: Trial) -> Iterato
         if work.depth:
             yield f"Each follows about {work.depth:,} tokens that the server has read already."
     yield from greedy_note(result)
-    interval = verdict.whole_requests and verdict.whole_requests.interval
-    if verdict.cause == "noise" and interval and interval[0] > 1:
+    if verdict.cause == "noise" and _is_shown(verdict.whole_requests):
         yield "The answers were not shown to come clearly faster, so that gain may be chance."
     if verdict.cause != "looping" and any(sample.looping for sample in leader.samples):
         yield "Answers that repeat themselves do not count towards the gain."
@@ -114,15 +113,14 @@ def _credit(result: SweepResult, verdict: Verdict) -> Iterator[str]:
         yield f"{server}."
     elif verdict.leader == tuned.id:
         yield f"{server}. On top of that, {change} measured {verdict.from_drafting}, and is left out."
-    elif _is_drafting_shown(verdict):
+    elif _is_shown(verdict.from_drafting):
         yield f"{server}, and {change} {verdict.from_drafting} on top of that."
     else:
         yield f"{server}. On top of that, {change} measured {verdict.from_drafting}: it is kept, but may add nothing."
 
 
-def _is_drafting_shown(verdict: Verdict) -> bool:
-    interval = verdict.from_drafting.interval if verdict.from_drafting else None
-    return interval is not None and interval[0] > 1
+def _is_shown(gain: Gain | None) -> bool:
+    return gain is not None and gain.lowest > 1
 
 
 def _ties(result: SweepResult, leader: Trial) -> Iterator[str]:

@@ -171,6 +171,11 @@ class Gain(BaseModel):
     speedup: float
     interval: tuple[float, float] | None
 
+    @property
+    def lowest(self) -> float:
+        """The low end of its interval. Without one, nothing is shown."""
+        return self.interval[0] if self.interval else 0
+
     def __str__(self) -> str:
         return f"{self.speedup:.2f}x" + (" ({:.2f}-{:.2f})".format(*self.interval) if self.interval else "")
 

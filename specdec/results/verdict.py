@@ -209,6 +209,4 @@ def _loses(gain: Gain) -> bool:
 
 
 def _is_no_loss(gain: Gain | None) -> bool:
-    if gain is None or gain.interval is None:
-        return False
-    return gain.speedup >= 1 and gain.interval[0] >= _HARMLESS_LOSS
+    return gain is not None and gain.speedup >= 1 and gain.lowest >= _HARMLESS_LOSS

@@ -37,7 +37,7 @@ def gain_through(trial: Trial, middle: Trial, baseline: Trial) -> Gain | None:
     if len(baseline.speed_by_start) >= len(trial.speed_by_start):
         # A few passes of two settings can agree by luck, while the third shows how noisy the machine is.
         gains = gain_between(trial, baseline), request_gains([baseline, middle, trial], baseline).get(trial.id)
-        return min(filter(None, gains), key=lambda gain: (gain.interval or (0, 0))[0], default=None)
+        return min(filter(None, gains), key=lambda gain: gain.lowest, default=None)
     first, second = gain_between(middle, baseline), gain_between(trial, middle)
     if not (first and second and first.interval and second.interval):
         return gain_between(trial, baseline)
@@ -49,7 +49,7 @@ def gain_through(trial: Trial, middle: Trial, baseline: Trial) -> Gain | None:
 
 def is_probable(gain: Gain) -> bool:
     """The inner half of its interval lies above 1, which chance alone does about once in ten."""
-    return gain.interval is not None and gain.speedup * gain.interval[0] > 1 and gain.speedup >= WORTHWHILE_SPEEDUP
+    return gain.speedup * gain.lowest > 1 and gain.speedup >= WORTHWHILE_SPEEDUP
 
 
 def _gain_from_table(trial: Trial, answer_speedup: float, baseline: Trial) -> Gain:

@@ -146,7 +146,7 @@ def _is_gain_unproven(measurements: Measurements, least: float) -> bool:
             return False
         if other is measurements.tuned:
             return not is_probable(gain)
-        return (gain.interval or (0, 0))[0] < WORTHWHILE_SPEEDUP
+        return gain.lowest < WORTHWHILE_SPEEDUP
 
     return any(map(is_unproven, measured[: measured.index(fastest)]))
 
