@@ -44,7 +44,7 @@ ENTRIES = {
 CHATS = [[*map(dict, prompt.messages)] for prompt in load_prompts(None)]
 ONE_OF_A_KIND = [CHATS[index] for index in (0, 2, 4, 5)]  # code, maths, advice and an explanation
 TOKENS, WARM_UP_TOKENS, WORTH_A_STEP = 192, 8, 1.01
-ANSWER_SECONDS, RACE_PASSES = 3, 6
+ANSWER_SECONDS, RACE_PASSES, PLAIN_EVERY = 3, 24, 3  # starts that compute on the CPU differ by about 12%
 CACHES = (7000, 8064, 8192)  # MiB
 _ACCEPTANCE = re.compile(r"--spec-draft-(model|n-max|n-min|p-min)")
 
@@ -136,7 +136,9 @@ class Case:
 
     def speed(self, name: str, command: Sequence[str], seed: int = 0) -> float:
         drafts = "--spec-type" in command
-        is_even = not drafts and "--moe-cache-mib" not in command  # whatever the text
+        flags = values_of(split_command(command)[1])
+        has_like_rounds = self.twin == "dense" and not float(flags.get("--spec-draft-p-min", 0))
+        is_even = has_like_rounds or not (drafts or "--moe-cache-mib" in flags)  # whatever the text
         pace = pace_of(command, ONE_OF_A_KIND[:: 2 if is_even else 1], ANSWER_SECONDS, seed)
         tokens_a_step = self.on_small(command, CHATS * 4, -1).tokens_a_step if drafts else 1
         return shown(name, replace(pace, tokens_a_step=tokens_a_step)).speed
@@ -162,23 +164,27 @@ class Case:
                 print(f"{trial['id']} ran at {trial['speedup']:.2f}x. Its range was {ranges.get(trial['id'])}.")
 
     def sweep(self) -> None:
-        """Every row of tune's table, one after the other. The best goes into the race."""
+        """Every row of tune's table, in turn. The race gets the best that streams, and the best of the rest."""
         flags = ["--ctx-size", str(self.context)]
         engine = LlamaServer(find_server(None, False), self.target, flags, 0, entry=Entry(None, []))
         engine.inspect()
         speeds: dict[str, float] = {}
+        timed: list[Setting] = []
 
         def best(settings: Sequence[Setting]) -> Setting:
             for setting in (each for each in settings if each.id not in speeds):
                 speeds[setting.id] = self.speed(setting.id, engine.command(setting))
+                timed.append(setting)
             return max(settings, key=lambda setting: speeds[setting.id])
 
         cores = hardware.usable_cores()
-        plain = best([varied(PLAIN, {"threads": count}) for count in (cores, cores - 2, cores // 2)])
+        plain = best([PLAIN, *(varied(PLAIN, {"threads": count}) for count in (cores - 2, cores // 2))])
         rows = [{"fit-target": 512}, {"fit-target": 256}]
         rows += [{"fit": "on", "cpu-moe": True, "moe-cache-mib": size} for size in CACHES if self.twin == "experts"]
         pinned = [varied(plain, {"load-mode": "none"} | row) for row in ({}, *rows)]
         plain = best([plain, varied(plain, {"fit-target": 256}), *pinned])
+        if self.twin == "dense":  # these gain less than starts differ, and bad luck must not cost the drafts that gain
+            plain = pinned[-1]
 
         def drafting(n_max: int, p_min: float = 0, name: str = "dflash", **converting: object) -> Setting:
             setting = Setting(f"{name}-{n_max}", "dflash", n_max, self.converted(**converting))
@@ -190,8 +196,10 @@ class Case:
         rows = [{"spec-draft-device": "none"}, {"backend-sampling": True}]
         others = [varied(leader, row) for row in rows] + [varied(drafting(4, 0.75), {"spec-draft-n-min": 2})]
         others += [varied(drafting(leader.n_max, 0, "cut-q4_0", quant="q4_0", draft_vocab="auto"), leader.options)]
-        fastest = best([*others, leader, plain])
-        self.peers[f"the sweep's {fastest.id}"] = engine.command(fastest)
+        best(others)
+        for streams in {"stream-batch" in each.options for each in timed}:
+            fastest = best([each for each in timed if ("stream-batch" in each.options) == streams])
+            self.peers[fastest.id] = engine.command(fastest)
 
     def climb(self) -> None:
         """As spilltune does by default: its order, four answers a step, and a step is kept if they are 1% faster.
@@ -243,19 +251,23 @@ class Case:
         self.peers[f"the climb's {json.dumps(state)}"] = command(state)
 
     def race(self) -> None:
-        """Every second pass runs backwards. It also repeats tune's split of the credit."""
+        """Every second pass runs backwards. Some also repeat tune's split of the credit."""
         result = json.loads(self.after.with_suffix(".json").read_text())
         tuned = [trial for trial in result["trials"] if trial["id"] == result["recommendation"]["tuned_baseline"]]
-        ours = "tune's entry"
-        commands = {"the entry before": command_of(self.before)} | {trial["id"]: trial["command"] for trial in tuned}
-        commands |= {ours: command_of(self.after)} | self.peers
+        ours = result["verdict"]["trial"]
+        plain = {"the entry before": command_of(self.before)} | {trial["id"]: trial["command"] for trial in tuned}
+        rivals = {name: words for name, words in self.peers.items() if {*name.split(",")} != {*ours.split(",")}}
+        rivals[ours] = command_of(self.after)
         starts = []
         for number in range(1, RACE_PASSES + 1):
+            commands = plain | rivals if number % PLAIN_EVERY == 1 else rivals
             for name, command in [*commands.items()][:: 1 if number % 2 else -1]:
                 if speed := self.speed(name, command, number):
                     starts.append(Observation(name, number, math.log(speed)))
+                elif name == ours:
+                    sys.exit(f"tune's entry did not answer in pass {number}.")
             race = Comparison(starts)
-            print(f"After pass {number}, {ours} is so many times as fast as:")
+            print(f"After pass {number}, tune's {ours} is so many times as fast as:")
             for name in race.index:
                 interval = "-".join(f"{bound:.2f}" for bound in race.interval(ours, name) or ())
                 print(f"  {race.ratio(ours, name):.3f} ({interval})  {name}, {race.speed(name):.2f} tokens/s")
