@@ -181,7 +181,7 @@ def _render_verdict(terminal: Terminal, result: SweepResult, last_lines: Sequenc
 
 def _best_estimates(result: SweepResult) -> list[Estimate]:
     """One for each series, the best first."""
-    best_of_series = {row.series: row for row in sorted(result.estimates, key=lambda row: row.estimated_speedup)}
+    best_of_series = {row.series: row for row in sorted(result.timed_estimates, key=lambda row: row.estimated_speedup)}
     return sorted(best_of_series.values(), key=lambda row: -row.estimated_speedup)
 
 

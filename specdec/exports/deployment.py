@@ -206,7 +206,7 @@ def without_p_min(deployment: Deployment) -> tuple[Deployment, list[str]]:
         return replace(deployment, drops_p_min=True), []
     own = f",{P_MIN}={winner.settings[P_MIN]}"
     plain_series = [winner.series.replace(own, other) for other in ("", f",{P_MIN}=0") if own in winner.series]
-    speedups = {each.n_max: each.estimated_speedup for each in result.estimates if each.series in plain_series}
+    speedups = {each.n_max: each.estimated_speedup for each in result.timed_estimates if each.series in plain_series}
     speedups |= {each.n_max: each.speedup for each in result.trials if each.series in plain_series and each.speedup}
     if speedups:
         n_max = max(speedups, key=speedups.__getitem__)

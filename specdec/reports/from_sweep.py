@@ -47,7 +47,7 @@ def sweep_section(result: SweepResult, source: str, permitted: Set[str], *, reda
             mean_accepted_length=estimate.estimated_accepted_length,
             estimated_round_cost=estimate.estimated_round_cost,
         )
-        for estimate in result.estimates
+        for estimate in result.timed_estimates
     ]
     shown = [result.trial(name) for name in dict.fromkeys((verdict.trial, advice.best_drafting)) if name]
     faults = [near_zero_warning(result.faulty_trials)] if result.faulty_trials else []  # the first release stored none

@@ -200,7 +200,7 @@ def _rounds(result: SweepResult) -> list[_Round]:
     whole = (trial for trial in result.trials if _always_drafts(trial) and trial.method != DRAFT_MODEL)
     return [*filter(None, (_round_of(result, trial) for trial in whole))] + [
         _Round(row.n_max, row.estimated_accepted_length, row.estimated_round_cost)
-        for row in result.estimates
+        for row in result.timed_estimates
         if row.estimated_round_cost and row.method != DRAFT_MODEL
     ]
 

@@ -137,6 +137,7 @@ class Estimate(BaseModel):
     estimated_speedup: float
     estimated_accepted_length: float
     estimated_round_cost: float | None = None  # in plain steps, where every step drafts all of n-max
+    is_guessed: bool = False  # its length was never timed, so its cost comes from the others'
     samples: Annotated[list[Sample], FailFast()] = []  # short runs that timed its rounds
 
 
@@ -277,6 +278,11 @@ class SweepResult(BaseModel):
     @property
     def rows(self) -> list[Trial | Estimate]:
         return [*self.trials, *self.estimates]
+
+    @property
+    def timed_estimates(self) -> list[Estimate]:
+        """The only ones to show or to act on: a round of one length can cost twice what its neighbours' do."""
+        return [row for row in self.estimates if not row.is_guessed]
 
     @property
     def faulty_trials(self) -> list[str]:

@@ -6,7 +6,7 @@ they come by the cost: from timed rounds, or from whole answers.
 
 import math
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
@@ -36,6 +36,7 @@ _START_NOISE, _LEAST_NOISE = 0.08, 0.01  # of a time, as a share of it
 _DRIFT = 0.08  # of a machine's log speed, from pass to pass
 _WASTE = 0.08  # plain steps, for each token that a drafter computes beyond a round's length
 _TREND, _BEND, _STEP = 0.1, 0.3, 0.07  # of the log cost: with the length, with its logarithm, and from one to the next
+_OFF_THE_CURVE = 2  # standard errors
 _MISLEADING = 1.18  # a real round's cost against a single one's
 _BEYOND_PLAIN_NOISE = 1.4  # the same, where their times agree: on a CPU, plain steps differ widely between starts
 _CUT_DRAFTS = (P_MIN, N_MIN)
@@ -102,6 +103,10 @@ class Estimator(ABC):
         """The estimator to go on with, if real answers show this one to be wrong about the setting."""
         return None
 
+    def is_guessed(self, setting: Setting) -> bool:
+        """Its cost comes from other lengths alone. That is enough to say what to time next, and no more."""
+        return False
+
     def tokens(self, setting: Setting) -> float:
         return self._tokens[setting.id][0]
 
@@ -124,6 +129,7 @@ class Estimator(ABC):
             estimated_speedup=self.speedup(setting) * correction,
             estimated_accepted_length=self._tokens[setting.id][0 if setting.looks_up else 1],
             estimated_round_cost=cost if _drafts_in_full(setting) else None,
+            is_guessed=self.is_guessed(setting),
             samples=self.answers[setting.id].samples if setting.id in self.answers else [],
         )
 
@@ -293,14 +299,14 @@ class WholeAnswers(Estimator):
         super().__init__(runs, plain, prompts, max_tokens)
         self._timings: list[tuple[Setting, int, float]] = []  # with their pass, and the log time of a step
         self._passes = 0
+        self._odd: set[str] = set()  # the settings whose cost no smooth guess can follow
         if (run := runs.just_run(plain)) and total(run.samples, "seconds") >= _TELLING_SECONDS:
             self._timings.append((plain, 0, math.log(seconds_a_step(run.samples))))
             if [sample.prompt for sample in run.samples] == [*prompts]:
                 self._note_answers(plain, run)
 
     def scout(self, series: Sequence[Setting], parent: Setting | None = None, *, only_saves_time: bool = False) -> None:
-        timed = [setting for setting, _, _ in self._timings]
-        first = [setting for setting in series[:-1] if setting.n_max in _FIRST_LENGTHS and setting not in timed]
+        first = [setting for setting in series[:-1] if setting.n_max in _FIRST_LENGTHS and self.is_guessed(setting)]
         if not parent and (streamed := self._streamed_answers(series[-1])):
             self._infer(streamed.samples, series)  # so that luck in their texts does not choose between the two
         in_full = [parent] if parent and not self._streamed_answers(parent) else []
@@ -329,12 +335,15 @@ class WholeAnswers(Estimator):
         return True
 
     def cost(self, setting: Setting) -> float:
-        cost = math.exp(self._fit.value(_log_cost(setting)) - self._fit.value(_log_cost(self.plain)))
+        cost = math.exp(self._fit.value(self._log_cost(setting)) - self._fit.value(self._log_cost(self.plain)))
         # N-grams add to a plain step, and often nothing. If they seem cheaper, that is luck.
         return max(cost, 1) if setting.looks_up and self.plain.method == NO_DRAFTING else cost
 
     def error(self, setting: Setting, other: Setting) -> float:
-        return self._fit.error_of_difference(_log_cost(setting), _log_cost(other))
+        return self._fit.error_of_difference(self._log_cost(setting), self._log_cost(other))
+
+    def is_guessed(self, setting: Setting) -> bool:
+        return all(each.id != setting.id for each, _, _ in self._timings)
 
     def _beside(
         self, parent: Setting, others: Sequence[Setting], in_full: Sequence[Setting], series: Sequence[Setting]
@@ -361,17 +370,29 @@ class WholeAnswers(Estimator):
             elif series and setting is series[-1]:
                 return
         if self._timings:
-            seen = Comparison([Observation(setting.id, number, time) for setting, number, time in self._timings])
-            noise = math.sqrt((seen.variance * seen.freedom + _START_NOISE**2) / (seen.freedom + 1))
-            self._fit = _Regression(
-                [({**_log_cost(setting), number: _DRIFT}, time, noise) for setting, number, time in self._timings]
-            )
+            self._refit()
 
+    def _refit(self) -> None:
+        """A CPU may lack a fast kernel for one batch size. That length must keep its cost, and not bend the others."""
+        seen = Comparison([Observation(setting.id, number, time) for setting, number, time in self._timings])
+        noise = math.sqrt((seen.variance * seen.freedom + _START_NOISE**2) / (seen.freedom + 1))
+        self._odd.clear()
+        while True:
+            rows = [({**self._log_cost(each), number: _DRIFT}, time, noise) for each, number, time in self._timings]
+            self._fit = _Regression(rows)
+            misses = defaultdict[str, list[float]](list)
+            for (setting, _, time), (terms, _, _) in zip(self._timings, rows, strict=True):
+                misses[setting.id].append((time - self._fit.value(terms)) / noise)
+            miss, name = max((sum(own) / math.sqrt(len(own)), name) for name, own in misses.items())
+            if miss < _OFF_THE_CURVE or name in self._odd:
+                return
+            self._odd.add(name)
 
-def _log_cost(setting: Setting) -> _Terms:
-    series, n = setting.series or setting.id, setting.n_max
-    steps = {(series, length): _STEP for length in range(n)}
-    return {series: _ANYTHING, (series, "trend"): _TREND * n, (series, "bend"): _BEND * math.log(n or 1), **steps}
+    def _log_cost(self, setting: Setting) -> _Terms:
+        series, n = setting.series or setting.id, setting.n_max
+        curve = {series: _ANYTHING, (series, "trend"): _TREND * n, (series, "bend"): _BEND * math.log(n or 1)}
+        steps = {(series, length): _STEP for length in range(n)}
+        return curve | steps | ({(setting.id, "odd"): _ANYTHING} if setting.id in self._odd else {})
 
 
 def _drafts_in_full(setting: Setting) -> bool:

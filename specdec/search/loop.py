@@ -106,6 +106,8 @@ class Search:
         if dimension.changes_baseline:
             self._choose_server(dimension, [setting for setting in proposed() if setting is not holder])
         elif is_scouted and not any(map(self._changes_estimator, self._to_check(proposed()))):
+            while self._runs.seconds < self._deadline and (guess := self._guess_in_the_lead(proposed())):
+                self._estimator.scout([guess])
             self._choose(proposed())
         else:
             self._deadline += self._runs.seconds - began  # that time bought no estimate
@@ -135,6 +137,10 @@ class Search:
             return []
         short = (each for each in proposed if each.series == best.series and each.n_max == _SHORT_DRAFT)
         return [best, *short] if best.n_max > _SHORT_DRAFT + 1 else [best]
+
+    def _guess_in_the_lead(self, proposed: Sequence[Setting]) -> Setting | None:
+        best = self._best([*proposed, *filter(None, [self._standing.drafter])])
+        return best if best and self._estimator.is_guessed(best) else None
 
     def _changes_estimator(self, setting: Setting | None) -> bool:
         """Only while nothing is chosen yet, so that all choices rest on one estimator."""
@@ -212,7 +218,8 @@ class Search:
 
         others = [setting for setting in estimator.known.values() if setting.looks_up or setting.method == NO_DRAFTING]
         gaining = [each for each in others if not each.looks_up or estimator.speedup(each) >= WORTHWHILE_SPEEDUP]
-        standing.drafter = better(self._best([each for each in proposed if each not in others]), standing.drafter)
+        timed = [each for each in proposed if each not in others and not estimator.is_guessed(each)]
+        standing.drafter = better(self._best(timed), standing.drafter)
         standing.leader = better(self._best(gaining), standing.drafter) or self._best(others)
         if standing.leader and (estimator.speedup(standing.leader) > 1 or not standing.server):
             error = math.hypot(estimator.speedup_error(standing.leader), self._server_error)

@@ -4,9 +4,11 @@ import shlex
 
 import pytest
 
+import specdec
 from specdec import storage
 from specdec.cli.result_tables import render_sweep
 from specdec.cli.terminal import Terminal
+from specdec.commands.report import render
 from specdec.engines.llamacpp.server import LlamaServer
 from specdec.engines.protocol import Setting
 from specdec.results.result import Estimate
@@ -44,6 +46,17 @@ def test_an_open_question_ends_with_the_verdict_and_what_may_settle_it(shown):
     verdict = " ".join("\n".join(lines).rpartition("\n\n")[2].split())
     assert verdict.startswith("Drafting was not shown to pay") and "too few to tell it from dflash-8." in verdict
     assert verdict.endswith("raise --budget or --passes.")
+
+
+def test_a_guess_is_in_neither_the_table_nor_the_report(shown):
+    result = make_result()
+    facts = {"method": "dflash", "series": "dflash", "estimated_accepted_length": 2}
+    result.estimates = [
+        Estimate(id=f"dflash-{n}", n_max=n, estimated_speedup=9 / n, is_guessed=n == 9, **facts) for n in (9, 10)
+    ]
+    assert [line.split()[0] for line in shown(result) if "~" in line] == ["dflash-10"]
+    report = render(specdec.report(result), "md")
+    assert ("dflash-9" in report, "dflash-10" in report) == (False, True)
 
 
 def test_a_gain_ends_with_its_command_unless_that_names_a_cached_file(shown):

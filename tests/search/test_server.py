@@ -235,6 +235,27 @@ def test_the_lengths_are_tried_even_if_streaming_has_used_up_the_time():
     assert (result.trials[-1].n_max, "stream-batch" in result.trials[-1].settings) == (1, False)
 
 
+def at_two_drafted(cost, third):
+    """On a real CPU a round of 2 cost 2.1 plain steps, between 1.1 for 1 and 1.4 for 3."""
+    own = drafter(0.6, cost=lambda n: {1: 1.1, 2: cost, 3: third}.get(n, 3))
+    own = replace(own, streamed=replace(own, costs=[1, *[4] * 7]))
+    result, _ = dense(own, noise=0.005, tokens_per_second=7, speed=lambda setting: 1)
+    return own, result
+
+
+def test_a_length_that_leads_by_a_guess_is_timed_first_and_its_cost_does_not_bend_the_others():
+    own, result = at_two_drafted(2.1, third=1.5)
+    assert winner_of(result).n_max in (1, 3)
+    shown = {row.n_max: row.estimated_speedup for row in result.timed_estimates if row.series.endswith("=none")}
+    assert 2 in shown and shown == pytest.approx({n: own.speedup(n) for n in shown}, rel=0.1)
+    assert winner_of(at_two_drafted(1.2, third=1.5)[1]).n_max == 2
+
+
+def test_a_length_that_was_never_timed_is_marked_as_a_guess():
+    _, result = at_two_drafted(2.1, third=2.6)
+    assert [row.n_max for row in result.estimates if row.is_guessed] == [2]
+
+
 def test_slow_starts_leave_none_of_the_servers_rows_out():
     assert winner_of(dense(start_seconds=40)[0]).settings["fit-target"] == 256
 
@@ -279,7 +300,7 @@ def test_no_row_touches_the_answers_or_the_capacity():
 
 
 def test_with_every_row_and_none_that_gains_it_seldom_says_faster():
-    even = [own.gaining(1) for own in simulation.drafters(1, seed=2)]
+    even = [own.gaining(1) for own in simulation.drafters(4, seed=2)]
     assert simulation.score(tune, even, small_card(noise=0.08, speed=lambda setting: 1))["faster"] <= 1 / 16
 
 
